@@ -1,0 +1,20 @@
+//! `top` for the Linux kernel's trace buffer.
+
+mod event;
+mod perfetto;
+mod source;
+
+/// The modules, for this repository's tests, benchmarks and tools. Not a stable interface.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub mod event {
+        pub use crate::event::*;
+    }
+    pub mod perfetto {
+        pub use crate::perfetto::*;
+    }
+    pub mod source {
+        pub use crate::source::*;
+    }
+}

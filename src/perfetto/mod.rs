@@ -1,0 +1,3 @@
+//! Events to and from Perfetto's wire format.
+
+pub mod wire;

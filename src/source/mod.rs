@@ -1,0 +1,1 @@
+//! Live tracefs, /proc and each file format in, batches out.
