@@ -1,0 +1,82 @@
+//! A process's mappings: `/proc/PID/smaps` text, and the categories that mappings fall into.
+
+mod category;
+mod parse;
+
+use std::sync::Arc;
+
+pub use category::categories;
+pub use parse::{is_smaps, parse};
+
+/// Memory in kB. A figure that the source doesn't give is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub size: Option<u64>,
+    pub rss: Option<u64>,
+    pub pss: Option<u64>,
+    pub private_clean: Option<u64>,
+    pub private_dirty: Option<u64>,
+    pub shared_clean: Option<u64>,
+    pub shared_dirty: Option<u64>,
+    pub swap: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub start: Option<u64>,
+    /// Empty for anonymous memory.
+    pub name: Arc<str>,
+    /// Read 4, write 2, execute 1 and shared 128, as in Perfetto.
+    pub protection: Option<u32>,
+    /// More than one where the source merged mappings.
+    pub count: u32,
+    pub usage: Usage,
+}
+
+impl Usage {
+    /// Combines the two figure by figure.
+    fn zip(self, other: Self, join: fn(Option<u64>, Option<u64>) -> Option<u64>) -> Self {
+        Self {
+            size: join(self.size, other.size),
+            rss: join(self.rss, other.rss),
+            pss: join(self.pss, other.pss),
+            private_clean: join(self.private_clean, other.private_clean),
+            private_dirty: join(self.private_dirty, other.private_dirty),
+            shared_clean: join(self.shared_clean, other.shared_clean),
+            shared_dirty: join(self.shared_dirty, other.shared_dirty),
+            swap: join(self.swap, other.swap),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.zip(other, sum)
+    }
+
+    /// These figures, with the older ones where these have none.
+    pub fn or(self, older: Self) -> Self {
+        self.zip(older, Option::or)
+    }
+
+    pub fn total(mappings: &[Mapping]) -> Self {
+        mappings.iter().fold(Self::default(), |total, mapping| total.plus(mapping.usage))
+    }
+
+    pub fn shared(&self) -> Option<u64> {
+        sum(self.shared_clean, self.shared_dirty)
+    }
+
+    /// RSS from its four parts, which is how the kernel counts it.
+    pub fn resident_parts(&self) -> Option<u64> {
+        let parts = [self.private_clean, self.private_dirty, self.shared_clean, self.shared_dirty];
+        parts.into_iter().try_fold(0u64, |total, part| Some(total.saturating_add(part?)))
+    }
+
+    /// What a leak grows: memory that only this process holds and that can't be dropped.
+    pub fn held(&self) -> Option<u64> {
+        sum(Some(self.private_dirty?), self.swap)
+    }
+}
+
+fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.or(b).map(|_| a.unwrap_or(0).saturating_add(b.unwrap_or(0)))
+}
