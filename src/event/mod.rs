@@ -1,5 +1,20 @@
 //! The vocabulary that crosses the channel from a source to the model and the recorder.
 
+mod batch;
+pub mod heap;
+mod note;
 mod progress;
+pub mod sched;
+pub mod text;
 
+pub use batch::{Arena, Batch, Cursor, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
+pub use note::{CpuCounts, CpuTimes, Loss, Machine, Note, ProcessSample, Skipped, Smaps};
+pub use note::{System, TaskInfo};
 pub use progress::Progress;
+
+pub const MICROSECOND: u64 = 1_000;
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1_000_000_000;
+
+/// The group under which our fault probes appear, whatever the kernel knows them by.
+pub const PROBE_GROUP: &str = "tracetop";

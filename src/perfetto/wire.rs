@@ -3,8 +3,6 @@
 //! prost's generated types serve every message but the bulk ones: those must not allocate for
 //! each event, and an ftrace event's fields are known only at run time.
 
-use prost::encoding::encode_varint;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("malformed protobuf")]
 pub struct Malformed;
@@ -65,13 +63,31 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>)
     })
 }
 
-pub fn put_int(out: &mut Vec<u8>, number: u32, value: u64) {
-    encode_varint(u64::from(number) << 3, out);
-    encode_varint(value, out);
+/// Most values take one byte, which prost's own encoder has no short cut for.
+#[inline(always)]
+pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }
 
+#[inline]
+pub fn put_int(out: &mut Vec<u8>, number: u32, value: u64) {
+    put_varint(out, u64::from(number) << 3);
+    put_varint(out, value);
+}
+
+/// Starts a field whose `len` bytes the caller adds.
+#[inline]
+pub fn put_head(out: &mut Vec<u8>, number: u32, len: usize) {
+    put_varint(out, u64::from(number) << 3 | 2);
+    put_varint(out, len as u64);
+}
+
+#[inline]
 pub fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
-    encode_varint(u64::from(number) << 3 | 2, out);
-    encode_varint(bytes.len() as u64, out);
+    put_head(out, number, bytes.len());
     out.extend_from_slice(bytes);
 }

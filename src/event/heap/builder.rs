@@ -1,0 +1,175 @@
+//! Turns objects that name each other by id, in any order, into a [`HeapDump`].
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::{
+    Class, ClassIndex, ClassKind, FieldIndex, HeapDump, ObjectIndex, PackedSlot, RootKind, Slot,
+};
+
+// Together they fit 32 bits, which the analysis relies on.
+const MAX_OBJECTS: usize = 1_000_000_000;
+const MAX_REFERENCES: usize = 3_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the heap has over 1 billion objects or 3 billion references; dump a smaller one")]
+pub struct HeapTooBig;
+
+#[derive(Debug, Default)]
+pub struct HeapBuilder {
+    dump: HeapDump,
+    /// The standard hasher, because a file chooses the keys.
+    by_id: HashMap<u64, ObjectIndex>,
+    target_ids: Vec<u64>,
+    root_ids: Vec<(u64, RootKind)>,
+    repeated_ids: u64,
+}
+
+impl HeapBuilder {
+    pub fn add_class(&mut self, name: String, kind: ClassKind) -> ClassIndex {
+        self.dump.classes.push(Class { name, kind });
+        (self.dump.classes.len() - 1) as u32
+    }
+
+    pub fn class_mut(&mut self, class: ClassIndex) -> &mut Class {
+        &mut self.dump.classes[class as usize]
+    }
+
+    pub fn add_field(&mut self, name: String) -> FieldIndex {
+        self.dump.field_names.push(name);
+        (self.dump.field_names.len() - 1) as u32
+    }
+
+    pub fn field_mut(&mut self, field: FieldIndex) -> &mut String {
+        &mut self.dump.field_names[field as usize]
+    }
+
+    /// Adds an object with the ids it refers to, of which 0 is null. An id's first use wins.
+    pub fn add_object(
+        &mut self,
+        id: u64,
+        class: ClassIndex,
+        self_bytes: u64,
+        references: impl IntoIterator<Item = (Slot, u64)>,
+    ) -> Result<(), HeapTooBig> {
+        let dump = &mut self.dump;
+        let Entry::Vacant(entry) = self.by_id.entry(id) else {
+            self.repeated_ids += 1;
+            return Ok(());
+        };
+        if dump.ids.len() == MAX_OBJECTS {
+            return Err(HeapTooBig);
+        }
+        let mut references = references.into_iter().filter(|&(_, target)| target != 0);
+        let outcome = references.try_for_each(|(slot, target)| {
+            if dump.slots.len() == MAX_REFERENCES {
+                return Err(HeapTooBig);
+            }
+            dump.slots.push(PackedSlot::new(slot)?);
+            self.target_ids.push(target);
+            Ok(())
+        });
+        entry.insert(dump.ids.len() as u32);
+        dump.ids.push(id);
+        dump.object_classes.push(class);
+        dump.sizes.push(self_bytes);
+        dump.reference_ends.push(dump.slots.len() as u32);
+        outcome
+    }
+
+    pub fn add_root(&mut self, id: u64, kind: RootKind) {
+        self.root_ids.push((id, kind));
+    }
+
+    /// Notes that part of the dump is missing. A reason is kept once.
+    pub fn mark_incomplete(&mut self, reason: &str) {
+        self.dump.incomplete = true;
+        self.warn(reason);
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        if !self.dump.warnings.iter().any(|known| known == warning) {
+            self.dump.warnings.push(warning.to_owned());
+        }
+    }
+
+    /// Gives each object of size 0 the size of its class, for formats that list classes last.
+    pub fn fill_sizes(&mut self, size_of: impl Fn(ClassIndex) -> u64) {
+        for (size, &class) in self.dump.sizes.iter_mut().zip(&self.dump.object_classes) {
+            if *size == 0 {
+                *size = size_of(class);
+            }
+        }
+    }
+
+    /// Outside arrays, turns element N into the Nth field of the class, or else into `unnamed`.
+    pub fn name_elements<Fields: Iterator<Item = FieldIndex>>(
+        &mut self,
+        fields_of: impl Fn(ClassIndex) -> Fields,
+        unnamed: FieldIndex,
+    ) {
+        let dump = &mut self.dump;
+        for object in dump.objects() {
+            if dump.class(object).kind == ClassKind::Array {
+                continue;
+            }
+            let mut fields = (0..).zip(fields_of(dump.class_index(object)));
+            for reference in dump.references(object) {
+                if let Slot::Element(position) = dump.slot(reference) {
+                    let field = fields.find(|&(at, _)| at == position);
+                    dump.slots[reference as usize] = PackedSlot(field.map_or(unnamed, |it| it.1));
+                }
+            }
+        }
+    }
+
+    /// References and roots that name no object are dropped: sound JVM dumps have them too.
+    pub fn finish(mut self) -> HeapDump {
+        if self.repeated_ids > 0 {
+            let count = self.repeated_ids;
+            self.mark_incomplete(&format!(
+                "objects that reuse an id were left out ({count}); take the dump again"
+            ));
+        }
+        self.resolve_references();
+        self.resolve_roots();
+        if !self.dump.has_roots {
+            self.warn("the dump names no roots, so unreferenced objects stand in for them");
+        }
+        let mut dump = self.dump;
+        dump.ids.shrink_to_fit();
+        dump.object_classes.shrink_to_fit();
+        dump.sizes.shrink_to_fit();
+        dump.reference_ends.shrink_to_fit();
+        dump.targets.shrink_to_fit();
+        dump.slots.shrink_to_fit();
+        dump.roots.shrink_to_fit();
+        dump
+    }
+
+    fn resolve_references(&mut self) {
+        let dump = &mut self.dump;
+        let target_ids = std::mem::take(&mut self.target_ids);
+        dump.targets.reserve_exact(target_ids.len());
+        let mut start = 0;
+        for end in &mut dump.reference_ends {
+            for reference in start..*end {
+                if let Some(&target) = self.by_id.get(&target_ids[reference as usize]) {
+                    dump.slots[dump.targets.len()] = dump.slots[reference as usize];
+                    dump.targets.push(target);
+                }
+            }
+            start = std::mem::replace(end, dump.targets.len() as u32);
+        }
+        dump.slots.truncate(dump.targets.len());
+    }
+
+    fn resolve_roots(&mut self) {
+        let known = |&(id, kind): &(u64, RootKind)| Some((*self.by_id.get(&id)?, kind));
+        let mut roots: Vec<_> = self.root_ids.iter().filter_map(known).collect();
+        roots.sort_by_key(|&(object, kind)| (object, kind.precedence()));
+        roots.dedup_by_key(|&mut (object, _)| object);
+        self.dump.has_roots = !roots.is_empty();
+        self.dump.roots = roots;
+    }
+}

@@ -1,0 +1,110 @@
+//! Everything in a trace that is not an ftrace event.
+
+use std::sync::Arc;
+
+use crate::smaps::{Mapping, Usage};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    Loss(Loss),
+    Skipped(Skipped),
+    System(System),
+    /// The events that are switched on from now, as `group/name`.
+    Enabled(Vec<String>),
+    Tasks(Vec<TaskInfo>),
+    Processes(Vec<ProcessSample>),
+    /// The process that /proc showed at `last_seen` has ended.
+    Gone {
+        pid: i32,
+        last_seen: u64,
+    },
+    Machine(Machine),
+    Counters(Vec<CpuCounts>),
+    Smaps(Arc<Smaps>),
+    /// One line for the user.
+    Notice(String),
+}
+
+/// A CPU's events are missing, from the note's time up to `until`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub cpu: u16,
+    /// `None` where the source doesn't say how many.
+    pub events: Option<u64>,
+    pub until: u64,
+}
+
+/// Input that could not be used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Skipped {
+    pub bad_pages: u64,
+    /// Too short, or with no format file.
+    pub bad_records: u64,
+    /// Perfetto packets of kinds that we don't read.
+    pub unknown_packets: u64,
+}
+
+/// Strings are empty where unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct System {
+    pub host: String,
+    pub release: String,
+    pub machine: String,
+    pub cpus: Option<u32>,
+    pub jiffy_ns: Option<u64>,
+    /// Wall-clock time at trace time zero.
+    pub boot_realtime_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskInfo {
+    pub tid: i32,
+    pub tgid: Option<i32>,
+    pub name: Option<String>,
+    /// The leader's name for the whole process, which may be longer than a thread's 15 bytes.
+    pub process_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ProcessSample {
+    pub pid: i32,
+    /// Since the previous sample. Only sent when scheduling is not traced.
+    pub cpu_ns: Option<u64>,
+    /// The figures that were read this time.
+    pub memory: Usage,
+}
+
+/// System-wide figures from /proc. Counts and times run from boot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Machine {
+    pub cpu_times: Vec<CpuTimes>,
+    /// By CPU; 0 where unknown.
+    pub khz: Vec<u32>,
+    /// Minor and major together.
+    pub faults: Option<u64>,
+    pub major_faults: Option<u64>,
+    pub total_kb: Option<u64>,
+    pub available_kb: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuTimes {
+    pub cpu: u16,
+    pub busy_ns: u64,
+    pub idle_ns: u64,
+}
+
+/// A CPU's perf counters since the previous note.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuCounts {
+    pub cpu: u16,
+    pub cycles: u64,
+    pub instructions: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Smaps {
+    /// 0 for a saved file, which names no process.
+    pub pid: i32,
+    pub mappings: Vec<Mapping>,
+}

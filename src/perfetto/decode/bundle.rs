@@ -1,0 +1,76 @@
+//! The fields of an `FtraceEventBundle`, in place.
+
+use crate::event::MAX_CPUS;
+use crate::perfetto::number;
+use crate::perfetto::wire::{self, Malformed, Wire};
+
+#[derive(Default)]
+pub struct Bundle<'a> {
+    bytes: &'a [u8],
+    pub cpu: u16,
+    pub lost: bool,
+    pub previous_end: Option<u64>,
+    /// To add to its times, if they are not on the boot clock.
+    pub clock_offset: Option<u64>,
+    pub compact: &'a [u8],
+}
+
+impl<'a> Bundle<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut bundle = Self { bytes, ..Self::default() };
+        let (mut ftrace_time, mut boot_time) = (None, None);
+        for field in wire::fields(bytes) {
+            match field? {
+                (number::BUNDLE_CPU, Wire::Int(cpu)) if cpu < MAX_CPUS as u64 => {
+                    bundle.cpu = cpu as u16
+                }
+                (number::BUNDLE_CPU, _) => return Err(Malformed),
+                (number::BUNDLE_LOST, Wire::Int(lost)) => bundle.lost = lost != 0,
+                (number::BUNDLE_COMPACT, Wire::Bytes(compact)) => bundle.compact = compact,
+                (number::BUNDLE_FTRACE_TIME, Wire::Int(ts)) => ftrace_time = Some(ts),
+                (number::BUNDLE_BOOT_TIME, Wire::Int(ts)) => boot_time = Some(ts),
+                (number::BUNDLE_PREVIOUS_END, Wire::Int(ts)) if ts > 0 => {
+                    bundle.previous_end = Some(ts)
+                }
+                _ => {}
+            }
+        }
+        bundle.clock_offset = boot_time.zip(ftrace_time).map(|(boot, own)| boot.wrapping_sub(own));
+        Ok(bundle)
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Result<&'a [u8], Malformed>> {
+        repeated(self.bytes, number::BUNDLE_EVENT)
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = Result<&'a [u8], Malformed>> {
+        repeated(self.bytes, number::BUNDLE_DESCRIPTOR)
+    }
+
+    /// The time of its earliest event, or of the start of the loss before it.
+    pub fn start(&self) -> Result<Option<u64>, Malformed> {
+        let mut start = self.previous_end.filter(|_| self.lost);
+        let mut see = |ts: u64| start = Some(start.map_or(ts, |start| start.min(ts)));
+        for number in [number::SWITCH_COLUMNS[0], number::WAKING_COLUMNS[0]] {
+            let column = repeated(self.compact, number).next().transpose()?;
+            column.and_then(|mut column| wire::varint(&mut column).ok()).map(&mut see);
+        }
+        for event in self.events() {
+            let ts = wire::fields(event?).find_map(|field| match field {
+                Ok((number::EVENT_TIMESTAMP, Wire::Int(ts))) => Some(ts),
+                _ => None,
+            });
+            ts.map(&mut see);
+        }
+        Ok(start)
+    }
+}
+
+/// Every value of one length-delimited field.
+pub fn repeated(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], Malformed>> {
+    wire::fields(message).filter_map(move |field| match field {
+        Ok((number, Wire::Bytes(bytes))) if number == wanted => Some(Ok(bytes)),
+        Ok(_) => None,
+        Err(malformed) => Some(Err(malformed)),
+    })
+}

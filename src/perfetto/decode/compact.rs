@@ -1,0 +1,207 @@
+//! Switches and wakings, compact or not, laid out much as a kernel would.
+
+use super::bundle::{Bundle, repeated};
+use super::events::Events;
+use crate::event::{Batch, NO_TID, Note, Record};
+use crate::ftrace::{Comm, Field, Kind, Place, u32_at};
+use crate::perfetto::number;
+use crate::perfetto::wire::{self, Malformed, Wire, varint};
+
+/// Marks a record whose thread `infer` has yet to fill in.
+const INFER: i32 = i32::MIN;
+
+/// A thread in a payload: name, id and priority.
+const THREAD: usize = 24;
+const TID: usize = 16;
+const PRIO: usize = 20;
+/// A switch is the previous thread, the next, and a state.
+const STATE: usize = 2 * THREAD;
+const SWITCH_LEN: usize = STATE + 4;
+/// A waking is the thread, its CPU and the common flags.
+const TARGET: usize = THREAD;
+const FLAGS: usize = THREAD + 4;
+const WAKING_LEN: usize = FLAGS + 4;
+
+/// Name, field number in the full message, and offset.
+type Slots = &'static [(&'static str, u32, usize)];
+const SWITCH: Slots = &[
+    ("prev_comm", 1, 0),
+    ("prev_pid", 2, TID),
+    ("prev_prio", 3, PRIO),
+    ("prev_state", 4, STATE),
+    ("next_comm", 5, THREAD),
+    ("next_pid", 6, THREAD + TID),
+    ("next_prio", 7, THREAD + PRIO),
+];
+const WAKING: Slots =
+    &[("comm", 1, 0), ("pid", 2, TID), ("prio", 3, PRIO), ("target_cpu", 5, TARGET)];
+/// A waking's `success`, which is always 1.
+const SUCCESS: u32 = 4;
+
+#[derive(Clone, Default)]
+pub struct Sched {
+    switch: Option<u16>,
+    waking: Option<u16>,
+    /// By CPU.
+    running: Vec<Option<[u8; THREAD]>>,
+    names: Vec<Comm>,
+}
+
+impl Sched {
+    fn schema(&mut self, event: u32, events: &mut Events) -> Result<u16, Malformed> {
+        let (known, slots) = match event {
+            number::SCHED_SWITCH => (&mut self.switch, SWITCH),
+            _ => (&mut self.waking, WAKING),
+        };
+        if known.is_none() {
+            let mut schema = events.empty_schema(event);
+            schema.flags_offset = (event == number::SCHED_WAKING).then_some(FLAGS as u32);
+            schema.fields.extend(slots.iter().map(|&(name, _, offset)| {
+                let (size, kind) =
+                    if name.ends_with("comm") { (16, Kind::Text) } else { (4, Kind::Int) };
+                let (name, offset) = (name.to_owned(), offset as u32);
+                Field { name, offset, size, signed: true, place: Place::Fixed, kind }
+            }));
+            *known = events.add_schema(schema);
+        }
+        known.ok_or(Malformed)
+    }
+
+    pub fn decode_compact(
+        &mut self,
+        bundle: &Bundle,
+        events: &mut Events,
+        out: &mut Batch,
+    ) -> Result<(), Malformed> {
+        let column = |number| repeated(bundle.compact, number).next().and_then(Result::ok);
+        self.names.clear();
+        for name in repeated(bundle.compact, number::INTERN_TABLE) {
+            self.names.push(Comm::new(name?));
+        }
+        let mut record =
+            Record { ts: 0, offset: 0, len: 0, tid: INFER, cpu: bundle.cpu, schema: 0 };
+
+        let [mut times, mut states, mut tids, mut prios, mut names] =
+            number::SWITCH_COLUMNS.map(|number| column(number).unwrap_or_default());
+        if !times.is_empty() {
+            record.schema = self.schema(number::SCHED_SWITCH, events)?;
+        }
+        while !times.is_empty() {
+            record.ts = record.ts.wrapping_add(varint(&mut times)?);
+            let payload = out.payloads.spare(SWITCH_LEN);
+            self.put_thread(&mut payload[THREAD..], &mut names, &mut tids, &mut prios)?;
+            put_word(payload, STATE, varint(&mut states)?);
+            commit(out, record, SWITCH_LEN);
+        }
+
+        let [mut times, mut tids, mut targets, mut prios, mut names, mut flags] =
+            number::WAKING_COLUMNS.map(|number| column(number).unwrap_or_default());
+        if !times.is_empty() {
+            (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events)?);
+        }
+        while !times.is_empty() {
+            record.ts = record.ts.wrapping_add(varint(&mut times)?);
+            let payload = out.payloads.spare(WAKING_LEN);
+            self.put_thread(payload, &mut names, &mut tids, &mut prios)?;
+            put_word(payload, TARGET, varint(&mut targets)?);
+            // Older recorders have no such column.
+            put_word(payload, FLAGS, varint(&mut flags).unwrap_or(0));
+            commit(out, record, WAKING_LEN);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_thread(
+        &self,
+        to: &mut [u8],
+        names: &mut &[u8],
+        tids: &mut &[u8],
+        prios: &mut &[u8],
+    ) -> Result<(), Malformed> {
+        to[..TID].copy_from_slice(&self.names.get(varint(names)? as usize).ok_or(Malformed)?.0);
+        put_word(to, TID, varint(tids)?);
+        put_word(to, PRIO, varint(prios)?);
+        Ok(())
+    }
+
+    /// Takes a switch or waking in its full form, unless it has fields that these layouts lack.
+    pub fn decode_full(
+        &mut self,
+        event: u32,
+        body: &[u8],
+        mut record: Record,
+        events: &mut Events,
+        out: &mut Batch,
+    ) -> Result<bool, Malformed> {
+        let (slots, len) = match event {
+            number::SCHED_SWITCH => (SWITCH, SWITCH_LEN),
+            number::SCHED_WAKING => (WAKING, WAKING_LEN),
+            _ => return Ok(false),
+        };
+        let payload = out.payloads.spare(len);
+        payload.fill(0);
+        for field in wire::fields(body) {
+            let (number, value) = field?;
+            match (slots.iter().find(|slot| slot.1 == number), value) {
+                (Some(&(name, _, at)), Wire::Bytes(text)) if name.ends_with("comm") => {
+                    payload[at..at + TID].copy_from_slice(&Comm::new(text).0);
+                }
+                (Some(&(_, _, at)), Wire::Int(value)) => put_word(payload, at, value),
+                (None, _) if number == SUCCESS => {}
+                _ => return Ok(false),
+            }
+        }
+        record.schema = self.schema(event, events)?;
+        commit(out, record, len);
+        Ok(true)
+    }
+
+    /// A compact event's thread is the one that its CPU last switched to.
+    pub fn infer(&mut self, batch: &mut Batch) {
+        let Batch { records, payloads, notes, .. } = batch;
+        let losses = notes.iter().filter_map(|(ts, note)| match note {
+            Note::Loss(loss) => Some((*ts, Some(usize::from(loss.cpu)))),
+            _ => None,
+        });
+        let mut rest = &mut records[..];
+        for (ts, lost_on) in losses.chain([(u64::MAX, None)]) {
+            let before;
+            (before, rest) = rest.split_at_mut(rest.partition_point(|record| record.ts <= ts));
+            before.iter_mut().for_each(|record| self.infer_one(payloads.get_mut(record), record));
+            if let Some(running) = lost_on.and_then(|cpu| self.running.get_mut(cpu)) {
+                *running = None;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn infer_one(&mut self, payload: &mut [u8], record: &mut Record) {
+        const UNKNOWN: [u8; THREAD] = *b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\xff\xff\xff\xff\0\0\0\0";
+        let cpu = usize::from(record.cpu);
+        if cpu >= self.running.len() {
+            self.running.resize(cpu + 1, None);
+        }
+        let running = &mut self.running[cpu];
+        let is_switch = Some(record.schema) == self.switch;
+        if record.tid == INFER {
+            record.tid = running.map_or(NO_TID, |thread| u32_at(&thread, TID as u32) as i32);
+            if is_switch {
+                payload[..THREAD].copy_from_slice(&running.unwrap_or(UNKNOWN));
+            }
+        }
+        if is_switch {
+            *running = payload[THREAD..].first_chunk().copied();
+        }
+    }
+}
+
+#[inline(always)]
+fn put_word(payload: &mut [u8], at: usize, value: u64) {
+    payload[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes());
+}
+
+#[inline(always)]
+fn commit(out: &mut Batch, record: Record, len: usize) {
+    out.records.push(Record { offset: out.payloads.commit(len), len: len as u32, ..record });
+}

@@ -1,0 +1,229 @@
+//! Any `FtraceEvent` as a payload: eight bytes for each field, then the text that they point to.
+//!
+//! One message serves every layout of an event, and the fields that are present tell which it was.
+//! So each set of fields gets a schema of its own.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::bundle::repeated;
+use super::compact::Sched;
+use crate::event::text::lossy;
+use crate::event::{Batch, Record, Schemas};
+use crate::ftrace::{Field, Kind, Place, Schema};
+use crate::perfetto::layout::{UNNAMED_FIELD, group_of};
+use crate::perfetto::number;
+use crate::perfetto::proto::Layout;
+use crate::perfetto::proto::layout::{Field as LayoutField, Kind as LayoutKind};
+use crate::perfetto::wire::{self, Malformed, Wire};
+
+const MAX_SCHEMAS: usize = 16_384;
+const MAX_FIELDS: usize = 512;
+
+#[derive(Clone, Default)]
+pub struct Events {
+    pub schemas: Schemas,
+    /// What the trace says of its events, by number.
+    layouts: FxHashMap<u32, Arc<Layout>>,
+    by_signature: FxHashMap<Vec<u8>, u16>,
+    signature: Vec<u8>,
+    tail: Vec<u8>,
+}
+
+/// A field of either form. The older generic form has names, and all others have numbers.
+struct Raw<'a> {
+    number: u32,
+    name: &'a [u8],
+    value: Wire<'a>,
+}
+
+impl Events {
+    pub fn describe(&mut self, mut layout: Layout) {
+        if let Some(old) = self.layouts.get(&layout.number()) {
+            let unmentioned =
+                |field: &&LayoutField| layout.fields.iter().all(|f| f.number != field.number);
+            if (&old.group, &old.name) == (&layout.group, &layout.name) {
+                let kept = old.fields.iter().take(MAX_FIELDS).filter(unmentioned);
+                layout.fields.extend(kept.cloned().collect::<Vec<_>>());
+            } else {
+                // Recordings that were joined end to end number their events differently.
+                self.by_signature.clear();
+            }
+        }
+        layout.fields.truncate(MAX_FIELDS);
+        self.layouts.insert(layout.number(), Arc::new(layout));
+    }
+
+    fn layout(&self, event: u32) -> Arc<Layout> {
+        self.layouts.get(&event).cloned().unwrap_or_else(|| Arc::new(Layout::built_in(event)))
+    }
+
+    pub fn empty_schema(&self, event: u32) -> Schema {
+        empty_schema(&self.layout(event))
+    }
+
+    pub fn add_schema(&mut self, schema: Schema) -> Option<u16> {
+        let index = self.schemas.len();
+        (index < MAX_SCHEMAS).then(|| Arc::make_mut(&mut self.schemas).push(Arc::new(schema)))?;
+        Some(index as u16)
+    }
+
+    /// False for an event that has no content, or is past our limits.
+    pub fn decode(
+        &mut self,
+        bytes: &[u8],
+        cpu: u16,
+        sched: &mut Sched,
+        out: &mut Batch,
+    ) -> Result<bool, Malformed> {
+        let mut record = Record { ts: 0, offset: 0, len: 0, tid: 0, cpu, schema: 0 };
+        let mut content = None;
+        for field in wire::fields(bytes) {
+            match field? {
+                (number::EVENT_TIMESTAMP, Wire::Int(ts)) => record.ts = ts,
+                (number::EVENT_TID, Wire::Int(tid)) => record.tid = (tid as i32).max(-1),
+                (event, Wire::Bytes(body)) => content = content.or(Some((event, body))),
+                _ => {}
+            }
+        }
+        let Some((event, body)) = content else { return Ok(false) };
+        if sched.decode_full(event, body, record, self, out)? {
+            return Ok(true);
+        }
+        let Some(schema) = self.schema_for(event, body)? else { return Ok(false) };
+
+        let fields = &self.schemas[usize::from(schema)].fields;
+        let slots = out.payloads.spare(fields.len() * 8);
+        self.tail.clear();
+        for (raw, field) in raw_fields(event, body).zip(fields) {
+            let start = self.tail.len();
+            let bits = match raw?.value {
+                Wire::Int(bits) => bits,
+                Wire::Bytes(text) => {
+                    match field.kind {
+                        Kind::List(_) => {
+                            self.tail.extend(list_items(text).flat_map(u64::to_le_bytes))
+                        }
+                        _ => self.tail.extend_from_slice(text),
+                    }
+                    (slots.len() + start) as u64 | ((self.tail.len() - start) as u64) << 32
+                }
+            };
+            slots[field.offset as usize..][..8].copy_from_slice(&bits.to_le_bytes());
+        }
+        let offset = out.payloads.commit(fields.len() * 8);
+        out.payloads.push(&self.tail);
+        out.records.push(Record {
+            offset,
+            len: out.payloads.used() as u32 - offset,
+            schema,
+            ..record
+        });
+        Ok(true)
+    }
+
+    fn schema_for(&mut self, event: u32, body: &[u8]) -> Result<Option<u16>, Malformed> {
+        let old_name = || repeated(body, 1).next().transpose().map(Option::unwrap_or_default);
+        let name = if event == number::OLD_GENERIC { old_name()? } else { &[] };
+        self.signature.clear();
+        wire::put_bytes(&mut self.signature, event, name);
+        for (index, raw) in raw_fields(event, body).enumerate() {
+            let Raw { number, name, value } = raw?;
+            wire::put_varint(
+                &mut self.signature,
+                u64::from(number) << 1 | u64::from(matches!(value, Wire::Int(_))),
+            );
+            if event == number::OLD_GENERIC {
+                wire::put_bytes(&mut self.signature, 1, name);
+            }
+            if index == MAX_FIELDS {
+                return Ok(None);
+            }
+        }
+        if let Some(&known) = self.by_signature.get(&self.signature) {
+            return Ok(Some(known));
+        }
+        if self.schemas.len() >= MAX_SCHEMAS {
+            return Ok(None);
+        }
+        let layout =
+            if event == number::OLD_GENERIC { self.layout_named(name) } else { self.layout(event) };
+        let mut schema = empty_schema(&layout);
+        for (raw, offset) in raw_fields(event, body).zip((0..).step_by(8)) {
+            schema.fields.push(field(&raw?, offset, &layout));
+        }
+        let added = self.add_schema(schema);
+        self.by_signature.extend(added.map(|index| (self.signature.clone(), index)));
+        Ok(added)
+    }
+
+    fn layout_named(&self, name: &[u8]) -> Arc<Layout> {
+        let name = lossy(name);
+        let ours =
+            self.layouts.values().find(|layout| layout.name() == name && layout.is_too_wide());
+        let group = Some(group_of(&name).to_owned());
+        ours.cloned()
+            .unwrap_or_else(|| Arc::new(Layout { group, name: Some(name), ..Layout::default() }))
+    }
+}
+
+fn empty_schema(layout: &Layout) -> Schema {
+    Schema {
+        group: layout.group().to_owned(),
+        name: layout.name().to_owned(),
+        print_fmt: layout.print_fmt().to_owned(),
+        ..Schema::default()
+    }
+}
+
+fn field(raw: &Raw, offset: u32, layout: &Layout) -> Field {
+    /// The older generic form's `int_value`.
+    const SIGNED_VALUE: u32 = 4;
+    let named = !raw.name.is_empty();
+    let described = layout.fields.iter().find(|field| match named {
+        true => field.name().as_bytes() == raw.name,
+        false => field.number() == raw.number,
+    });
+    let name = match described {
+        Some(field) => field.name().to_owned(),
+        None if named => lossy(raw.name),
+        None => format!("{UNNAMED_FIELD}{}", raw.number),
+    };
+    let (place, kind) = match (raw.value, described.map(LayoutField::kind)) {
+        (Wire::Bytes(_), Some(LayoutKind::List)) => (Place::Span, Kind::List(8)),
+        (Wire::Bytes(_), _) => (Place::Span, Kind::Text),
+        (_, Some(LayoutKind::Address)) => (Place::Fixed, Kind::Address),
+        (_, Some(LayoutKind::Char)) => (Place::Fixed, Kind::Char),
+        _ => (Place::Fixed, Kind::Int),
+    };
+    let signed = described.map_or(named && raw.number == SIGNED_VALUE, LayoutField::signed);
+    Field { name, offset, size: 8, signed, place, kind }
+}
+
+fn raw_fields(event: u32, body: &[u8]) -> impl Iterator<Item = Result<Raw<'_>, Malformed>> {
+    wire::fields(body).filter_map(move |field| match field {
+        Ok((number, value)) if event != number::OLD_GENERIC => {
+            Some(Ok(Raw { number, name: &[], value }))
+        }
+        Ok((2, Wire::Bytes(named))) => Some(old_form_field(named)),
+        Ok(_) => None,
+        Err(malformed) => Some(Err(malformed)),
+    })
+}
+
+fn old_form_field(bytes: &[u8]) -> Result<Raw<'_>, Malformed> {
+    let mut raw = Raw { number: 0, name: &[], value: Wire::Bytes(&[]) };
+    for field in wire::fields(bytes) {
+        match field? {
+            (1, Wire::Bytes(name)) => raw.name = name,
+            (number, value) => (raw.number, raw.value) = (number, value),
+        }
+    }
+    Ok(raw)
+}
+
+fn list_items(text: &[u8]) -> impl Iterator<Item = u64> {
+    let items = text.split(|byte| b"{,}".contains(byte));
+    items.filter_map(|item| Some(str::from_utf8(item).ok()?.parse::<i128>().ok()? as u64))
+}

@@ -1,0 +1,131 @@
+//! Packets in, events and notes out.
+
+mod bundle;
+mod compact;
+mod events;
+mod index;
+mod notes;
+mod packet;
+
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use self::bundle::Bundle;
+use self::compact::Sched;
+use self::events::Events;
+pub use self::index::Index;
+pub use self::packet::{Damage, Packet, is_trace, next_packet};
+use super::proto::Extension;
+use super::wire::Malformed;
+use super::{FORMAT_VERSION, number};
+use crate::event::{Batch, Loss, Note, Skipped};
+
+/// What one stretch of packets may decode to; compact events grow sixteenfold.
+const MAX_PAYLOAD_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Default)]
+pub struct Decoder {
+    events: Events,
+    sched: Sched,
+    /// Whether tracetop wrote the trace. If so its losses are in the extension, exactly.
+    ours: bool,
+    /// From the ftrace clock to the boot clock.
+    clock_offset: u64,
+    /// What the trace's closing statistics say each CPU lost, until a loss claims it.
+    lost: FxHashMap<u16, u64>,
+    last_ts: FxHashMap<u16, u64>,
+    skipped: Skipped,
+}
+
+impl Decoder {
+    /// Decodes one packet of a file, and those compressed in it. Records are added out of order.
+    pub fn decode(&mut self, packet: &[u8], out: &mut Batch) -> Result<(), Damage> {
+        let result = Packet::each(packet, |packet| self.decode_plain(packet, out));
+        out.schemas = self.events.schemas.clone();
+        result
+    }
+
+    fn decode_plain(&mut self, packet: &Packet, out: &mut Batch) -> Result<(), Damage> {
+        if let Some(extension) = packet.extension {
+            self.decode_extension(packet.ts, Extension::decode(extension)?, out)?;
+        }
+        match packet.data {
+            Some((number::FTRACE_EVENTS, bundle)) => self.decode_bundle(bundle, out)?,
+            Some((kind, body)) if notes::KINDS.contains(&kind) => {
+                out.notes.extend(notes::read(kind, body, self.ours)?.map(|n| (packet.ts, n)));
+            }
+            // The index reads these.
+            Some((number::FTRACE_STATS | number::HEAP_GRAPH, _)) | None => {}
+            Some(_) => self.skipped.unknown_packets += 1,
+        }
+        if out.payloads.used() > MAX_PAYLOAD_BYTES { Err(Damage::TooDense) } else { Ok(()) }
+    }
+
+    fn decode_extension(
+        &mut self,
+        ts: u64,
+        mut ours: Extension,
+        out: &mut Batch,
+    ) -> Result<(), Damage> {
+        if let Some(version) = ours.version {
+            self.ours = true;
+            if version > FORMAT_VERSION {
+                return Err(Damage::Newer(version));
+            }
+        }
+        if let Some(span) = ours.span {
+            out.until = out.until.max(span.until());
+        }
+        if let Some(layout) = ours.layout.take() {
+            self.events.describe(layout);
+        }
+        out.notes.extend(notes::from_extension(ours)?.into_iter().map(|note| (ts, note)));
+        Ok(())
+    }
+
+    fn decode_bundle(&mut self, bytes: &[u8], out: &mut Batch) -> Result<(), Malformed> {
+        let bundle = Bundle::new(bytes)?;
+        let first = out.records.len();
+        // Compact events go first: where times tie, they came first.
+        self.sched.decode_compact(&bundle, &mut self.events, out)?;
+        for event in bundle.events() {
+            if !self.events.decode(event?, bundle.cpu, &mut self.sched, out)? {
+                self.skipped.bad_records += 1;
+            }
+        }
+        if self.ours {
+            return Ok(());
+        }
+        let records = &mut out.records[first..];
+        records.iter_mut().for_each(|record| record.ts = record.ts.wrapping_add(self.clock_offset));
+        let times = || records.iter().map(|record| record.ts);
+        let last_ts = self.last_ts.entry(bundle.cpu).or_default();
+        if bundle.lost {
+            let from =
+                bundle.previous_end.map_or(*last_ts, |ts| ts.wrapping_add(self.clock_offset));
+            let until = times().min().unwrap_or(from);
+            let events = self.lost.get_mut(&bundle.cpu).map(std::mem::take);
+            let loss = Loss { cpu: bundle.cpu, events, until };
+            out.notes.push((from.min(until.saturating_sub(1)), Note::Loss(loss)));
+        }
+        *last_ts = times().fold(*last_ts, u64::max);
+        Ok(())
+    }
+
+    /// Fills in what the compact form leaves out. Takes every batch once it is in time order.
+    pub fn infer(&mut self, batch: &mut Batch) {
+        self.sched.infer(batch);
+    }
+
+    /// Adds what is known only at the end: losses that no bundle flagged, and what was skipped.
+    pub fn finish(&mut self, ts: u64, out: &mut Batch) {
+        let mut unclaimed: Vec<_> = self.lost.drain().filter(|lost| lost.1 > 0).collect();
+        unclaimed.sort_unstable();
+        for (cpu, events) in unclaimed {
+            out.notes.push((ts, Note::Loss(Loss { cpu, events: Some(events), until: ts })));
+        }
+        if self.skipped != Skipped::default() {
+            out.notes.push((ts, Note::Skipped(std::mem::take(&mut self.skipped))));
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Packets as notes.
+
+use std::sync::Arc;
+
+use prost::Message;
+
+use crate::event::text::lossy;
+use crate::event::{CpuCounts, CpuTimes, Loss, MAX_CPUS, Machine, Note, ProcessSample};
+use crate::event::{Skipped, Smaps, System, TaskInfo};
+use crate::perfetto::number::*;
+use crate::perfetto::proto::{self, Extension};
+use crate::perfetto::wire::Malformed;
+use crate::smaps::{Mapping, Usage};
+
+/// The kinds of packet that `read` takes.
+pub const KINDS: [u32; 6] =
+    [PROCESS_TREE, PROCESS_STATS, SYS_STATS, SYSTEM_INFO, CLOCK_SNAPSHOT, SMAPS];
+
+pub fn read(kind: u32, body: &[u8], ours: bool) -> Result<Option<Note>, Malformed> {
+    Ok(match kind {
+        PROCESS_TREE => Some(Note::Tasks(tasks(&Message::decode(body)?, ours))),
+        PROCESS_STATS => {
+            let stats = proto::ProcessStats::decode(body)?;
+            Some(Note::Processes(stats.processes.iter().map(process_sample).collect()))
+        }
+        SYS_STATS => Some(Note::Machine(machine(Message::decode(body)?)?)),
+        SYSTEM_INFO => Some(Note::System(system(Message::decode(body)?))),
+        CLOCK_SNAPSHOT => {
+            boot_realtime(&Message::decode(body)?).filter(|_| !ours).map(Note::System)
+        }
+        _ => Some(Note::Smaps(Arc::new(smaps(Message::decode(body)?)?))),
+    })
+}
+
+pub fn from_extension(extension: Extension) -> Result<Vec<Note>, Malformed> {
+    let mut notes = Vec::new();
+    if let Some(loss) = extension.loss {
+        let (cpu, events, until) = (cpu(loss.cpu())?, loss.events, loss.until());
+        notes.push(Note::Loss(Loss { cpu, events, until }));
+    }
+    notes.extend(extension.skipped.map(|skipped| {
+        Note::Skipped(Skipped {
+            bad_pages: skipped.bad_pages(),
+            bad_records: skipped.bad_records(),
+            unknown_packets: skipped.unknown_packets(),
+        })
+    }));
+    notes.extend(extension.enabled.map(|enabled| Note::Enabled(enabled.events)));
+    if !extension.threads.is_empty() {
+        let task =
+            |t: proto::NamedThread| TaskInfo { tid: t.tid(), name: t.name, ..Default::default() };
+        notes.push(Note::Tasks(extension.threads.into_iter().map(task).collect()));
+    }
+    notes.extend(
+        extension.gone.map(|gone| Note::Gone { pid: gone.pid(), last_seen: gone.last_seen() }),
+    );
+    if !extension.counters.is_empty() {
+        let counts = extension.counters.iter().map(|counts| {
+            let (cycles, instructions) = (counts.cycles(), counts.instructions);
+            Ok(CpuCounts { cpu: cpu(counts.cpu())?, cycles, instructions })
+        });
+        notes.push(Note::Counters(counts.collect::<Result<_, Malformed>>()?));
+    }
+    notes.extend(extension.notice.map(Note::Notice));
+    Ok(notes)
+}
+
+fn cpu(number: u32) -> Result<u16, Malformed> {
+    if number < MAX_CPUS as u32 { Ok(number as u16) } else { Err(Malformed) }
+}
+
+fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
+    let processes = tree.processes.iter().map(|process| {
+        let command = process.cmdline.first().filter(|_| !process.cmdline_is_comm());
+        let name = command.map(|command| match command.starts_with(b"/") && !ours {
+            true => lossy(command.rsplit(|&byte| byte == b'/').next().unwrap_or(command)),
+            false => lossy(command),
+        });
+        let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| lossy(comm));
+        let process_name = name.filter(|name| !name.is_empty());
+        TaskInfo { tid: process.pid(), tgid: process.pid, name: comm, process_name }
+    });
+    let threads = tree.threads.iter().map(|thread| TaskInfo {
+        tid: thread.tid(),
+        tgid: thread.tgid,
+        name: thread.name.as_deref().map(lossy),
+        process_name: None,
+    });
+    processes.chain(threads).collect()
+}
+
+fn process_sample(process: &proto::process_stats::Process) -> ProcessSample {
+    let memory = Usage {
+        size: process.vm_size_kb,
+        rss: process.smr_rss_kb.or(process.vm_rss_kb),
+        pss: process.smr_pss_kb,
+        private_dirty: process.private_dirty_kb,
+        swap: process.vm_swap_kb,
+        ..Usage::default()
+    };
+    ProcessSample { pid: process.pid(), cpu_ns: process.cpu_ns, memory }
+}
+
+fn machine(mut stats: proto::SysStats) -> Result<Machine, Malformed> {
+    let find =
+        |values: &[proto::sys_stats::Value], key| values.iter().find(|v| v.key() == key)?.value;
+    let times = stats.cpu_stat.iter().chain(&stats.busy_and_idle).map(|t| {
+        let busy = [t.user_ns(), t.user_nice_ns(), t.system_mode_ns(), t.irq_ns(), t.softirq_ns()];
+        let busy_ns = busy.into_iter().fold(0, u64::saturating_add);
+        let idle_ns = t.idle_ns().saturating_add(t.io_wait_ns());
+        Ok(CpuTimes { cpu: cpu(t.cpu_id())?, busy_ns, idle_ns })
+    });
+    stats.cpufreq_khz.truncate(MAX_CPUS);
+    Ok(Machine {
+        cpu_times: times.collect::<Result<_, Malformed>>()?,
+        faults: find(&stats.vmstat, PGFAULT),
+        major_faults: find(&stats.vmstat, PGMAJFAULT),
+        total_kb: find(&stats.meminfo, MEM_TOTAL),
+        available_kb: find(&stats.meminfo, MEM_AVAILABLE),
+        khz: stats.cpufreq_khz,
+    })
+}
+
+fn system(info: proto::SystemInfo) -> System {
+    let utsname = info.utsname.unwrap_or_default();
+    System {
+        host: info.host.unwrap_or_default(),
+        release: utsname.release.unwrap_or_default(),
+        machine: utsname.machine.unwrap_or_default(),
+        cpus: info.num_cpus.filter(|&cpus| cpus <= MAX_CPUS as u32),
+        jiffy_ns: info.jiffy_ns,
+        boot_realtime_ns: info.boot_realtime_ns,
+    }
+}
+
+fn boot_realtime(snapshot: &proto::ClockSnapshot) -> Option<System> {
+    let read = |id| snapshot.clocks.iter().find(|clock| clock.clock_id() == id)?.timestamp;
+    let at_boot = read(REALTIME_CLOCK)?.checked_sub(read(BOOT_CLOCK)?)?;
+    Some(System { boot_realtime_ns: Some(at_boot), ..System::default() })
+}
+
+fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
+    const AFTER_FORK: u32 = 2;
+    let entries = packet.entries.iter().map(|entry| {
+        let parts = Usage {
+            size: entry.size_kb,
+            rss: None,
+            pss: entry.proportional_resident_kb,
+            private_clean: entry.private_clean_resident_kb,
+            private_dirty: entry.private_dirty_kb,
+            shared_clean: entry.shared_clean_resident_kb,
+            shared_dirty: entry.shared_dirty_resident_kb,
+            swap: entry.swap_kb,
+        };
+        Mapping {
+            start: entry.start_address,
+            name: lossy(entry.path()).into(),
+            protection: entry.protection_flags,
+            count: entry.count.unwrap_or(1),
+            usage: Usage { rss: entry.rss_kb.or(parts.resident_parts()), ..parts },
+        }
+    });
+    let mut mappings: Vec<_> = entries.collect();
+    if let Some(packed) = &packet.packed_entries {
+        unpack(packed, &mut mappings)?;
+    }
+    // A forked child shares every page, so PSS and the private share would mislead.
+    if packet.recording_type() == AFTER_FORK {
+        for Mapping { usage, .. } in &mut mappings {
+            *usage =
+                Usage { size: usage.size, rss: usage.rss, swap: usage.swap, ..Usage::default() };
+        }
+    }
+    Ok(Smaps { pid: packet.pid() as i32, mappings })
+}
+
+fn unpack(packed: &proto::smaps_packet::Packed, out: &mut Vec<Mapping>) -> Result<(), Malformed> {
+    let names: Vec<Arc<str>> = packed.string_table.iter().map(|name| lossy(name).into()).collect();
+    let rows = if packed.name_id.is_empty() { names.len() } else { packed.name_id.len() };
+    for row in 0..rows {
+        let name = packed.name_id.get(row).map_or(row, |&id| id as usize);
+        let cell = |column: &[u64]| column.get(row).copied();
+        out.push(Mapping {
+            name: names.get(name).ok_or(Malformed)?.clone(),
+            count: packed.aggregate_count.get(row).copied().unwrap_or(1),
+            usage: Usage {
+                size: cell(&packed.size_kb),
+                rss: cell(&packed.rss_kb),
+                pss: cell(&packed.pss_kb),
+                private_clean: cell(&packed.private_clean_kb),
+                private_dirty: cell(&packed.private_dirty_kb),
+                shared_clean: cell(&packed.shared_clean_kb),
+                shared_dirty: cell(&packed.shared_dirty_kb),
+                swap: cell(&packed.swap_kb),
+            },
+            ..Mapping::default()
+        });
+    }
+    Ok(())
+}

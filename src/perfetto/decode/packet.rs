@@ -1,0 +1,117 @@
+//! Packet framing, and the few fields that every packet may have.
+
+use crate::perfetto::compress::{self, Codec, ExpandError};
+use crate::perfetto::wire::{self, Malformed, Wire};
+use crate::perfetto::{FORMAT_VERSION, number};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Damage {
+    #[error("the last packet is cut off")]
+    CutOff,
+    #[error("a packet is malformed")]
+    Malformed,
+    #[error(transparent)]
+    Expand(#[from] ExpandError),
+    #[error("compressed packets are nested")]
+    Nested,
+    #[error("packets that overlap in time decode to more than 1 GiB")]
+    TooDense,
+    #[error("it is in recording format {0}, and this tracetop reads up to {FORMAT_VERSION}")]
+    Newer(u32),
+}
+
+impl From<Malformed> for Damage {
+    fn from(_: Malformed) -> Self {
+        Self::Malformed
+    }
+}
+
+impl From<prost::DecodeError> for Damage {
+    fn from(_: prost::DecodeError) -> Self {
+        Self::Malformed
+    }
+}
+
+#[derive(Default)]
+pub struct Packet<'a> {
+    /// 0 where it has none.
+    pub ts: u64,
+    pub sequence: u32,
+    /// The field that says what kind of packet it is.
+    pub data: Option<(u32, &'a [u8])>,
+    pub extension: Option<&'a [u8]>,
+}
+
+/// Takes the next packet off the front of a trace. On an error the trace is left as it was.
+pub fn next_packet<'a>(trace: &mut &'a [u8]) -> Option<Result<&'a [u8], Damage>> {
+    let starts_well = *trace.first()? == (number::PACKET << 3 | 2) as u8;
+    let mut rest = *trace;
+    Some(match wire::field(&mut rest) {
+        Ok((_, Wire::Bytes(packet))) if starts_well => {
+            *trace = rest;
+            Ok(packet)
+        }
+        _ if starts_well => Err(Damage::CutOff),
+        _ => Err(Damage::Malformed),
+    })
+}
+
+/// The format has no magic number, and its first byte is a newline, so the first packets decide.
+pub fn is_trace(mut bytes: &[u8]) -> bool {
+    let is_text = bytes.iter().take(256).all(|b| b.is_ascii_graphic() || b.is_ascii_whitespace());
+    let first = std::iter::from_fn(|| next_packet(&mut bytes)).next();
+    !is_text && first.is_some_and(|packet| packet.is_ok_and(|packet| Packet::new(packet).is_ok()))
+}
+
+impl<'a> Packet<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        /// `interned_data` and `trace_packet_defaults` ride along with other data.
+        const RIDERS: [u32; 2] = [12, 59];
+        let mut packet = Self::default();
+        for field in wire::fields(bytes) {
+            match field? {
+                (number::TIMESTAMP, Wire::Int(ts)) => packet.ts = ts,
+                (number::SEQUENCE_ID, Wire::Int(sequence)) => packet.sequence = sequence as u32,
+                (number::EXTENSION, Wire::Bytes(extension)) => packet.extension = Some(extension),
+                (kind, Wire::Bytes(data)) if packet.data.is_none() || !RIDERS.contains(&kind) => {
+                    packet.data = Some((kind, data));
+                }
+                _ => {}
+            }
+        }
+        Ok(packet)
+    }
+
+    pub fn heap_graph(&self) -> Option<&'a [u8]> {
+        self.data.filter(|data| data.0 == number::HEAP_GRAPH).map(|data| data.1)
+    }
+
+    fn compressed(&self) -> Option<(Codec, &'a [u8])> {
+        match self.data? {
+            (number::DEFLATED, bytes) => Some((Codec::Zlib, bytes)),
+            (number::ZSTD, bytes) => Some((Codec::Zstd, bytes)),
+            _ => None,
+        }
+    }
+
+    /// Visits a packet, and then those that are compressed in it.
+    pub fn each(
+        bytes: &[u8],
+        mut visit: impl FnMut(&Packet) -> Result<(), Damage>,
+    ) -> Result<(), Damage> {
+        let outer = Packet::new(bytes)?;
+        let Some((codec, compressed)) = outer.compressed() else { return visit(&outer) };
+        visit(&Packet { data: None, ..outer })?;
+        let mut expanded = Vec::with_capacity(compressed.len().min(1 << 20) * 4);
+        compress::expand(codec, compressed, &mut expanded)?;
+        let mut trace = &expanded[..];
+        while let Some(inner) = next_packet(&mut trace) {
+            let inner = Packet::new(inner.map_err(|_| Damage::Malformed)?)?;
+            if inner.compressed().is_some() {
+                return Err(Damage::Nested);
+            }
+            visit(&inner)?;
+        }
+        Ok(())
+    }
+}

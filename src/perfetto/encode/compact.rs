@@ -1,0 +1,174 @@
+//! One CPU's switches and wakings in Perfetto's columnar form.
+//!
+//! That form leaves out the running thread, and the order of events with equal times. An event
+//! takes it only when a reader would work both out rightly, so nothing is lost.
+
+use rustc_hash::FxHashMap;
+
+use crate::event::sched::{SwitchFields, WakingFields};
+use crate::event::{NO_TID, Record};
+use crate::ftrace::{Comm, Schema, u32_at};
+use crate::perfetto::number;
+use crate::perfetto::wire::{put_bytes, put_varint};
+
+pub enum Sched {
+    Switch(SwitchFields),
+    Waking { fields: WakingFields, flags: Option<u32> },
+    Other,
+}
+
+impl Sched {
+    /// A vendor's extra fields have no column, so such a layout is written in full.
+    pub fn bind(schema: &Schema) -> Self {
+        let fields = schema.fields.iter().filter(|field| field.name != "success").count();
+        match (SwitchFields::bind(schema), WakingFields::bind(schema)) {
+            (Some(switch), _) if fields == 7 => Self::Switch(switch),
+            (_, Some(waking)) if fields == 4 => {
+                Self::Waking { fields: waking, flags: schema.flags_offset }
+            }
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Running {
+    tid: i32,
+    prio: u32,
+    comm: Comm,
+}
+
+#[derive(Default)]
+pub struct Compact {
+    switches: Columns<5>,
+    wakings: Columns<6>,
+    names: FxHashMap<Comm, u32>,
+    name_table: Vec<u8>,
+    running: Option<Running>,
+    /// Of any event.
+    last_ts: u64,
+}
+
+struct Columns<const N: usize> {
+    columns: [Vec<u8>; N],
+    last_ts: u64,
+}
+
+impl<const N: usize> Default for Columns<N> {
+    fn default() -> Self {
+        Self { columns: std::array::from_fn(|_| Vec::new()), last_ts: 0 }
+    }
+}
+
+impl<const N: usize> Columns<N> {
+    /// The row's first value is its time.
+    #[inline(always)]
+    fn push(&mut self, mut row: [u64; N]) {
+        (row[0], self.last_ts) = (row[0] - self.last_ts, row[0]);
+        for (column, value) in self.columns.iter_mut().zip(row) {
+            put_varint(column, value);
+        }
+    }
+
+    fn take(&mut self, out: &mut Vec<u8>, numbers: [u32; N]) {
+        for (column, number) in self.columns.iter_mut().zip(numbers).filter(|c| !c.0.is_empty()) {
+            put_bytes(out, number, column);
+            column.clear();
+        }
+        self.last_ts = 0;
+    }
+}
+
+/// Spares hashing a name when a thread runs again on the same CPU.
+pub struct NameCache(Box<[(Comm, u16, u32); 256]>);
+
+impl Default for NameCache {
+    fn default() -> Self {
+        Self(Box::new([(Comm::default(), u16::MAX, 0); 256]))
+    }
+}
+
+impl NameCache {
+    pub fn clear(&mut self) {
+        self.0.iter_mut().for_each(|slot| slot.1 = u16::MAX);
+    }
+}
+
+impl Compact {
+    /// Whether the event was taken. Must see every event of its CPU.
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        of: &Sched,
+        record: &Record,
+        payload: &[u8],
+        cache: &mut NameCache,
+    ) -> bool {
+        let word = |offset| u32_at(payload, offset);
+        let int = |value: u32| value as i32 as u64;
+        let in_order = record.ts > self.last_ts;
+        self.last_ts = self.last_ts.max(record.ts);
+        // An event with no thread came from this same form.
+        let unknown = record.tid == NO_TID;
+        match of {
+            Sched::Switch(fields) => {
+                let running =
+                    |tid, prio, comm| Running { tid: word(tid) as i32, prio: word(prio), comm };
+                let prev =
+                    running(fields.prev_pid, fields.prev_prio, fields.prev_comm.comm(payload));
+                let next =
+                    running(fields.next_pid, fields.next_prio, fields.next_comm.comm(payload));
+                let follows = self.running.replace(next) == Some(prev) && prev.tid == record.tid;
+                if !(in_order && (follows || unknown)) {
+                    return false;
+                }
+                let name = self.name(next.comm, next.tid as u32, record.cpu, cache);
+                let state = word(fields.prev_state).into();
+                self.switches.push([record.ts, state, next.tid as u64, int(next.prio), name]);
+            }
+            Sched::Waking { fields, flags } => {
+                if !(in_order && (self.running.is_some_and(|r| r.tid == record.tid) || unknown)) {
+                    return false;
+                }
+                let tid = word(fields.pid);
+                let name = self.name(fields.comm.comm(payload), tid, record.cpu, cache);
+                let flags = flags.and_then(|at| payload.get(at as usize)).map_or(0, |&f| f.into());
+                let (cpu, prio) = (word(fields.target_cpu), word(fields.prio));
+                self.wakings.push([record.ts, int(tid), int(cpu), int(prio), name, flags]);
+            }
+            Sched::Other => return false,
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn name(&mut self, comm: Comm, tid: u32, cpu: u16, cache: &mut NameCache) -> u64 {
+        let slot = &mut cache.0[usize::from(tid.wrapping_add(u32::from(cpu) * 37) as u8)];
+        if slot.1 != cpu || slot.0 != comm {
+            *slot = (comm, cpu, self.intern(comm));
+        }
+        slot.2.into()
+    }
+
+    #[inline(never)]
+    fn intern(&mut self, comm: Comm) -> u32 {
+        let next = self.names.len() as u32;
+        *self.names.entry(comm).or_insert_with(|| {
+            put_bytes(&mut self.name_table, number::INTERN_TABLE, comm.bytes());
+            next
+        })
+    }
+
+    pub fn forget_running(&mut self) {
+        self.running = None;
+    }
+
+    /// Writes the message's fields and starts afresh.
+    pub fn take(&mut self, out: &mut Vec<u8>) {
+        out.append(&mut self.name_table);
+        self.switches.take(out, number::SWITCH_COLUMNS);
+        self.wakings.take(out, number::WAKING_COLUMNS);
+        self.names.clear();
+        self.forget_running();
+    }
+}

@@ -1,0 +1,94 @@
+//! Chunks into a recording: a header, then one compressed packet for each chunk.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::{Chunk, put_extension, put_packet};
+use crate::perfetto::compress::{Deflater, MAX_EXPANDED};
+use crate::perfetto::proto::{Extension, FtraceStats, Span, TracePacket, ftrace_stats};
+use crate::perfetto::{FORMAT_VERSION, number};
+
+/// What has reached the output, in whole packets.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Written {
+    pub bytes: u64,
+    pub events: u64,
+    pub lost: u64,
+    pub start: u64,
+    pub until: u64,
+}
+
+pub struct FileWriter<W> {
+    out: W,
+    deflater: Deflater,
+    max_bytes: u64,
+    lost_by_cpu: BTreeMap<u16, u64>,
+    pub written: Written,
+}
+
+impl<W: Write> FileWriter<W> {
+    pub fn new(out: W, max_bytes: Option<u64>) -> io::Result<Self> {
+        let (deflater, max_bytes) = (Deflater::default(), max_bytes.unwrap_or(u64::MAX));
+        let (lost_by_cpu, written) = Default::default();
+        let mut writer = Self { out, deflater, max_bytes, lost_by_cpu, written };
+        let mut header = Vec::new();
+        let version = Some(FORMAT_VERSION);
+        put_extension(&mut header, 0, Extension { version, ..Default::default() });
+        writer.put(&header)?;
+        Ok(writer)
+    }
+
+    /// Writes nothing and returns false if the chunk would pass the size limit.
+    pub fn write(&mut self, chunk: &Chunk) -> io::Result<bool> {
+        let span = Span { start: Some(chunk.start), until: Some(chunk.until) };
+        let tracetop = Some(Extension { span: Some(span), ..Default::default() });
+        let mut packet = TracePacket { tracetop, ..Default::default() };
+        let mut bytes = Vec::new();
+        // What we could not expand again is written plain.
+        if (1..=MAX_EXPANDED).contains(&chunk.packets.len()) {
+            packet.compressed_packets = Some(self.deflater.deflate(&chunk.packets)?);
+        } else {
+            bytes.extend_from_slice(&chunk.packets);
+        }
+        put_packet(&mut bytes, 0, packet);
+        if !self.put(&bytes)? {
+            return Ok(false);
+        }
+        for &(cpu, events) in &chunk.lost {
+            let lost = self.lost_by_cpu.entry(cpu).or_default();
+            *lost = lost.saturating_add(events);
+            self.written.lost = self.written.lost.saturating_add(events);
+        }
+        self.written.events += chunk.events;
+        self.written.until = self.written.until.max(chunk.until);
+        if self.written.start == 0 {
+            self.written.start = chunk.start;
+        }
+        Ok(true)
+    }
+
+    /// Gives Perfetto the number of events lost, which its bundles can only flag.
+    pub fn finish(&mut self) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for phase in [number::START_PHASE, number::END_PHASE] {
+            let stats = self.lost_by_cpu.iter().map(|(&cpu, &lost)| ftrace_stats::Cpu {
+                cpu: Some(cpu.into()),
+                overrun: Some(if phase == number::END_PHASE { lost } else { 0 }),
+                ..Default::default()
+            });
+            let ftrace_stats = Some(FtraceStats { phase: Some(phase), cpu_stats: stats.collect() });
+            put_packet(&mut bytes, 0, TracePacket { ftrace_stats, ..Default::default() });
+        }
+        self.put(&bytes).map(drop)
+    }
+
+    fn put(&mut self, packets: &[u8]) -> io::Result<bool> {
+        let total = self.written.bytes + packets.len() as u64;
+        if total > self.max_bytes {
+            return Ok(false);
+        }
+        self.out.write_all(packets)?;
+        self.written.bytes = total;
+        Ok(true)
+    }
+}

@@ -1,0 +1,181 @@
+//! Batches in, chunks of packets out.
+//!
+//! A chunk needs nothing from earlier chunks but event layouts, so a file can start at any chunk
+//! once [`Encoder::layouts`] has been written.
+
+mod compact;
+mod events;
+mod file;
+mod notes;
+
+use prost::Message;
+
+use self::compact::{Compact, NameCache};
+use self::events::Plan;
+pub use self::file::{FileWriter, Written};
+use super::proto::{Extension, FtraceEventBundle, TracePacket};
+use super::{number, wire};
+use crate::event::{Batch, Item, Note, Record};
+
+/// The one sequence that all our packets but heap graphs are on.
+const SEQUENCE: u32 = 1;
+
+/// Uncompressed packets that cover a stretch of time.
+#[derive(Clone, Debug, Default)]
+pub struct Chunk {
+    pub packets: Vec<u8>,
+    pub start: u64,
+    pub until: u64,
+    pub events: u64,
+    /// By CPU.
+    pub lost: Vec<(u16, u64)>,
+}
+
+#[derive(Default)]
+pub struct Encoder {
+    /// By schema.
+    plans: Vec<Plan>,
+    /// By CPU.
+    bundles: Vec<Bundle>,
+    names: NameCache,
+    layouts: Vec<u8>,
+    chunk: Chunk,
+    scratch: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Bundle {
+    events: Vec<u8>,
+    compact: Compact,
+    lost: bool,
+}
+
+impl Chunk {
+    /// Notes alone, such as what is known at the start of a file.
+    pub fn of_notes(notes: &[(u64, Note)]) -> Self {
+        let mut chunk = Self::default();
+        notes.iter().for_each(|(ts, note)| notes::put(&mut chunk.packets, *ts, note));
+        chunk
+    }
+}
+
+impl Encoder {
+    pub fn add(&mut self, batch: &Batch) {
+        for (index, schema) in batch.schemas.iter().enumerate().skip(self.plans.len()) {
+            let plan = Plan::new(schema, index);
+            let from = self.layouts.len();
+            put_layout(&mut self.layouts, &plan);
+            self.chunk.packets.extend_from_slice(&self.layouts[from..]);
+            self.plans.push(plan);
+        }
+        for (ts, note) in &batch.notes {
+            notes::put(&mut self.chunk.packets, *ts, note);
+        }
+        for item in batch.items() {
+            match item {
+                Item::Records(records) => self.add_records(batch, records),
+                Item::Note(_, Note::Loss(loss)) => {
+                    let bundle = bundle(&mut self.bundles, loss.cpu);
+                    bundle.lost = true;
+                    bundle.compact.forget_running();
+                    self.chunk.lost.push((loss.cpu, loss.events.unwrap_or(1)));
+                }
+                Item::Note(..) => {}
+            }
+        }
+        if self.chunk.start == 0 {
+            self.chunk.start = batch.start().unwrap_or(batch.until);
+        }
+        self.chunk.until = batch.until;
+        self.chunk.events += batch.records.len() as u64;
+    }
+
+    fn add_records(&mut self, batch: &Batch, records: &[Record]) {
+        for record in records {
+            let bundle = bundle(&mut self.bundles, record.cpu);
+            let plan = &self.plans[usize::from(record.schema)];
+            let payload = batch.payload(record);
+            if !bundle.compact.add(&plan.sched, record, payload, &mut self.names) {
+                plan.put(&mut bundle.events, record, payload, &mut self.scratch);
+            }
+        }
+    }
+
+    /// Whether enough has gathered to compress well, or it is `age` nanoseconds old.
+    pub fn is_ripe(&self, age: u64) -> bool {
+        const EVENTS: u64 = 30_000;
+        const BYTES: usize = 1 << 20;
+        let bytes = self.bundles.iter().map(|bundle| bundle.events.len()).sum::<usize>();
+        self.chunk.events >= EVENTS
+            || self.chunk.packets.len() + bytes >= BYTES
+            || self.chunk.until.saturating_sub(self.chunk.start) >= age
+    }
+
+    /// Everything added since the last call.
+    pub fn take(&mut self) -> Chunk {
+        let mut chunk = std::mem::take(&mut self.chunk);
+        for (cpu, bundle) in self.bundles.iter_mut().enumerate() {
+            let compact = &mut self.scratch;
+            compact.clear();
+            bundle.compact.take(compact);
+            let fields = &mut bundle.events;
+            if fields.is_empty() && compact.is_empty() && !bundle.lost {
+                continue;
+            }
+            wire::put_int(fields, number::BUNDLE_CPU, cpu as u64);
+            if std::mem::take(&mut bundle.lost) {
+                wire::put_int(fields, number::BUNDLE_LOST, 1);
+            }
+            if !compact.is_empty() {
+                wire::put_head(fields, number::BUNDLE_COMPACT, compact.len());
+            }
+            let mut head = Vec::new();
+            wire::put_int(&mut head, number::SEQUENCE_ID, SEQUENCE.into());
+            wire::put_head(&mut head, number::FTRACE_EVENTS, fields.len() + compact.len());
+            let parts = [&head[..], fields, compact];
+            let len = parts.iter().map(|part| part.len()).sum();
+            wire::put_head(&mut chunk.packets, number::PACKET, len);
+            chunk.packets.reserve_exact(len);
+            parts.iter().for_each(|part| chunk.packets.extend_from_slice(part));
+            fields.clear();
+        }
+        self.names.clear();
+        self.chunk.until = chunk.until;
+        chunk
+    }
+
+    /// The packets that describe every event met so far.
+    pub fn layouts(&self) -> Chunk {
+        Chunk { packets: self.layouts.clone(), ..Chunk::default() }
+    }
+}
+
+#[inline(always)]
+fn bundle(bundles: &mut Vec<Bundle>, cpu: u16) -> &mut Bundle {
+    let cpu = usize::from(cpu);
+    if cpu >= bundles.len() {
+        bundles.resize_with(cpu + 1, Bundle::default);
+    }
+    &mut bundles[cpu]
+}
+
+fn put_layout(out: &mut Vec<u8>, plan: &Plan) {
+    put_extension(out, 0, Extension { layout: Some(plan.layout.clone()), ..Default::default() });
+    if let Some(descriptor) = plan.layout.descriptor() {
+        let generic_event_descriptors = vec![descriptor];
+        let bundle =
+            FtraceEventBundle { cpu: Some(0), generic_event_descriptors, ..Default::default() };
+        put_packet(out, 0, TracePacket { ftrace_events: Some(bundle), ..Default::default() });
+    }
+}
+
+fn put_extension(out: &mut Vec<u8>, ts: u64, extension: Extension) {
+    put_packet(out, ts, TracePacket { tracetop: Some(extension), ..Default::default() });
+}
+
+fn put_packet(out: &mut Vec<u8>, ts: u64, mut packet: TracePacket) {
+    packet.timestamp = (ts > 0).then_some(ts);
+    packet.trusted_packet_sequence_id = Some(SEQUENCE);
+    wire::put_head(out, number::PACKET, packet.encoded_len());
+    packet.encode_raw(out);
+}

@@ -1,0 +1,174 @@
+//! Notes as packets: Perfetto's own where it has one, else our extension.
+
+use super::{put_extension, put_packet};
+use crate::event::{Machine, Note, ProcessSample, Smaps, System, TaskInfo};
+use crate::perfetto::number;
+use crate::perfetto::proto::{self, Extension, TracePacket};
+
+pub fn put(out: &mut Vec<u8>, ts: u64, note: &Note) {
+    let mut packet = TracePacket::default();
+    let mut extension = Extension::default();
+    match note {
+        Note::Loss(loss) => {
+            let (cpu, until) = (Some(loss.cpu.into()), Some(loss.until));
+            extension.loss = Some(proto::Loss { cpu, events: loss.events, until });
+        }
+        Note::Skipped(skipped) => {
+            extension.skipped = Some(proto::Skipped {
+                bad_pages: Some(skipped.bad_pages),
+                bad_records: Some(skipped.bad_records),
+                unknown_packets: Some(skipped.unknown_packets),
+            });
+        }
+        Note::System(system) => {
+            let clock_snapshot = Some(clock_snapshot(ts, system));
+            put_packet(out, 0, TracePacket { clock_snapshot, ..Default::default() });
+            packet.system_info = Some(system_info(system));
+        }
+        Note::Enabled(events) => {
+            extension.enabled = Some(proto::Enabled { events: events.clone() })
+        }
+        Note::Tasks(tasks) => {
+            let named =
+                |t: &TaskInfo| proto::NamedThread { tid: Some(t.tid), name: t.name.clone() };
+            extension.threads = tasks.iter().filter(|t| t.tgid.is_none()).map(named).collect();
+            packet.process_tree = Some(process_tree(tasks));
+        }
+        Note::Processes(samples) => {
+            let processes = samples.iter().map(process_stats).collect();
+            packet.process_stats = Some(proto::ProcessStats { processes });
+        }
+        &Note::Gone { pid, last_seen } => {
+            extension.gone = Some(proto::Gone { pid: Some(pid), last_seen: Some(last_seen) });
+        }
+        Note::Machine(machine) => packet.sys_stats = Some(sys_stats(machine)),
+        Note::Counters(counters) => {
+            let counts = counters.iter().map(|counts| proto::CpuCounts {
+                cpu: Some(counts.cpu.into()),
+                cycles: Some(counts.cycles),
+                instructions: counts.instructions,
+            });
+            extension.counters = counts.collect();
+        }
+        Note::Smaps(smaps) => packet.smaps_packet = Some(smaps_packet(smaps)),
+        Note::Notice(text) => extension.notice = Some(text.clone()),
+    }
+    if packet != TracePacket::default() {
+        put_packet(out, ts, packet);
+    }
+    if extension != Extension::default() {
+        put_extension(out, ts, extension);
+    }
+}
+
+fn clock_snapshot(ts: u64, system: &System) -> proto::ClockSnapshot {
+    let realtime = system.boot_realtime_ns.map(|at_boot| at_boot.saturating_add(ts));
+    let clocks = [(number::BOOT_CLOCK, Some(ts)), (number::REALTIME_CLOCK, realtime)].into_iter();
+    let clock = |(id, timestamp)| proto::clock_snapshot::Clock { clock_id: Some(id), timestamp };
+    proto::ClockSnapshot { clocks: clocks.filter(|clock| clock.1.is_some()).map(clock).collect() }
+}
+
+fn system_info(system: &System) -> proto::SystemInfo {
+    // Perfetto takes the meaning of `prev_state` from the release, and can't read an empty one.
+    let utsname = (!system.release.is_empty()).then(|| proto::system_info::Utsname {
+        sysname: Some("Linux".into()),
+        release: Some(system.release.clone()),
+        machine: Some(system.machine.clone()),
+    });
+    proto::SystemInfo {
+        utsname,
+        num_cpus: system.cpus,
+        host: Some(system.host.clone()),
+        jiffy_ns: system.jiffy_ns,
+        boot_realtime_ns: system.boot_realtime_ns,
+    }
+}
+
+fn process_tree(tasks: &[TaskInfo]) -> proto::ProcessTree {
+    use proto::process_tree::{Process, Thread};
+    let leaders = tasks.iter().filter(|task| task.tgid == Some(task.tid));
+    let process = |task: &TaskInfo| Process {
+        pid: Some(task.tid),
+        cmdline: task
+            .process_name
+            .iter()
+            .chain(&task.name)
+            .take(1)
+            .cloned()
+            .map(Vec::from)
+            .collect(),
+        cmdline_is_comm: Some(task.process_name.is_none()),
+    };
+    let thread = |task: &TaskInfo| Thread {
+        tid: Some(task.tid),
+        name: task.name.clone().map(Vec::from),
+        tgid: task.tgid,
+    };
+    proto::ProcessTree {
+        processes: leaders.map(process).collect(),
+        threads: tasks.iter().filter(|task| task.tgid.is_some()).map(thread).collect(),
+    }
+}
+
+fn process_stats(sample: &ProcessSample) -> proto::process_stats::Process {
+    proto::process_stats::Process {
+        pid: Some(sample.pid),
+        vm_size_kb: sample.memory.size,
+        vm_rss_kb: sample.memory.rss,
+        vm_swap_kb: sample.memory.swap,
+        smr_rss_kb: None,
+        smr_pss_kb: sample.memory.pss,
+        private_dirty_kb: sample.memory.private_dirty,
+        cpu_ns: sample.cpu_ns,
+    }
+}
+
+fn sys_stats(machine: &Machine) -> proto::SysStats {
+    use proto::sys_stats::{CpuTimes, Value};
+    let values = |pairs: [(u32, Option<u64>); 2]| {
+        let known = pairs.into_iter().filter(|pair| pair.1.is_some());
+        known.map(|(key, value)| Value { key: Some(key), value }).collect()
+    };
+    let times = machine.cpu_times.iter().map(|times| CpuTimes {
+        cpu_id: Some(times.cpu.into()),
+        user_ns: Some(times.busy_ns),
+        idle_ns: Some(times.idle_ns),
+        ..Default::default()
+    });
+    proto::SysStats {
+        meminfo: values([
+            (number::MEM_TOTAL, machine.total_kb),
+            (number::MEM_AVAILABLE, machine.available_kb),
+        ]),
+        vmstat: values([
+            (number::PGFAULT, machine.faults),
+            (number::PGMAJFAULT, machine.major_faults),
+        ]),
+        cpu_stat: Vec::new(),
+        cpufreq_khz: machine.khz.clone(),
+        busy_and_idle: times.collect(),
+    }
+}
+
+/// Plain entries, since trace processors before v56 drop the packed form.
+fn smaps_packet(smaps: &Smaps) -> proto::SmapsPacket {
+    let entries = smaps.mappings.iter().map(|mapping| {
+        let usage = &mapping.usage;
+        proto::smaps_packet::Entry {
+            path: Some(mapping.name.as_bytes().to_vec()),
+            size_kb: usage.size,
+            private_dirty_kb: usage.private_dirty,
+            swap_kb: usage.swap,
+            start_address: mapping.start,
+            protection_flags: mapping.protection,
+            private_clean_resident_kb: usage.private_clean,
+            shared_dirty_resident_kb: usage.shared_dirty,
+            shared_clean_resident_kb: usage.shared_clean,
+            proportional_resident_kb: usage.pss,
+            rss_kb: usage.rss.filter(|_| usage.rss != usage.resident_parts()),
+            count: (mapping.count != 1).then_some(mapping.count),
+        }
+    });
+    let pid = Some(smaps.pid as u32);
+    proto::SmapsPacket { pid, entries: entries.collect(), ..Default::default() }
+}

@@ -1,0 +1,171 @@
+//! Which message carries an event, and which number each of its fields takes there.
+
+use super::number::FIRST_GENERIC;
+use super::proto::generic_event_descriptor::{self as descriptor, Descriptor};
+use super::proto::layout::{Field as LayoutField, Kind as LayoutKind};
+use super::proto::{GenericEventDescriptor, Layout};
+use crate::ftrace::{Kind, Schema};
+
+/// Name, number, whether it is text, whether it is signed.
+type MessageField = (&'static str, u32, bool, bool);
+
+/// `group/name`, event number and fields of every message in `protos/ftrace_events.proto`.
+static MESSAGES: &[(&str, u32, &[MessageField])] =
+    include!(concat!(env!("OUT_DIR"), "/messages.rs"));
+
+/// Fields that an event's message lacks are numbered from here, where Perfetto ignores them.
+const FIRST_EXTRA_FIELD: u32 = 2000;
+/// Events with no message are numbered from here, clear of those that `add-event` numbers.
+const FIRST_UNLISTED_EVENT: u32 = 100_000;
+/// Perfetto rejects a descriptor with more.
+const MAX_DESCRIBED_FIELDS: usize = 31;
+/// A field that a trace gave no name is called this, then its number.
+pub const UNNAMED_FIELD: &str = "field#";
+
+// Protobuf's numbers for field types.
+const INT64: u32 = 3;
+const UINT64: u32 = 4;
+const INT32: u32 = 5;
+const STRING: u32 = 9;
+
+/// Perfetto's events that we know by name alone.
+fn named_events() -> impl Iterator<Item = (u32, &'static str, &'static str)> {
+    let lines = include_str!("../../protos/event_names.txt").lines();
+    lines.filter(|line| !line.starts_with('#')).flat_map(|line| {
+        let (group, events) = line.split_once(' ').unwrap_or_default();
+        events.split(' ').filter_map(move |event| {
+            let (number, name) = event.split_once(':')?;
+            Some((number.parse().ok()?, group, name))
+        })
+    })
+}
+
+impl Layout {
+    /// How to write the events of a source's `index`th schema. Fields stay in the schema's order.
+    pub fn for_schema(schema: &Schema, index: usize) -> Self {
+        let full_name = schema.full_name();
+        let message = MESSAGES.iter().find(|(event, ..)| *event == full_name);
+        let own_number = |name: &str| name.strip_prefix(UNNAMED_FIELD)?.parse().ok();
+        // An event that came from Perfetto's recorder unread goes back as it came.
+        let unread = schema.fields.iter().all(|field| own_number(&field.name).is_some());
+        let named = || named_events().find(|e| unread && e.1 == schema.group && e.2 == schema.name);
+        let number = message.map(|m| m.1).or_else(|| Some(named()?.0));
+
+        let fields = (0..).zip(&schema.fields).map(|(position, field)| {
+            let kind = match field.kind {
+                Kind::Int => LayoutKind::Int,
+                Kind::Address => LayoutKind::Address,
+                Kind::Char => LayoutKind::Char,
+                Kind::Text | Kind::TextPointer => LayoutKind::Text,
+                Kind::List(_) => LayoutKind::List,
+            };
+            let fits = |f: &&MessageField| f.0 == field.name && f.2 != field.is_int();
+            let listed = message.and_then(|m| m.2.iter().find(fits)).map(|f| f.1);
+            let number = match number {
+                Some(_) => {
+                    listed.or(own_number(&field.name)).unwrap_or(FIRST_EXTRA_FIELD + position)
+                }
+                None => position + 1,
+            };
+            LayoutField::new(number, &field.name, kind, field.signed)
+        });
+        let mut layout = Self {
+            number: Some(number.unwrap_or(FIRST_UNLISTED_EVENT + index as u32)),
+            group: Some(schema.group.clone()),
+            name: Some(schema.name.clone()),
+            fields: fields.collect(),
+            print_fmt: Some(schema.print_fmt.clone()),
+        };
+        // A message of ours that this kernel has outgrown can't be described to Perfetto.
+        if layout.is_generic() && layout.fields.iter().any(|f| f.number() >= FIRST_EXTRA_FIELD) {
+            layout.number = Some(FIRST_UNLISTED_EVENT + index as u32);
+            layout.fields.iter_mut().zip(1..).for_each(|(field, n)| field.number = Some(n));
+        }
+        layout
+    }
+
+    /// What we know of an event number that the trace itself doesn't describe.
+    pub fn built_in(number: u32) -> Self {
+        let message = MESSAGES.iter().find(|message| message.1 == number);
+        let fields =
+            message.map_or(&[][..], |m| m.2).iter().map(|&(name, number, text, signed)| {
+                let kind = match name {
+                    _ if text => LayoutKind::Text,
+                    "ip" | "caller" => LayoutKind::Address,
+                    _ => LayoutKind::Int,
+                };
+                LayoutField::new(number, name, kind, signed)
+            });
+        let unknown = format!("event_{number}");
+        let (group, name) = message
+            .and_then(|message| message.0.split_once('/'))
+            .or_else(|| named_events().find(|event| event.0 == number).map(|e| (e.1, e.2)))
+            .unwrap_or(("perfetto", &unknown));
+        Self {
+            number: Some(number),
+            group: Some(group.to_owned()),
+            name: Some(name.to_owned()),
+            fields: fields.collect(),
+            print_fmt: None,
+        }
+    }
+
+    pub fn from_descriptor(described: &GenericEventDescriptor) -> Self {
+        let descriptor = described.event_descriptor.clone().unwrap_or_default();
+        let fields = descriptor.field.iter().map(|field| {
+            let kind = if field.r#type() == STRING { LayoutKind::Text } else { LayoutKind::Int };
+            let signed = matches!(field.r#type(), INT64 | INT32);
+            LayoutField::new(field.number(), field.name(), kind, signed)
+        });
+        let group = described.group_name.as_deref().unwrap_or_else(|| group_of(descriptor.name()));
+        Self {
+            number: described.field_id,
+            group: Some(group.to_owned()),
+            fields: fields.collect(),
+            name: descriptor.name,
+            print_fmt: None,
+        }
+    }
+
+    fn is_generic(&self) -> bool {
+        self.number() >= FIRST_GENERIC
+    }
+
+    /// Whether it must take the older generic form, which spells out every field's name.
+    pub fn is_too_wide(&self) -> bool {
+        self.is_generic() && self.fields.iter().any(|f| f.number() as usize > MAX_DESCRIBED_FIELDS)
+    }
+
+    /// What Perfetto needs to read the event, if it has no message for it.
+    pub fn descriptor(&self) -> Option<GenericEventDescriptor> {
+        let fields = self.fields.iter().map(|field| descriptor::Field {
+            name: field.name.clone(),
+            number: field.number,
+            r#type: Some(match field.kind() {
+                LayoutKind::Text | LayoutKind::List => STRING,
+                _ if field.signed() => INT64,
+                _ => UINT64,
+            }),
+        });
+        (self.is_generic() && !self.is_too_wide()).then(|| GenericEventDescriptor {
+            field_id: self.number,
+            event_descriptor: Some(Descriptor { name: self.name.clone(), field: fields.collect() }),
+            group_name: self.group.clone(),
+        })
+    }
+}
+
+impl LayoutField {
+    pub fn new(number: u32, name: &str, kind: LayoutKind, signed: bool) -> Self {
+        let name = Some(name.to_owned());
+        Self { number: Some(number), name, kind: Some(kind as i32), signed: Some(signed) }
+    }
+}
+
+/// The group of an event that a trace names without one: `generic` unless only one group fits.
+pub fn group_of(name: &str) -> &'static str {
+    let with_messages = MESSAGES.iter().filter_map(|message| message.0.split_once('/'));
+    let all = with_messages.chain(named_events().map(|event| (event.1, event.2)));
+    let mut groups = all.filter(|event| event.1 == name).map(|event| event.0);
+    groups.next().filter(|_| groups.next().is_none()).unwrap_or("generic")
+}
