@@ -1,7 +1,10 @@
 //! `top` for the Linux kernel's trace buffer.
 
 mod event;
+mod ftrace;
+mod heap;
 mod perfetto;
+mod smaps;
 mod source;
 
 /// The modules, for this repository's tests, benchmarks and tools. Not a stable interface.
@@ -10,6 +13,15 @@ mod source;
 pub mod internals {
     pub mod event {
         pub use crate::event::*;
+    }
+    pub mod ftrace {
+        pub use crate::ftrace::*;
+    }
+    pub mod heap {
+        pub use crate::heap::*;
+    }
+    pub mod smaps {
+        pub use crate::smaps::*;
     }
     pub mod perfetto {
         pub use crate::perfetto::*;

@@ -1,1 +1,3 @@
 //! Live tracefs, /proc and each file format in, batches out.
+
+pub mod hprof;

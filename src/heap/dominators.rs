@@ -1,0 +1,172 @@
+//! The dominator tree, by Lengauer and Tarjan's algorithm with path compression: O(m log n).
+//!
+//! Semi-NCA is shorter, but quadratic when a long list ends in many objects also held from above.
+//! Here objects go by their number in a depth-first search, where 0 is a root above all roots.
+
+use super::groups::Groups;
+use super::strong::StrongGraph;
+use crate::event::heap::ObjectIndex;
+
+/// No object has number 0, so it also marks "not seen" and the end of a list.
+const TOP: u32 = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Link {
+    pub object: ObjectIndex,
+    /// One past the last object when no object dominates this one.
+    pub dominator: ObjectIndex,
+}
+
+/// Every reachable object, each after its dominator. Reports its progress in percent.
+pub fn tree(graph: &StrongGraph, reached: impl Fn(usize)) -> Vec<Link> {
+    let Search { objects, numbers, parents } = Search::run(graph);
+    reached(30);
+    let predecessors = predecessors(graph, numbers, objects.len());
+    reached(60);
+    let dominators = immediate_dominators(parents, predecessors, |done| reached(60 + done * 2 / 5));
+    let link = |(&object, dominator)| Link { object, dominator: objects[dominator as usize] };
+    objects.iter().zip(dominators).skip(1).map(link).collect()
+}
+
+struct Search {
+    /// By number.
+    objects: Vec<ObjectIndex>,
+    parents: Vec<u32>,
+    /// By object.
+    numbers: Vec<u32>,
+}
+
+impl Search {
+    fn run(graph: &StrongGraph) -> Self {
+        let dump = graph.dump;
+        let count = dump.objects().len();
+        let (mut objects, mut parents) =
+            (Vec::with_capacity(count + 1), Vec::with_capacity(count + 1));
+        let mut numbers = vec![TOP; count];
+        objects.push(dump.objects().end);
+        parents.push(TOP);
+        // Each object on the way down, with the references it has yet to follow.
+        let mut stack = Vec::new();
+        let mut roots = graph.roots.iter();
+        loop {
+            let (parent, object) = match stack.last_mut() {
+                None => match roots.next() {
+                    Some(&root) => (TOP, root),
+                    None => return Self { objects, parents, numbers },
+                },
+                Some((number, references)) => match Iterator::next(references) {
+                    Some(reference) if graph.is_strong(reference) => {
+                        (*number, dump.target(reference))
+                    }
+                    Some(_) => continue,
+                    None => {
+                        stack.pop();
+                        continue;
+                    }
+                },
+            };
+            if numbers[object as usize] == TOP {
+                let number = objects.len() as u32;
+                numbers[object as usize] = number;
+                objects.push(object);
+                parents.push(parent);
+                stack.push((number, dump.references(object)));
+            }
+        }
+    }
+}
+
+fn predecessors(graph: &StrongGraph, numbers: Vec<u32>, count: usize) -> Groups {
+    let number = |object: ObjectIndex| numbers[object as usize];
+    let from_top = graph.roots.iter().map(|&root| (number(root), TOP));
+    let reachable = graph.dump.objects().filter(|&object| number(object) != TOP);
+    let from_objects = reachable.flat_map(|owner| {
+        graph.references(owner).map(move |it| (number(graph.dump.target(it)), number(owner)))
+    });
+    Groups::new(count, from_top.chain(from_objects))
+}
+
+fn immediate_dominators(
+    parents: Vec<u32>,
+    predecessors: Groups,
+    reached: impl Fn(usize),
+) -> Vec<u32> {
+    let count = parents.len();
+    let mut forest = Forest::new(parents);
+    // The nodes that wait for their semidominator's turn form lists. Until a node's wait is over,
+    // its entry in `dominators` is the next in its list.
+    let mut first_waiting = vec![TOP; count];
+    let mut dominators = vec![TOP; count];
+    for node in (0..count as u32).rev() {
+        let mut waiting = first_waiting[node as usize];
+        while waiting != TOP {
+            let least = forest.least_above(waiting, node);
+            // With a lesser semidominator on the way, the two share a dominator not yet known.
+            let answer = if least.semidominator < node { least.node } else { node };
+            waiting = std::mem::replace(&mut dominators[waiting as usize], answer);
+        }
+        let offers = predecessors.get(node).iter().map(|&from| {
+            if from <= node { from } else { forest.least_above(from, node).semidominator }
+        });
+        let Some(semidominator) = offers.min() else { continue };
+        forest.nodes[node as usize].least = Least { semidominator, node };
+        let next = std::mem::replace(&mut first_waiting[semidominator as usize], node);
+        dominators[node as usize] = next;
+        // Its own list is done with, which leaves a place to remember this.
+        first_waiting[node as usize] = semidominator;
+        if node % 65_536 == 0 {
+            reached(((count as u64 - u64::from(node)) * 100 / count as u64) as usize);
+        }
+    }
+    let semidominators = first_waiting;
+    for node in 1..count {
+        if dominators[node] != semidominators[node] {
+            dominators[node] = dominators[dominators[node] as usize];
+        }
+    }
+    dominators
+}
+
+/// The node with the least semidominator on some stretch of the search tree.
+#[derive(Clone, Copy, Default)]
+struct Least {
+    semidominator: u32,
+    node: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Shortcut {
+    ancestor: u32,
+    /// From this node up to, but without, `ancestor`.
+    least: Least,
+}
+
+/// The search tree, with shortcuts over the nodes whose turn has been.
+struct Forest {
+    nodes: Vec<Shortcut>,
+    climbed: Vec<u32>,
+}
+
+impl Forest {
+    fn new(parents: Vec<u32>) -> Self {
+        let shortcut = |ancestor| Shortcut { ancestor, least: Least::default() };
+        Self { nodes: parents.into_iter().map(shortcut).collect(), climbed: Vec::new() }
+    }
+
+    /// The least among `node` and those of its ancestors that are numbered after `current`.
+    fn least_above(&mut self, mut node: u32, current: u32) -> Least {
+        while self.nodes[node as usize].ancestor > current {
+            self.climbed.push(node);
+            node = self.nodes[node as usize].ancestor;
+        }
+        let mut above = self.nodes[node as usize];
+        while let Some(below) = self.climbed.pop() {
+            let below = &mut self.nodes[below as usize];
+            if below.least.semidominator <= above.least.semidominator {
+                above.least = below.least;
+            }
+            *below = above;
+        }
+        above.least
+    }
+}

@@ -1,0 +1,35 @@
+//! Many lists of numbers in two flat arrays.
+
+#[derive(Debug)]
+pub struct Groups {
+    /// Where each key's list starts, and then where the last ends.
+    starts: Vec<u32>,
+    values: Vec<u32>,
+}
+
+impl Groups {
+    /// Groups `(key, value)` pairs, whose keys are below `keys`, keeping their order.
+    pub fn new(keys: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        // Counted two places up, each entry serves as the cursor of the list before it, and so
+        // ends as the start of its own.
+        let mut starts = vec![0u32; keys + 2];
+        pairs.clone().for_each(|(key, _)| starts[key as usize + 2] += 1);
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
+        }
+        let mut values = vec![0; total as usize];
+        pairs.for_each(|(key, value)| {
+            let cursor = &mut starts[key as usize + 1];
+            values[*cursor as usize] = value;
+            *cursor += 1;
+        });
+        starts.pop();
+        Self { starts, values }
+    }
+
+    pub fn get(&self, key: u32) -> &[u32] {
+        &self.values[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]
+    }
+}

@@ -1,0 +1,43 @@
+//! What changed between two dumps.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{Analysis, ClassSummary};
+
+/// The later figures of a class less the earlier.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClassGrowth {
+    pub name: String,
+    pub count: i64,
+    pub self_bytes: i64,
+    pub retained_bytes: i64,
+}
+
+/// The classes that changed, matched by name, with the most growth in retained size first.
+pub fn growth(before: &Analysis, after: &Analysis) -> Vec<ClassGrowth> {
+    let mut pairs = BTreeMap::<&str, [Option<&ClassSummary>; 2]>::new();
+    for (side, analysis) in [before, after].into_iter().enumerate() {
+        for class in &analysis.totals.by_name {
+            pairs.entry(&class.name).or_default()[side] = Some(class);
+        }
+    }
+    let mut rows: Vec<_> = pairs
+        .into_iter()
+        .map(|(name, pair)| {
+            let change = |figure: fn(&ClassSummary) -> u64| {
+                let [before, after] = pair.map(|class| i128::from(class.map_or(0, figure)));
+                (after - before).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+            };
+            ClassGrowth {
+                name: name.to_owned(),
+                count: change(|class| class.count),
+                self_bytes: change(|class| class.self_bytes),
+                retained_bytes: change(|class| class.retained_bytes),
+            }
+        })
+        .filter(|row| (row.count, row.self_bytes, row.retained_bytes) != (0, 0, 0))
+        .collect();
+    rows.sort_by_key(|row| Reverse((row.retained_bytes, row.self_bytes)));
+    rows
+}

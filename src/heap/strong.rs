@@ -1,0 +1,79 @@
+//! Which references keep an object alive, and where they start.
+
+use crate::event::heap::{ClassKind, HeapDump, ObjectIndex, Slot};
+
+const REFERENT: &str = "java.lang.ref.Reference.referent";
+
+pub struct StrongGraph<'a> {
+    pub dump: &'a HeapDump,
+    pub roots: Vec<ObjectIndex>,
+    /// A bit for each reference. Worked out once, since it takes four look-ups.
+    weak: Vec<u64>,
+}
+
+impl<'a> StrongGraph<'a> {
+    pub fn new(dump: &'a HeapDump) -> Self {
+        let roots = dump.roots().iter().map(|&(object, _)| object).collect();
+        let mut graph = Self { dump, roots, weak: weak_references(dump) };
+        if graph.roots.is_empty() {
+            graph.roots = graph.unreferenced();
+        }
+        graph
+    }
+
+    pub fn is_strong(&self, reference: u32) -> bool {
+        self.weak[reference as usize / 64] >> (reference % 64) & 1 == 0
+    }
+
+    pub fn references(&self, object: ObjectIndex) -> impl Iterator<Item = u32> + Clone {
+        self.dump.references(object).filter(|&reference| self.is_strong(reference))
+    }
+
+    /// The objects that nothing keeps alive, and one object of each cycle that nothing else does.
+    fn unreferenced(&self) -> Vec<ObjectIndex> {
+        // No start is reachable from an earlier one, so going back over them drops exactly those
+        // that are reachable from any.
+        let starts = self.starts_of_floods(self.dump.objects());
+        let mut roots = self.starts_of_floods(starts.into_iter().rev());
+        roots.reverse();
+        roots
+    }
+
+    /// The candidates that cannot be reached from those before them.
+    fn starts_of_floods(&self, candidates: impl Iterator<Item = ObjectIndex>) -> Vec<ObjectIndex> {
+        let mut seen = vec![false; self.dump.objects().len()];
+        let mut is_new = |object: ObjectIndex| !std::mem::replace(&mut seen[object as usize], true);
+        let (mut starts, mut pending) = (Vec::new(), Vec::new());
+        for candidate in candidates {
+            if is_new(candidate) {
+                starts.push(candidate);
+                pending.push(candidate);
+            }
+            while let Some(object) = pending.pop() {
+                let targets = self.references(object).map(|reference| self.dump.target(reference));
+                pending.extend(targets.filter(|&target| is_new(target)));
+            }
+        }
+        starts
+    }
+}
+
+/// Perfetto's rule. Soft references are strong: Android clears them only when memory runs out.
+fn weak_references(dump: &HeapDump) -> Vec<u64> {
+    use ClassKind::{FinalizerReference, PhantomReference, WeakReference};
+    let total = dump.objects().next_back().map_or(0, |last| dump.references(last).end);
+    let mut weak = vec![0; total.div_ceil(64) as usize];
+    for object in dump.objects() {
+        if matches!(dump.class(object).kind, WeakReference | FinalizerReference | PhantomReference)
+        {
+            for reference in dump.references(object) {
+                if let Slot::Field(field) = dump.slot(reference)
+                    && dump.field_names[field as usize] == REFERENT
+                {
+                    weak[reference as usize / 64] |= 1 << (reference % 64);
+                }
+            }
+        }
+    }
+    weak
+}

@@ -1,0 +1,13 @@
+//! Managed heaps: both formats, and the analysis.
+
+mod allocation;
+mod analysis;
+mod graphs;
+mod heap_graph;
+mod hostile;
+mod hprof;
+mod hprof_file;
+mod java;
+mod leaky_app;
+mod oracle;
+mod packets;
