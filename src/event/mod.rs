@@ -2,15 +2,18 @@
 
 mod batch;
 pub mod heap;
+pub mod line;
 mod note;
 mod progress;
 pub mod sched;
 pub mod text;
+mod thread_names;
 
 pub use batch::{Arena, Batch, Cursor, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
 pub use note::{CpuCounts, CpuTimes, Loss, Machine, Note, ProcessSample, Skipped, Smaps};
 pub use note::{System, TaskInfo};
 pub use progress::Progress;
+pub use thread_names::ThreadNames;
 
 pub const MICROSECOND: u64 = 1_000;
 pub const MILLISECOND: u64 = 1_000_000;

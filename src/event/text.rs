@@ -1,6 +1,7 @@
 //! Names and paths are someone else's text: this keeps them from acting on a terminal.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use crate::ftrace::Value;
 
@@ -47,6 +48,16 @@ pub fn push_list(out: &mut Vec<u8>, list: &Value, brackets: [u8; 2]) {
 
 pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Such as `50ms` or `1h 30m`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let seconds =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let parsed = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
+    parsed.ok_or_else(|| {
+        format!("`{}` is not a length of time such as 50ms, 10s or 2h", printable(text))
+    })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use tracetop::internals::event::Progress;
 use tracetop::internals::event::heap::{HeapDump, RootKind};
-use tracetop::internals::source::hprof;
+use tracetop::internals::source::file::hprof;
 
 use crate::graphs::{analyse, listing};
 use crate::hprof_file::Value::{Int, Ref};

@@ -29,6 +29,7 @@ pub struct Decoder {
     sched: Sched,
     /// Whether tracetop wrote the trace. If so its losses are in the extension, exactly.
     ours: bool,
+    has_heaps: bool,
     /// From the ftrace clock to the boot clock.
     clock_offset: u64,
     /// What the trace's closing statistics say each CPU lost, until a loss claims it.
@@ -68,13 +69,10 @@ impl Decoder {
         out: &mut Batch,
     ) -> Result<(), Damage> {
         if let Some(version) = ours.version {
-            self.ours = true;
+            (self.ours, self.has_heaps) = (true, ours.has_heaps());
             if version > FORMAT_VERSION {
                 return Err(Damage::Newer(version));
             }
-        }
-        if let Some(span) = ours.span {
-            out.until = out.until.max(span.until());
         }
         if let Some(layout) = ours.layout.take() {
             self.events.describe(layout);
@@ -110,6 +108,11 @@ impl Decoder {
         }
         *last_ts = times().fold(*last_ts, u64::max);
         Ok(())
+    }
+
+    /// Whether the first packet has shown that the rest can be played as it arrives.
+    pub fn is_streamable(&self) -> bool {
+        self.ours && !self.has_heaps
     }
 
     /// Fills in what the compact form leaves out. Takes every batch once it is in time order.

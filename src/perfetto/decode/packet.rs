@@ -1,6 +1,9 @@
 //! Packet framing, and the few fields that every packet may have.
 
+use prost::Message;
+
 use crate::perfetto::compress::{self, Codec, ExpandError};
+use crate::perfetto::proto::{Extension, Span};
 use crate::perfetto::wire::{self, Malformed, Wire};
 use crate::perfetto::{FORMAT_VERSION, number};
 
@@ -80,6 +83,11 @@ impl<'a> Packet<'a> {
             }
         }
         Ok(packet)
+    }
+
+    /// The times that one of our own packets covers.
+    pub fn span(&self) -> Result<Option<Span>, Damage> {
+        Ok(self.extension.map(Extension::decode).transpose()?.and_then(|extension| extension.span))
     }
 
     pub fn heap_graph(&self) -> Option<&'a [u8]> {

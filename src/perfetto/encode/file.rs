@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::{Chunk, put_extension, put_packet};
+use crate::event::heap::HeapDump;
 use crate::perfetto::compress::{Deflater, MAX_EXPANDED};
+use crate::perfetto::heap_graph::write_heap;
 use crate::perfetto::proto::{Extension, FtraceStats, Span, TracePacket, ftrace_stats};
-use crate::perfetto::{FORMAT_VERSION, number};
+use crate::perfetto::{FORMAT_VERSION, number, wire};
 
 /// What has reached the output, in whole packets.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,13 +29,13 @@ pub struct FileWriter<W> {
 }
 
 impl<W: Write> FileWriter<W> {
-    pub fn new(out: W, max_bytes: Option<u64>) -> io::Result<Self> {
+    pub fn new(out: W, max_bytes: Option<u64>, has_heaps: bool) -> io::Result<Self> {
         let (deflater, max_bytes) = (Deflater::default(), max_bytes.unwrap_or(u64::MAX));
         let (lost_by_cpu, written) = Default::default();
         let mut writer = Self { out, deflater, max_bytes, lost_by_cpu, written };
         let mut header = Vec::new();
-        let version = Some(FORMAT_VERSION);
-        put_extension(&mut header, 0, Extension { version, ..Default::default() });
+        let (version, has_heaps) = (Some(FORMAT_VERSION), has_heaps.then_some(true));
+        put_extension(&mut header, 0, Extension { version, has_heaps, ..Default::default() });
         writer.put(&header)?;
         Ok(writer)
     }
@@ -42,15 +44,12 @@ impl<W: Write> FileWriter<W> {
     pub fn write(&mut self, chunk: &Chunk) -> io::Result<bool> {
         let span = Span { start: Some(chunk.start), until: Some(chunk.until) };
         let tracetop = Some(Extension { span: Some(span), ..Default::default() });
-        let mut packet = TracePacket { tracetop, ..Default::default() };
         let mut bytes = Vec::new();
-        // What we could not expand again is written plain.
-        if (1..=MAX_EXPANDED).contains(&chunk.packets.len()) {
-            packet.compressed_packets = Some(self.deflater.deflate(&chunk.packets)?);
-        } else {
-            bytes.extend_from_slice(&chunk.packets);
-        }
-        put_packet(&mut bytes, 0, packet);
+        self.put_compressed(
+            &mut bytes,
+            &chunk.packets,
+            TracePacket { tracetop, ..Default::default() },
+        )?;
         if !self.put(&bytes)? {
             return Ok(false);
         }
@@ -65,6 +64,35 @@ impl<W: Write> FileWriter<W> {
             self.written.start = chunk.start;
         }
         Ok(true)
+    }
+
+    /// Returns false if the size limit left the dump incomplete.
+    pub fn write_heap(&mut self, dump: &HeapDump, sequence: u32) -> io::Result<bool> {
+        let mut whole = true;
+        write_heap(dump, sequence, &mut |packet| {
+            let (mut trace, mut bytes) = (Vec::new(), Vec::new());
+            wire::put_bytes(&mut trace, number::PACKET, packet);
+            self.put_compressed(&mut bytes, &trace, TracePacket::default())?;
+            whole = whole && self.put(&bytes)?;
+            Ok(())
+        })?;
+        Ok(whole)
+    }
+
+    fn put_compressed(
+        &mut self,
+        out: &mut Vec<u8>,
+        trace: &[u8],
+        mut packet: TracePacket,
+    ) -> io::Result<()> {
+        // What we could not expand again is written plain.
+        if (1..=MAX_EXPANDED).contains(&trace.len()) {
+            packet.compressed_packets = Some(self.deflater.deflate(trace)?);
+        } else {
+            out.extend_from_slice(trace);
+        }
+        put_packet(out, 0, packet);
+        Ok(())
     }
 
     /// Gives Perfetto the number of events lost, which its bundles can only flag.

@@ -1,0 +1,62 @@
+//! A capture folder: a copy of tracefs, with each CPU's pages in its `trace_pipe_raw`.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::pages::{self, Stream};
+use super::{Saved, load};
+use crate::event::text::lossy;
+use crate::event::{Note, System};
+use crate::ftrace::{format, tables};
+use crate::source::live::Tracefs;
+use crate::source::ring::{Formats, Lane, PageDecoder};
+
+pub fn open(folder: &Path) -> Result<Saved> {
+    let copy = Tracefs::at(folder);
+    // Reading the real thing would block, and take another tracer's events.
+    ensure!(
+        !copy.is_mounted(),
+        "it is a live tracefs; to trace with it, use --tracefs and no SOURCE"
+    );
+    let read = |name: &str| fs::read(folder.join(name));
+    let optional = |name: &str| read(name).unwrap_or_default();
+    let header = read("events/header_page")
+        .context("a capture folder is a copy of tracefs, and this has no events/header_page")?;
+    let page = format::parse_header_page(&header).context("events/header_page is damaged")?;
+    if let Some(clock) = tables::selected(&lossy(&optional("trace_clock"))) {
+        super::trace_dat::check_clock(clock)?;
+    }
+
+    let mut notes = vec![pages::saved_tasks(&optional("saved_cmdlines"), &optional("saved_tgids"))];
+    let formats = Formats::default();
+    for event in copy.events() {
+        let (name, group) = (format!("events/{event}/format"), event.split('/').next());
+        if let Ok(text) = read(&name)
+            && let Err(cause) = formats.add(&group.unwrap_or_default().into(), &text)
+        {
+            notes.push(Note::Notice(format!("{name} is skipped, as {cause}; copy it again")));
+        }
+    }
+
+    let page_size = copy.subbuf_size().unwrap_or(page.page_size);
+    let mut streams = Vec::new();
+    for cpu in copy.cpus() {
+        let name = format!("per_cpu/cpu{cpu}/trace_pipe_raw");
+        if !folder.join(&name).is_file() {
+            continue;
+        }
+        let bytes = load(&File::open(folder.join(&name)).context(name)?)?;
+        let lane = Lane::new(cpu, copy.lost_events(cpu));
+        streams.push(Stream::new(lane, page_size, bytes.clone(), 0..bytes.len(), None)?);
+    }
+    ensure!(
+        !streams.is_empty(),
+        "it has no per_cpu/cpuN/trace_pipe_raw; copy those from tracefs too"
+    );
+    let cpus = copy.cpus().last().map(|&cpu| u32::from(cpu) + 1);
+    notes.push(Note::System(System { cpus, ..System::default() }));
+    let strings = tables::printk_formats(&optional("printk_formats"));
+    Ok(pages::play(PageDecoder::new(formats, strings, page.long), streams, notes, None))
+}

@@ -1,0 +1,203 @@
+//! Plays saved ring-buffer pages, always reading from the CPU that is furthest behind.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::{Bytes, Saved};
+use crate::event::{Batch, Note, TaskInfo};
+use crate::ftrace::{tables, u32_at};
+use crate::perfetto::compress::{self, Codec};
+use crate::source::pending::Pending;
+use crate::source::ring::{Lane, PageDecoder};
+use crate::source::{Feed, Replay};
+
+/// The kernel's largest sub-buffer is 128 pages of 64 KiB.
+const PAGE_SIZES: Range<usize> = 64..(8 << 20) + 1;
+/// What the compressed chunks of all CPUs may expand to at one time.
+const MAX_EXPANDED_AT_ONCE: usize = 1 << 30;
+
+/// One CPU's pages.
+#[derive(Clone)]
+pub struct Stream {
+    lane: Lane,
+    page_size: usize,
+    bytes: Bytes,
+    unread: Range<usize>,
+    /// The file, and the part of it that holds further pages in compressed chunks.
+    chunks: Option<(Codec, Bytes, Range<usize>)>,
+}
+
+impl Stream {
+    pub fn new(
+        lane: Lane,
+        page_size: usize,
+        bytes: Bytes,
+        place: Range<usize>,
+        codec: Option<Codec>,
+    ) -> Result<Self> {
+        ensure!(
+            PAGE_SIZES.contains(&page_size),
+            "it gives {page_size} bytes as its page size, which no kernel has; copy it again"
+        );
+        let chunks = codec.map(|codec| (codec, bytes.clone(), place.clone()));
+        let unread = if chunks.is_some() { 0..0 } else { place };
+        Ok(Self { lane, page_size, bytes, unread, chunks })
+    }
+
+    fn remaining(&self) -> usize {
+        self.chunks.as_ref().map_or(self.unread.len(), |chunks| chunks.2.len())
+    }
+
+    /// `room` is how much this stream may hold expanded.
+    fn next_page(&mut self, room: usize) -> Result<Option<&[u8]>> {
+        while self.unread.is_empty() {
+            let Some((codec, file, place)) = self.chunks.as_mut().filter(|c| !c.2.is_empty())
+            else {
+                return Ok(None);
+            };
+            // A chunk is its two sizes, then its data.
+            let rest = &file[std::mem::take(place)];
+            let data = rest.get(8..).and_then(|data| data.get(..u32_at(rest, 0) as usize));
+            let data = data.ok_or_else(|| anyhow::anyhow!("compressed data is cut off"))?;
+            let mut pages = Vec::with_capacity((u32_at(rest, 4) as usize + 64).min(1 << 20));
+            compress::expand(*codec, data, &mut pages)?;
+            ensure!(pages.len() <= room, "its chunks are too large for so many CPUs");
+            let start = rest.as_ptr().addr() - file.as_ptr().addr();
+            *place = start + 8 + data.len()..start + rest.len();
+            self.unread = 0..pages.len();
+            self.bytes = Arc::new(pages);
+        }
+        let start = self.unread.start;
+        self.unread.start = self.unread.end.min(start + self.page_size);
+        Ok(Some(&self.bytes[start..self.unread.start]))
+    }
+
+    /// The times of its first and last pages, where those can be had without expanding it.
+    fn times(&self) -> Option<[u64; 2]> {
+        let pages = &self.bytes[self.unread.clone()];
+        let last = pages.len().checked_sub(1)? / self.page_size * self.page_size;
+        let time = |at: usize| pages[at..].first_chunk().copied().map(u64::from_le_bytes);
+        Some([time(0)?, time(last)?])
+    }
+}
+
+/// Turns a counter's ticks into nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub multiplier: u32,
+    pub shift: u32,
+}
+
+impl Scale {
+    fn apply(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.multiplier)) >> self.shift.min(127)) as u64
+    }
+}
+
+#[derive(Clone)]
+struct Pages {
+    decoder: PageDecoder,
+    streams: Vec<Stream>,
+    /// The streams that have more, by the time that they have reached.
+    behind: BinaryHeap<Reverse<(u64, usize)>>,
+    pending: Pending,
+    scale: Option<Scale>,
+    size: usize,
+    done: bool,
+}
+
+pub fn play(
+    decoder: PageDecoder,
+    streams: Vec<Stream>,
+    notes: Vec<Note>,
+    scale: Option<Scale>,
+) -> Saved {
+    let times = || streams.iter().filter_map(Stream::times).flatten();
+    let duration = times().max().zip(times().min()).map_or(u64::MAX, |(last, first)| last - first);
+    let mut pending = Pending::default();
+    pending.batch.notes.extend(notes.into_iter().map(|note| (0, note)));
+    let behind = (0..streams.len()).map(|index| Reverse((0, index))).collect();
+    let size = streams.iter().map(Stream::remaining).sum();
+    let pages = Pages { decoder, streams, behind, pending, scale, size, done: false };
+    Saved { replay: Box::new(pages), heaps: Vec::new(), duration }
+}
+
+/// What `saved_cmdlines` and `saved_tgids` say.
+pub fn saved_tasks(cmdlines: &[u8], tgids: &[u8]) -> Note {
+    let names = tables::by_tid(cmdlines).into_iter();
+    let names = names.map(|(tid, name)| TaskInfo { tid, name: Some(name), ..TaskInfo::default() });
+    let tgids = tables::by_tid(tgids).into_iter();
+    let tgids =
+        tgids.map(|(tid, tgid)| TaskInfo { tid, tgid: tgid.parse().ok(), ..TaskInfo::default() });
+    Note::Tasks(names.chain(tgids).collect())
+}
+
+impl Pages {
+    /// The time that the stream has reached, or `None` at its end.
+    fn read_page(&mut self, index: usize) -> Option<u64> {
+        let room = MAX_EXPANDED_AT_ONCE / self.streams.len();
+        let (stream, batch) = (&mut self.streams[index], &mut self.pending.batch);
+        let len = match stream.next_page(room) {
+            Ok(page) => {
+                let page = page?;
+                batch.payloads.spare(page.len()).copy_from_slice(page);
+                page.len()
+            }
+            Err(cause) => {
+                let cpu = stream.lane.cpu;
+                let warning = format!("CPU {cpu} ends early, as {cause}; copy the file again");
+                batch.notes.push((0, Note::Notice(warning)));
+                return None;
+            }
+        };
+        let (records, notes) = (batch.records.len(), batch.notes.len());
+        self.decoder.decode(&mut stream.lane, len, batch);
+        let Some(scale) = self.scale else { return Some(stream.lane.reached) };
+        batch.records[records..].iter_mut().for_each(|record| record.ts = scale.apply(record.ts));
+        for (ts, note) in &mut batch.notes[notes..] {
+            *ts = scale.apply(*ts);
+            if let Note::Loss(loss) = note {
+                loss.until = scale.apply(loss.until);
+            }
+        }
+        Some(scale.apply(stream.lane.reached))
+    }
+}
+
+impl Feed for Pages {
+    fn next(&mut self, out: &mut Batch) -> bool {
+        if self.done {
+            return false;
+        }
+        while let Some(Reverse((_, index))) = self.behind.pop() {
+            let reached = self.read_page(index);
+            self.behind.extend(reached.map(|ts| Reverse((ts, index))));
+            if let Some(&Reverse((until, _))) =
+                self.behind.peek().filter(|_| self.pending.is_ripe())
+            {
+                self.pending.cut(until, out);
+                return true;
+            }
+        }
+        self.decoder.report_skipped(&mut self.pending.batch);
+        self.pending.cut(u64::MAX, out);
+        self.streams.iter_mut().for_each(|stream| stream.lane.finish(out.until, out));
+        self.done = true;
+        true
+    }
+}
+
+impl Replay for Pages {
+    fn fork(&self) -> Box<dyn Replay> {
+        Box::new(self.clone())
+    }
+
+    fn fraction(&self) -> f64 {
+        1.0 - self.streams.iter().map(Stream::remaining).sum::<usize>() as f64
+            / self.size.max(1) as f64
+    }
+}

@@ -1,0 +1,100 @@
+//! Plays a Perfetto trace, taking its packets by their start times.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::{Bytes, Saved};
+use crate::event::heap::HeapDump;
+use crate::event::{Batch, Note, Progress};
+use crate::perfetto::decode::{Damage, Decoder, Index, Packet};
+use crate::perfetto::heap_graph::HeapReader;
+use crate::source::pending::Pending;
+use crate::source::{Feed, Replay};
+
+#[derive(Clone)]
+struct Trace {
+    file: Bytes,
+    packets: Arc<[(u64, Range<usize>)]>,
+    next: usize,
+    decoder: Decoder,
+    pending: Pending,
+    end: u64,
+    warned: bool,
+}
+
+pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
+    let Index { packets, heap_packets, decoder, end, damage, .. } = Index::new(&file, progress);
+    let mut pending = Pending::default();
+    if let Some((offset, damage)) = &damage {
+        if let Damage::Newer(_) = damage {
+            bail!("{damage}; upgrade tracetop");
+        }
+        pending.batch.notes.push((0, warning(*offset, damage)));
+    }
+    let heaps = read_heaps(&file, &heap_packets);
+    let duration =
+        packets.iter().find(|packet| packet.0 > 0).map_or(0, |first| end.saturating_sub(first.0));
+    let (packets, warned) = (packets.into(), damage.is_some());
+    let trace = Trace { file, packets, next: 0, decoder, pending, end, warned };
+    Ok(Saved { replay: Box::new(trace), heaps, duration })
+}
+
+pub fn warning(offset: usize, damage: &Damage) -> Note {
+    Note::Notice(format!("only the good part was read: near byte {offset}, {damage}"))
+}
+
+fn read_heaps(file: &[u8], places: &[Range<usize>]) -> Vec<Arc<HeapDump>> {
+    let mut reader = HeapReader::default();
+    for place in places {
+        // The index has already met any damage in these.
+        let _ = Packet::each(&file[place.clone()], |packet| {
+            if let Some(graph) = packet.heap_graph() {
+                reader.push(packet.sequence, packet.ts, graph);
+            }
+            Ok(())
+        });
+    }
+    reader.finish().into_iter().map(Arc::new).collect()
+}
+
+impl Feed for Trace {
+    fn next(&mut self, out: &mut Batch) -> bool {
+        if self.next > self.packets.len() {
+            return false;
+        }
+        while let Some((_, place)) = self.packets.get(self.next) {
+            self.next += 1;
+            let batch = &mut self.pending.batch;
+            if let Err(damage) = self.decoder.decode(&self.file[place.clone()], batch)
+                && !std::mem::replace(&mut self.warned, true)
+            {
+                batch.notes.push((0, warning(place.start, &damage)));
+            }
+            if let Some(&(until, _)) =
+                self.packets.get(self.next).filter(|_| self.pending.is_ripe())
+            {
+                self.pending.cut(until, out);
+                self.decoder.infer(out);
+                return true;
+            }
+        }
+        self.next += 1;
+        self.pending.cut(u64::MAX, out);
+        out.until = out.until.max(self.end);
+        self.decoder.infer(out);
+        self.decoder.finish(out.until, out);
+        true
+    }
+}
+
+impl Replay for Trace {
+    fn fork(&self) -> Box<dyn Replay> {
+        Box::new(self.clone())
+    }
+
+    fn fraction(&self) -> f64 {
+        self.next as f64 / (self.packets.len() + 1) as f64
+    }
+}

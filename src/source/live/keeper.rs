@@ -1,0 +1,85 @@
+//! The sampler thread. It also switches events, which can take the kernel a long time, so that
+//! neither the reader nor the screen waits for that.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::tracer::Tracer;
+use super::{Request, Shared};
+use crate::event::Note;
+use crate::source::proc::{Pass, Sampler};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+pub struct Keeper {
+    pub shared: Arc<Shared>,
+    pub sampler: Sampler,
+    pub requests: Receiver<Request>,
+    pub notes: Sender<(u64, Note)>,
+    /// The user asked for faults to be timed throughout.
+    pub keep_faults: bool,
+}
+
+impl Keeper {
+    pub fn run(mut self) {
+        // If this thread panics, the run ends and cleans up like any other.
+        let _end = EndOnDrop(self.shared.clone());
+        self.sample(Pass::First);
+        let mut due = Instant::now() + PERIOD;
+        loop {
+            match self.requests.recv_deadline(due) {
+                Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+                Ok(Request::Switch(event, true)) => self.change(|tracer| tracer.enable(&event)),
+                Ok(Request::Switch(event, false)) => self.change(|tracer| tracer.disable(&event)),
+                Ok(Request::TimeFaults(_)) if self.keep_faults => {}
+                Ok(Request::TimeFaults(on)) => self.change(|tracer| tracer.time_faults(on)),
+                Ok(Request::Open(pid)) => {
+                    self.sampler.open(pid);
+                    self.sample(Pass::Mappings);
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    self.sample(Pass::Routine);
+                    due = (due + PERIOD).max(Instant::now() + PERIOD / 2);
+                }
+            }
+        }
+        self.shared.with_tracer(Tracer::stop);
+        self.shared.stopped.store(self.shared.now(), Relaxed);
+        self.sample(Pass::Last);
+    }
+
+    fn sample(&mut self, pass: Pass) {
+        let traced = self.shared.with_tracer(|tracer| tracer.is_on("sched/sched_switch"));
+        let (shared, notes) = (&self.shared, &self.notes);
+        self.sampler.sample(pass, traced == Some(true), &|| shared.now(), &mut |ts, note| {
+            drop(notes.send((ts, note)))
+        });
+        if pass != Pass::Routine {
+            self.shared.wake_reader();
+        }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Tracer) -> Result<()>) {
+        self.shared.with_tracer(|tracer| {
+            let refusal = change(tracer).err().map(|cause| format!("{cause:#}"));
+            let notices: Vec<_> =
+                tracer.notices.drain(..).chain(refusal).map(Note::Notice).collect();
+            for note in notices.into_iter().chain([tracer.enabled()]) {
+                let _ = self.notes.send((self.shared.now(), note));
+            }
+        });
+    }
+}
+
+struct EndOnDrop(Arc<Shared>);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.last_round.store(true, Relaxed);
+        self.0.wake_reader();
+    }
+}

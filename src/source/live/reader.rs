@@ -1,0 +1,120 @@
+//! The reader thread: waits, drains the pipes, and sends what it has in time order.
+//!
+//! It wakes on a timer, or when a buffer is half full. It never wakes for a single event, since
+//! its own waking is an event.
+
+use std::io::{PipeReader, Read};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::Shared;
+use super::pipes::Pipes;
+use crate::event::{Batch, MILLISECOND, Note};
+use crate::source::pending::Pending;
+
+/// An event gets its time a little before it can be read.
+const SLACK: u64 = 5 * MILLISECOND;
+const LONGEST_WAIT_MS: u16 = 250;
+/// With no kernel to wake us, a burst must fit between two rounds.
+const LONGEST_BLIND_WAIT_MS: u16 = 100;
+/// Wake-ups for nearly empty buffers, in a row, after which `poll` is not believed.
+const MAX_FALSE_ALARMS: u8 = 3;
+
+pub struct Reader {
+    pub shared: Arc<Shared>,
+    pub pipes: Option<Pipes>,
+    pub alarm: PipeReader,
+    pub notes: Receiver<(u64, Note)>,
+    pub batches: Sender<Batch>,
+    pub spares: Receiver<Batch>,
+}
+
+impl Reader {
+    pub fn run(mut self) {
+        let mut pending = Pending::default();
+        let (mut wait_ms, mut false_alarms) = (20, 0);
+        loop {
+            let by_kernel = self.wait(wait_ms, false_alarms < MAX_FALSE_ALARMS);
+            let last = self.shared.last_round.load(Relaxed);
+            let now = self.shared.now();
+            self.let_go_if_taken(now, &mut pending);
+            pending.batch.notes.extend(self.notes.try_iter());
+            let until = if last { u64::MAX } else { now.saturating_sub(SLACK) };
+            if let Some(mut pipes) = self.pipes.take() {
+                pipes.begin_round(if last { u64::MAX } else { now });
+                while let Some(reached) = pipes.drain(&mut pending) {
+                    if !self.send(&mut pending, reached.min(until)) {
+                        return;
+                    }
+                }
+                // Old kernels ignore `buffer_percent`, and someone may have set it to 0.
+                if by_kernel {
+                    false_alarms = if pipes.fill() < 0.1 { false_alarms + 1 } else { 0 };
+                }
+                let longest = if false_alarms < MAX_FALSE_ALARMS {
+                    LONGEST_WAIT_MS
+                } else {
+                    LONGEST_BLIND_WAIT_MS
+                };
+                // Aim to find the fullest buffer a quarter full.
+                let scale = (0.25 / pipes.fill().max(0.01)).clamp(0.25, 2.0);
+                wait_ms = ((f64::from(wait_ms) * scale).ceil() as u16).clamp(1, longest);
+                if last {
+                    pipes.finish(now, &mut pending.batch);
+                }
+                self.pipes = Some(pipes);
+            } else {
+                wait_ms = LONGEST_WAIT_MS;
+            }
+            if !self.send(&mut pending, until) || last {
+                return;
+            }
+        }
+    }
+
+    /// Whether the kernel ended the wait.
+    fn wait(&self, wait_ms: u16, believe_poll: bool) -> bool {
+        let pipes = self.pipes.iter().filter(|_| believe_poll).flat_map(Pipes::descriptors);
+        let watched = [self.alarm.as_fd()].into_iter().chain(pipes);
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let ready = poll(&mut watched, wait_ms).unwrap_or(0) > 0;
+        let alarmed = watched[0].any() == Some(true);
+        if alarmed {
+            let _ = (&self.alarm).read(&mut [0; 64]);
+        }
+        ready && !alarmed
+    }
+
+    /// Reading consumes, so from here on it would take the new owner's events.
+    fn let_go_if_taken(&mut self, now: u64, pending: &mut Pending) {
+        let Some(Ok(mut tracer)) = self.shared.tracer.as_ref().map(|tracer| tracer.try_lock())
+        else {
+            return;
+        };
+        if self.pipes.is_some() && tracer.check_taken() {
+            self.pipes = None;
+            let notice = "another tracer took the top-level buffer, so tracing has stopped; start again when it ends";
+            pending
+                .batch
+                .notes
+                .extend([(now, tracer.enabled()), (now, Note::Notice(notice.into()))]);
+        }
+    }
+
+    /// Blocks while the channel is full. The kernel then overwrites, and counts what is lost.
+    fn send(&self, pending: &mut Pending, until: u64) -> bool {
+        let mut batch = self.spares.try_recv().unwrap_or_default();
+        pending.cut(until, &mut batch);
+        loop {
+            match self.batches.send_timeout(batch, Duration::from_millis(200)) {
+                Err(SendTimeoutError::Timeout(unsent)) if !self.shared.abandoned.load(Relaxed) => batch = unsent,
+                end => return end.is_ok(),
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Borrowing the top-level buffer, which everyone shares: only if it is free, and only until
+//! someone else takes it.
+
+use std::fs::{File, OpenOptions};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::journal::Journal;
+use super::{Tracefs, catalogue, try_lock};
+use crate::ftrace::tables;
+
+const SIZE: &str = "buffer_size_kb";
+const CLOCK: &str = "trace_clock";
+/// Starts a journal entry that holds our own value of a setting, not the one to restore.
+const OURS: &str = "ours:";
+
+pub struct TopLevel {
+    top: Tracefs,
+    journal: Journal,
+    _lock: File,
+}
+
+impl TopLevel {
+    pub fn borrow(top: &Tracefs) -> Result<Self> {
+        let mut borrowed = Self::lock(top)?;
+        borrowed.give_back();
+        check_free(top)?;
+        borrowed.set("tracing_on", "0")?;
+        Ok(borrowed)
+    }
+
+    /// Puts back what a killed run changed.
+    pub fn recover(top: &Tracefs) {
+        if has_journal() {
+            drop(Self::lock(top));
+        }
+    }
+
+    fn lock(top: &Tracefs) -> Result<Self> {
+        let path = top.path("tracing_on");
+        let file = OpenOptions::new().write(true).open(&path);
+        let file =
+            file.with_context(|| format!("no access to {}; run with sudo", top.root().display()))?;
+        ensure!(
+            try_lock(&file, true),
+            "another tracetop is using the top-level buffer; stop it first"
+        );
+        Ok(Self { top: top.clone(), journal: Journal::open("top-level"), _lock: file })
+    }
+
+    pub fn set(&mut self, file: &str, value: &str) -> Result<()> {
+        if self.journal.get(file).is_none() && self.top.can_write(file) {
+            let old = self.current(file).with_context(|| format!("cannot read {file}"))?;
+            self.journal.add(file, &old);
+        }
+        self.top.write(file, value)?;
+        if [SIZE, CLOCK].contains(&file) {
+            let ours = self.current(file).unwrap_or_default();
+            self.journal.add(&format!("{OURS}{file}"), &ours);
+        }
+        Ok(())
+    }
+
+    /// For a phone whose shell may write `set_event` but not this event's own switch.
+    pub fn set_by_name(&mut self, event: &str, on: bool) -> Result<()> {
+        let name = event.replacen('/', ":", 1);
+        if on && self.top.can_write("set_event") {
+            self.journal.add("set_event", &format!("!{name}"));
+        }
+        self.top.write("set_event", &if on { name } else { format!("!{name}") })
+    }
+
+    /// A setting, in the form that writing it takes.
+    fn current(&self, file: &str) -> Option<String> {
+        let text = self.top.read(file)?;
+        Some(match file {
+            CLOCK => tables::selected(&text)?.into(),
+            // Until first used it reads "7 (expanded: 1408)", which no write can bring back.
+            SIZE => text.rsplit(' ').next()?.trim_end_matches(')').into(),
+            _ if text == "none" => "0".into(),
+            _ => text.trim_end_matches('*').into(),
+        })
+    }
+
+    /// Other tracers set the size and the clock as they start, and ours is a size nobody picks.
+    pub fn is_taken(&self) -> bool {
+        [SIZE, CLOCK].iter().any(|file| {
+            let ours = self.journal.get(&format!("{OURS}{file}"));
+            ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
+        })
+    }
+
+    /// Leaves every setting to its new owner.
+    pub fn abandon(&mut self) {
+        self.journal.discard();
+    }
+
+    fn give_back(&mut self) {
+        if !self.journal.entries.is_empty() && !self.is_taken() {
+            let _ = self.top.write("tracing_on", "0");
+            // Opening it to truncate empties the buffer.
+            let _ = OpenOptions::new().write(true).truncate(true).open(self.top.path("trace"));
+            let changes = self.journal.entries.iter().rev();
+            for (file, old) in changes.filter(|entry| !entry.0.starts_with(OURS)) {
+                let _ = self.top.write(file, old);
+            }
+        }
+        self.journal.discard();
+    }
+}
+
+impl Drop for TopLevel {
+    fn drop(&mut self) {
+        self.give_back();
+    }
+}
+
+pub fn has_journal() -> bool {
+    !Journal::open("top-level").entries.is_empty()
+}
+
+pub fn check_free(top: &Tracefs) -> Result<()> {
+    const BUSY: &str = "the top-level buffer is in use";
+    let folder = top.root().display();
+    if let Some(tracer) = top.read("current_tracer").filter(|tracer| tracer != "nop") {
+        bail!(
+            "{BUSY} by the {tracer} tracer; if nobody needs it, write `nop` to {folder}/current_tracer"
+        );
+    }
+    if let Some(event) = enabled_event(top) {
+        bail!(
+            "{BUSY}: {event} is on; wait for its tracer, or write 0 to {folder}/events/{event}/enable"
+        );
+    }
+    let running = top.read("tracing_on").is_some_and(|on| on == "1");
+    if running && top.clock().is_some_and(|clock| clock == "boot") {
+        bail!(
+            "{BUSY}: it is running on Perfetto's and atrace's clock; wait, or write 0 to {folder}/tracing_on"
+        );
+    }
+    let has_entries = |&cpu: &u16| tables::stat(&top.stats(cpu), "entries").is_some_and(|n| n > 0);
+    if !running && top.cpus().iter().any(has_entries) {
+        bail!(
+            "{BUSY}: it holds a stopped trace; save it, then empty it with `echo > {folder}/trace`"
+        );
+    }
+    Ok(())
+}
+
+fn enabled_event(top: &Tracefs) -> Option<String> {
+    if let Some(list) = top.read("set_event") {
+        return list.lines().next().map(|event| event.replacen(':', "/", 1));
+    }
+    // Each refusal is logged on a phone, so only the groups that its shell may use are tried.
+    let wanted = catalogue::WANTED.iter().flat_map(|subject| subject.1);
+    let mut groups: Vec<_> = wanted.filter_map(|event| event.split('/').next()).collect();
+    groups.extend(["binder", "block", "irq", "kmem", "filemap", "oom"]);
+    groups.sort_unstable();
+    groups.dedup();
+    let is_on = |event: &String| {
+        top.read(&format!("events/{event}/enable")).is_some_and(|on| on.starts_with('1'))
+    };
+    groups.into_iter().flat_map(|group| top.events_in(group)).find(is_on)
+}

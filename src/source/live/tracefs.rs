@@ -1,0 +1,137 @@
+//! Finding tracefs, and reading and writing its small files. Nothing here mounts anything.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::statfs::{DEBUGFS_MAGIC, TRACEFS_MAGIC, statfs};
+
+use crate::event::MAX_CPUS;
+use crate::ftrace::tables;
+
+const USUAL_PLACES: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
+
+/// The top of tracefs, one of its instances, or a copy of either.
+#[derive(Clone, Debug)]
+pub struct Tracefs(PathBuf);
+
+impl Tracefs {
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        Self(folder.into())
+    }
+
+    pub fn find(chosen: Option<&Path>) -> Result<Self> {
+        let usual = USUAL_PLACES.map(Path::new);
+        let mut denied = None;
+        for place in chosen.as_ref().map_or(&usual[..], std::slice::from_ref) {
+            match fs::metadata(place.join("trace_clock")) {
+                Ok(_) if Self::at(place).is_mounted() => return Ok(Self(place.canonicalize()?)),
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    denied = denied.or(Some(place));
+                }
+                _ => {}
+            }
+        }
+        match (denied, chosen) {
+            (Some(place), _) => bail!("no access to {}; run with sudo", place.display()),
+            (None, Some(place)) => {
+                bail!("{} is not tracefs; give --tracefs its mount point", place.display())
+            }
+            (None, None) => bail!(
+                "tracefs is not mounted; run `sudo mount -t tracefs nodev {}`",
+                USUAL_PLACES[0]
+            ),
+        }
+    }
+
+    /// Before Linux 4.1 it was part of debugfs.
+    pub fn is_mounted(&self) -> bool {
+        statfs(&self.0)
+            .is_ok_and(|fs| [TRACEFS_MAGIC, DEBUGFS_MAGIC].contains(&fs.filesystem_type()))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.0.join(file)
+    }
+
+    pub fn read(&self, file: &str) -> Option<String> {
+        read_setting(&self.path(file))
+    }
+
+    pub fn write(&self, file: &str, value: &str) -> Result<()> {
+        write_setting(&self.path(file), value)
+    }
+
+    pub fn can_write(&self, file: &str) -> bool {
+        can_write(&self.path(file))
+    }
+
+    /// The names in one of its folders, sorted.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+        let mut names: Vec<_> =
+            folders.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// Every event, as `group/name`. A phone's shell may list these but not read `available_events`.
+    pub fn events(&self) -> Vec<String> {
+        self.list("events").iter().flat_map(|group| self.events_in(group)).collect()
+    }
+
+    pub fn events_in(&self, group: &str) -> Vec<String> {
+        self.list(&format!("events/{group}")).iter().map(|name| format!("{group}/{name}")).collect()
+    }
+
+    pub fn has_event(&self, event: &str) -> bool {
+        self.path(&format!("events/{event}")).is_dir()
+    }
+
+    pub fn cpus(&self) -> Vec<u16> {
+        let number = |name: &String| name.strip_prefix("cpu")?.parse().ok();
+        let mut cpus: Vec<u16> = self.list("per_cpu").iter().filter_map(number).collect();
+        cpus.retain(|&cpu| usize::from(cpu) < MAX_CPUS);
+        cpus.sort_unstable();
+        cpus
+    }
+
+    /// `header_page` gives the top-level buffer's size, even in an instance that has another.
+    pub fn subbuf_size(&self) -> Option<usize> {
+        self.read("buffer_subbuf_size_kb")?.parse::<usize>().ok()?.checked_mul(1024)
+    }
+
+    pub fn stats(&self, cpu: u16) -> Vec<u8> {
+        fs::read(self.path(&format!("per_cpu/cpu{cpu}/stats"))).unwrap_or_default()
+    }
+
+    pub fn lost_events(&self, cpu: u16) -> Option<u64> {
+        tables::lost_events(&self.stats(cpu))
+    }
+
+    pub fn clock(&self) -> Option<String> {
+        tables::selected(&self.read("trace_clock")?).map(String::from)
+    }
+}
+
+pub fn read_setting(path: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
+}
+
+/// Never truncates: that would wipe `set_event` and `kprobe_events` for everyone.
+pub fn write_setting(path: &Path, value: &str) -> Result<()> {
+    let write = |mut file: File| file.write_all(format!("{value}\n").as_bytes());
+    let written = OpenOptions::new().write(true).open(path).and_then(write);
+    written.with_context(|| format!("cannot write `{value}` to {}", path.display()))
+}
+
+/// Asks by opening it, since `access` does not know what SELinux will say to a write.
+pub fn can_write(path: &Path) -> bool {
+    OpenOptions::new().write(true).open(path).is_ok()
+}

@@ -1,0 +1,98 @@
+//! Puts what was read from several CPUs into time order.
+//!
+//! A source adds records and notes in any order, and now and then promises that nothing earlier
+//! than some time is still to come. What lies before that time is cut off as a batch.
+
+use std::mem;
+
+use crate::event::{Batch, Record};
+
+/// Past this much, a batch is cut whether or not its source can promise anything.
+const MAX_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Default)]
+pub struct Pending {
+    pub batch: Batch,
+    /// Everything before this has been handed out.
+    cut_at: u64,
+    latest: u64,
+    /// Records that the last cut left behind.
+    carried: usize,
+}
+
+impl Pending {
+    /// Whether a cut is worth its sort, which also covers the records carried over.
+    pub fn is_ripe(&self) -> bool {
+        const RECORDS: usize = 4096;
+        const NOTES: usize = 256;
+        let enough = self.batch.records.len() >= RECORDS.max(4 * self.carried);
+        enough || self.carried == 0 && self.batch.notes.len() >= NOTES || self.is_full()
+    }
+
+    fn is_full(&self) -> bool {
+        self.batch.payloads.used() >= MAX_BYTES
+    }
+
+    /// Moves everything before `until` to `out`.
+    pub fn cut(&mut self, until: u64, out: &mut Batch) {
+        let until = if self.is_full() { u64::MAX } else { until.max(self.cut_at) };
+        out.clear();
+        mem::swap(&mut self.batch, out);
+        self.batch.schemas = out.schemas.clone();
+        self.sort(out);
+
+        let due = |ts: u64| ts < until || until == u64::MAX;
+        let late = out.records.partition_point(|record| due(record.ts));
+        for record in out.records.drain(late..) {
+            let offset = self.batch.payloads.push(out.payloads.get(&record));
+            self.batch.records.push(Record { offset, ..record });
+        }
+        let late = out.notes.partition_point(|&(ts, _)| ts == 0 || due(ts));
+        self.batch.notes.extend(out.notes.drain(late..));
+        self.carried = self.batch.records.len() + self.batch.notes.len();
+
+        self.cut_at = if until == u64::MAX { self.latest.max(self.cut_at) } else { until };
+        out.until = self.cut_at;
+    }
+
+    fn sort(&mut self, batch: &mut Batch) {
+        let key = |record: &Record| (record.ts, record.cpu);
+        if !batch.records.is_sorted_by_key(key) {
+            batch.records.sort_by_key(key);
+        }
+        // What breaks a promise is moved up to it, so that time never runs backwards.
+        let broken = batch.records.iter_mut().take_while(|record| record.ts < self.cut_at);
+        broken.for_each(|record| record.ts = self.cut_at);
+        for (ts, _) in batch.notes.iter_mut().filter(|(ts, _)| *ts > 0) {
+            *ts = self.cut_at.max(*ts);
+        }
+        batch.notes.sort_by_key(|note| note.0);
+        let last = [batch.records.last().map(|r| r.ts), batch.notes.last().map(|note| note.0)];
+        self.latest = last.into_iter().flatten().fold(self.latest, u64::max);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(pending: &mut Pending, ts: u64, cpu: u16) {
+        let offset = pending.batch.payloads.push(&[ts as u8]);
+        pending.batch.records.push(Record { ts, offset, len: 1, tid: 0, cpu, schema: 0 });
+    }
+
+    fn cut(pending: &mut Pending, until: u64) -> Vec<(u64, u16, u8)> {
+        let mut out = Batch::default();
+        pending.cut(until, &mut out);
+        out.records.iter().map(|record| (record.ts, record.cpu, out.payload(record)[0])).collect()
+    }
+
+    #[test]
+    fn later_records_wait_and_late_ones_keep_the_order() {
+        let mut pending = Pending::default();
+        [(3, 1), (9, 1), (3, 0), (5, 0)].map(|(ts, cpu)| add(&mut pending, ts, cpu));
+        assert_eq!(cut(&mut pending, 5), [(3, 0, 3), (3, 1, 3)]);
+        add(&mut pending, 4, 2);
+        assert_eq!(cut(&mut pending, u64::MAX), [(5, 2, 4), (5, 0, 5), (9, 1, 9)]);
+    }
+}

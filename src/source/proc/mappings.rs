@@ -1,0 +1,83 @@
+//! Full smaps, for the process that is open on screen and those chosen with `--pid`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
+use wildmatch::WildMatch;
+
+use super::processes::{Processes, REST_FACTOR};
+use super::read_into;
+use super::stat::Stat;
+use crate::event::{Note, Smaps};
+use crate::smaps;
+
+/// A little under the sampler's period, so that a quick read is made on every pass.
+const SHORTEST_REST: Duration = Duration::from_millis(500);
+
+pub struct Mappings {
+    chosen: Vec<String>,
+    open: Option<i32>,
+    /// When each may next be read.
+    due: FxHashMap<i32, Instant>,
+}
+
+/// Whether a process is among the numbers and names, which may be globs.
+pub fn is_chosen(chosen: &[String], pid: i32, name: &str) -> bool {
+    chosen.iter().any(|word| {
+        word.parse().map_or_else(|_| WildMatch::new(word).matches(name), |n: i32| n == pid)
+    })
+}
+
+impl Mappings {
+    /// A name may yet appear, but a number that isn't there is a mistake.
+    pub fn new(chosen: &[String]) -> Result<Self> {
+        for pid in chosen.iter().filter(|word| word.parse::<i32>().is_ok()) {
+            ensure!(
+                Path::new("/proc").join(pid).exists(),
+                "there is no process {pid}; give --pid a running one"
+            );
+        }
+        Ok(Self { chosen: chosen.to_vec(), open: None, due: FxHashMap::default() })
+    }
+
+    pub fn open(&mut self, pid: Option<i32>) {
+        self.open = pid;
+    }
+
+    pub fn read_due(&mut self, processes: &Processes, all: bool, emit: &mut dyn FnMut(Note)) {
+        if self.chosen.is_empty() && self.open.is_none() {
+            return;
+        }
+        self.due.retain(|pid, _| processes.known.contains_key(pid));
+        for (&pid, process) in &processes.known {
+            let named = |name| is_chosen(&self.chosen, pid, name);
+            let wanted =
+                self.open == Some(pid) || named(&process.name) || named(&process.stat.comm);
+            let start = Instant::now();
+            if !wanted || !all && self.due.get(&pid).is_some_and(|&due| start < due) {
+                continue;
+            }
+            let mut text = Vec::new();
+            let parsed = read_into(&format!("/proc/{pid}/smaps"), &mut text).map(smaps::parse);
+            let is_first = self
+                .due
+                .insert(pid, start + SHORTEST_REST.max(start.elapsed() * REST_FACTOR))
+                .is_none();
+            // One that exits in mid-read gives a short list and no error.
+            let survived = |now: Stat| {
+                now.started == process.stat.started && (now.size_kb > 0 || now.is_kernel_thread)
+            };
+            match parsed {
+                _ if !Stat::read(pid).is_some_and(survived) => {}
+                Some((mappings, Ok(()))) => emit(Note::Smaps(Arc::new(Smaps { pid, mappings }))),
+                _ if is_first => {
+                    emit(Note::Notice(format!("cannot read /proc/{pid}/smaps; run with sudo")))
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Ring-buffer pages into records, for the live kernel, capture folders and trace.dat alike.
+
+use std::mem;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{Batch, Loss, NO_TID, Note, Record, Schemas, Skipped};
+use crate::ftrace::format::{self, FormatError};
+use crate::ftrace::page::{BadPage, Page};
+use crate::ftrace::tables::KernelStrings;
+use crate::ftrace::{Schema, u32_at};
+
+/// Format files by event id, parsed only when such an event is first met. Clones share them, so
+/// one thread can switch an event on while another reads.
+#[derive(Clone, Default)]
+pub struct Formats(Arc<Mutex<FxHashMap<u16, FormatFile>>>);
+
+struct FormatFile {
+    group: Arc<str>,
+    text: Box<[u8]>,
+}
+
+impl Formats {
+    pub fn add(&self, group: &Arc<str>, text: &[u8]) -> Result<(), FormatError> {
+        let file = FormatFile { group: group.clone(), text: text.into() };
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(format::id(text)?, file);
+        Ok(())
+    }
+
+    fn parse(&self, id: u16) -> Option<Result<Schema, String>> {
+        let files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let FormatFile { group, text } = files.get(&id)?;
+        Some(format::parse(group, text).map_err(|cause| {
+            format!("events with id {id} in group {group} are skipped: their format file is bad, {cause}")
+        }))
+    }
+}
+
+/// One CPU's run of pages.
+#[derive(Clone, Default)]
+pub struct Lane {
+    pub cpu: u16,
+    /// Nothing earlier is still to come.
+    pub reached: u64,
+    /// All that the CPU has lost, if its `stats` file is known.
+    pub lost_in_stats: Option<u64>,
+    lost_in_pages: u64,
+    lost_reported: u64,
+}
+
+impl Lane {
+    pub fn new(cpu: u16, lost_in_stats: Option<u64>) -> Self {
+        Self { cpu, lost_in_stats, ..Self::default() }
+    }
+
+    /// A full page flags a loss with no room to count it, and then only `stats` knows.
+    fn count_loss(&mut self, stored: Option<u64>) -> Option<u64> {
+        self.lost_in_pages = self.lost_in_pages.saturating_add(stored.unwrap_or(0));
+        let known = match stored {
+            Some(_) => self.lost_in_pages,
+            None => self.lost_in_pages.max(self.lost_in_stats?),
+        };
+        let news = known.saturating_sub(self.lost_reported);
+        self.lost_reported += news;
+        // A gap that `stats` has never counted is of unknown size, not empty.
+        (self.lost_reported > 0).then_some(news)
+    }
+
+    /// Reports what `stats` counts and no page has flagged.
+    pub fn finish(&mut self, ts: u64, out: &mut Batch) {
+        if let Some(events @ 1..) = self.count_loss(None) {
+            out.notes
+                .push((ts, Note::Loss(Loss { cpu: self.cpu, events: Some(events), until: ts })));
+        }
+    }
+
+    fn gap(&self, events: Option<u64>, until: u64) -> (u64, Note) {
+        let from = self.reached.min(until.saturating_sub(1));
+        (from, Note::Loss(Loss { cpu: self.cpu, events, until }))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Binding {
+    schema: u16,
+    /// `u32::MAX` until the format is parsed, so that one comparison covers both.
+    min_len: u32,
+    tid_offset: Option<u32>,
+    tried: bool,
+}
+
+const UNBOUND: Binding = Binding { schema: 0, min_len: u32::MAX, tid_offset: None, tried: false };
+
+#[derive(Clone)]
+pub struct PageDecoder {
+    formats: Formats,
+    strings: Arc<KernelStrings>,
+    /// Bytes in the kernel's `long`.
+    long: usize,
+    /// By event id.
+    bindings: Vec<Binding>,
+    schemas: Schemas,
+    skipped: Skipped,
+}
+
+impl PageDecoder {
+    pub fn new(formats: Formats, strings: KernelStrings, long: usize) -> Self {
+        let (bindings, schemas, skipped) = Default::default();
+        Self { formats, strings: Arc::new(strings), long, bindings, schemas, skipped }
+    }
+
+    /// Whether the page in `out`'s spare room says that events were lost, but not how many.
+    pub fn lacks_count(&self, len: usize, out: &mut Batch) -> bool {
+        Page::new(out.payloads.spare(len), self.long)
+            .is_ok_and(|p| p.follows_loss && p.lost.is_none())
+    }
+
+    /// Takes the page that the caller has put in `out`'s spare room. Returns its bytes in use.
+    pub fn decode(&mut self, lane: &mut Lane, len: usize, out: &mut Batch) -> usize {
+        let Batch { records, payloads, notes, schemas, .. } = out;
+        let (base, cpu) = (payloads.used(), lane.cpu);
+        let Ok(page) = Page::new(payloads.spare(len), self.long) else {
+            self.skip_page(lane, notes);
+            return len;
+        };
+        if page.follows_loss {
+            let events = lane.count_loss(page.lost);
+            notes.push(lane.gap(events, page.ts));
+        }
+        let mut reached = lane.reached;
+        let end = page.events(|ts, offset, payload| {
+            let id = u32_at(payload, 0) as u16;
+            let len = payload.len() as u32;
+            let binding = match self.bindings.get(usize::from(id)) {
+                Some(binding) if len >= binding.min_len => *binding,
+                _ => match self.bind(id, len, notes) {
+                    Some(binding) => binding,
+                    None => return,
+                },
+            };
+            let tid =
+                binding.tid_offset.map_or(NO_TID, |at| (u32_at(payload, at) as i32).max(NO_TID));
+            let offset = (base + offset) as u32;
+            records.push(Record { ts, offset, len, tid, cpu, schema: binding.schema });
+            reached = ts;
+        });
+        lane.reached = reached;
+        match end {
+            Ok(()) => {}
+            Err(BadPage::Zeros) => self.skipped.bad_pages += 1,
+            Err(_) => self.skip_page(lane, notes),
+        }
+        let used = page.used();
+        payloads.commit(used);
+        if schemas.len() != self.schemas.len() {
+            *schemas = self.schemas.clone();
+        }
+        used
+    }
+
+    /// It may have held the end of a pair, so it is a gap as well as a count.
+    fn skip_page(&mut self, lane: &Lane, notes: &mut Vec<(u64, Note)>) {
+        self.skipped.bad_pages += 1;
+        notes.push(lane.gap(None, lane.reached.saturating_add(1)));
+    }
+
+    #[cold]
+    fn bind(&mut self, id: u16, len: u32, notes: &mut Vec<(u64, Note)>) -> Option<Binding> {
+        let index = usize::from(id);
+        self.bindings.resize(self.bindings.len().max(index + 1), UNBOUND);
+        let binding = &mut self.bindings[index];
+        if !binding.tried
+            && let Some(parsed) = self.formats.parse(id)
+        {
+            binding.tried = true;
+            match parsed {
+                Ok(schema) => {
+                    binding.schema = self.schemas.len() as u16;
+                    (binding.min_len, binding.tid_offset) = (schema.min_len(), schema.tid_offset);
+                    let schema = Schema { strings: self.strings.clone(), ..schema };
+                    Arc::make_mut(&mut self.schemas).push(Arc::new(schema));
+                }
+                Err(warning) => notes.push((0, Note::Notice(warning))),
+            }
+        }
+        self.skipped.bad_records += u64::from(len < binding.min_len);
+        (len >= binding.min_len).then_some(*binding)
+    }
+
+    pub fn report_skipped(&mut self, out: &mut Batch) {
+        if self.skipped != Skipped::default() {
+            out.notes.push((0, Note::Skipped(mem::take(&mut self.skipped))));
+        }
+    }
+}
