@@ -1,11 +1,13 @@
 //! A process's mappings: `/proc/PID/smaps` text, and the categories that mappings fall into.
 
 mod category;
+mod group;
 mod parse;
 
 use std::sync::Arc;
 
 pub use category::categories;
+pub use group::{ANONYMOUS, Group, by_category, by_name};
 pub use parse::{is_smaps, parse};
 
 /// Memory in kB. A figure that the source doesn't give is `None`.
@@ -74,6 +76,11 @@ impl Usage {
     /// What a leak grows: memory that only this process holds and that can't be dropped.
     pub fn held(&self) -> Option<u64> {
         sum(Some(self.private_dirty?), self.swap)
+    }
+
+    /// The best measure of a leak that these figures allow.
+    pub fn held_or_resident(&self) -> Option<u64> {
+        self.held().or(self.rss)
     }
 }
 
