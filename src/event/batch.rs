@@ -44,6 +44,7 @@ pub struct Cursor {
     note: usize,
 }
 
+#[derive(Clone, Copy)]
 pub enum Item<'a> {
     Records(&'a [Record]),
     Note(u64, &'a Note),

@@ -104,6 +104,12 @@ pub struct CounterRow {
     pub history: Vec<Option<i64>>,
 }
 
+impl CounterRow {
+    pub fn is_about_gpu(&self) -> bool {
+        self.name.starts_with("gpu") || self.name.starts_with("GPU U") || &*self.source == "mali"
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct MarkerRows {
     pub slices: Vec<MarkerRow>,

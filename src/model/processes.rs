@@ -65,6 +65,10 @@ impl Activity {
         }
     }
 
+    pub fn stalls_of(&self, kind: usize) -> Option<Tally> {
+        self.stalls.iter().find(|stalls| stalls.0 == kind).map(|stalls| stalls.1)
+    }
+
     pub fn is_idle(&self) -> bool {
         self.cpu_ns == 0 && self.stalls.is_empty()
     }

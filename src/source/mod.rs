@@ -1,11 +1,13 @@
 //! Live tracefs, /proc and each file format in, batches out.
 
+mod excerpt;
 pub mod file;
 pub mod live;
 mod pending;
 pub mod proc;
 mod ring;
 
+pub use self::excerpt::Excerpt;
 use crate::event::Batch;
 
 pub trait Feed: Send {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use super::{Chunk, put_extension, put_packet};
 use crate::event::heap::HeapDump;
@@ -33,17 +34,13 @@ impl<W: Write> FileWriter<W> {
         let (deflater, max_bytes) = (Deflater::default(), max_bytes.unwrap_or(u64::MAX));
         let (lost_by_cpu, written) = Default::default();
         let mut writer = Self { out, deflater, max_bytes, lost_by_cpu, written };
-        let mut header = Vec::new();
-        let (version, has_heaps) = (Some(FORMAT_VERSION), has_heaps.then_some(true));
-        put_extension(&mut header, 0, Extension { version, has_heaps, ..Default::default() });
-        writer.put(&header)?;
+        writer.put(&header(has_heaps))?;
         Ok(writer)
     }
 
     /// Writes nothing and returns false if the chunk would pass the size limit.
     pub fn write(&mut self, chunk: &Chunk) -> io::Result<bool> {
-        let span = Span { start: Some(chunk.start), until: Some(chunk.until) };
-        let tracetop = Some(Extension { span: Some(span), ..Default::default() });
+        let tracetop = Some(span(chunk));
         let mut bytes = Vec::new();
         self.put_compressed(
             &mut bytes,
@@ -119,4 +116,27 @@ impl<W: Write> FileWriter<W> {
         self.written.bytes = total;
         Ok(true)
     }
+}
+
+fn header(has_heaps: bool) -> Vec<u8> {
+    let (version, has_heaps, mut out) =
+        (Some(FORMAT_VERSION), has_heaps.then_some(true), Vec::new());
+    put_extension(&mut out, 0, Extension { version, has_heaps, ..Default::default() });
+    out
+}
+
+fn span(chunk: &Chunk) -> Extension {
+    let span = Span { start: Some(chunk.start), until: Some(chunk.until) };
+    Extension { span: Some(span), ..Default::default() }
+}
+
+/// A recording in memory, with nothing compressed.
+pub fn put_plain(chunks: &[Arc<Chunk>]) -> Vec<u8> {
+    let mut out = header(false);
+    out.reserve_exact(chunks.iter().map(|chunk| chunk.packets.len() + 64).sum());
+    for chunk in chunks {
+        out.extend_from_slice(&chunk.packets);
+        put_extension(&mut out, 0, span(chunk));
+    }
+    out
 }

@@ -12,7 +12,7 @@ use prost::Message;
 
 use self::compact::{Compact, NameCache};
 use self::events::Plan;
-pub use self::file::{FileWriter, Written};
+pub use self::file::{FileWriter, Written, put_plain};
 use super::proto::{Extension, FtraceEventBundle, TracePacket};
 use super::{number, wire};
 use crate::event::{Batch, Item, Note, Record};

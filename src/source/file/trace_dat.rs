@@ -252,7 +252,9 @@ impl Header {
                     .into_iter()
                     .for_each(|part| *part = words.next().unwrap_or_default());
             }
-            CPU_COUNT => self.set_cpus(data.int(4)?)?,
+            CPU_COUNT if data.0.len() == 4 => self.set_cpus(data.int(4)?)?,
+            // gpuvis's trace-cmd took this number first, for `saved_tgids`.
+            CPU_COUNT => self.notes.push(pages::saved_tasks(b"", data.0)),
             TSC_TO_NS => {
                 let scale = Scale { multiplier: data.int(4)? as u32, shift: data.int(4)? as u32 };
                 self.scale = Some(scale).filter(|scale| scale.multiplier > 0);

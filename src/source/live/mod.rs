@@ -186,7 +186,9 @@ impl Live {
             clock,
             alarm: alarm_writer,
             stopped: u64::MAX.into(),
-            last_round: false.into(), abandoned: false.into(), _alive: alive,
+            last_round: false.into(),
+            abandoned: false.into(),
+            _alive: alive,
         });
         let (requests, request_receiver) = bounded(1024);
         let (batch_sender, batches) = bounded(BATCHES_IN_FLIGHT);

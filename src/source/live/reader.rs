@@ -6,8 +6,8 @@
 use std::io::{PipeReader, Read};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -26,8 +26,9 @@ const LONGEST_BLIND_WAIT_MS: u16 = 100;
 const MAX_FALSE_ALARMS: u8 = 3;
 
 pub struct Reader {
-    pub shared: Arc<Shared>,
+    /// Before `shared`, since an instance can't be removed while its pipes are open.
     pub pipes: Option<Pipes>,
+    pub shared: Arc<Shared>,
     pub alarm: PipeReader,
     pub notes: Receiver<(u64, Note)>,
     pub batches: Sender<Batch>,
@@ -112,7 +113,9 @@ impl Reader {
         pending.cut(until, &mut batch);
         loop {
             match self.batches.send_timeout(batch, Duration::from_millis(200)) {
-                Err(SendTimeoutError::Timeout(unsent)) if !self.shared.abandoned.load(Relaxed) => batch = unsent,
+                Err(SendTimeoutError::Timeout(unsent)) if !self.shared.abandoned.load(Relaxed) => {
+                    batch = unsent
+                }
                 end => return end.is_ok(),
             }
         }

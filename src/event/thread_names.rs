@@ -1,0 +1,70 @@
+//! Each thread's name as of the event in hand. An event itself holds only the thread's id.
+
+use rustc_hash::FxHashMap;
+
+use super::{Event, Note};
+use crate::ftrace::{Comm, Field, Schema};
+
+/// Past this all are forgotten, and learned again at each one's next switch.
+const MAX_NAMES: usize = 250_000;
+
+#[derive(Default)]
+pub struct ThreadNames {
+    names: FxHashMap<i32, Comm>,
+    /// By schema: the fields that hold an id and its name.
+    sources: Vec<Vec<(Field, Field)>>,
+}
+
+impl ThreadNames {
+    pub fn note(&mut self, note: &Note) {
+        if let Note::Tasks(tasks) = note {
+            for task in tasks {
+                task.name.as_ref().inspect(|name| self.set(task.tid, Comm::new(name.as_bytes())));
+            }
+        }
+    }
+
+    /// Learns from the event, and returns its own thread's name.
+    #[inline]
+    pub fn see(&mut self, event: Event, schemas: &[std::sync::Arc<Schema>]) -> Comm {
+        if self.sources.len() < schemas.len() {
+            self.sources.extend(schemas[self.sources.len()..].iter().map(|schema| bind(schema)));
+        }
+        for index in 0..self.sources[usize::from(event.record.schema)].len() {
+            let (tid, name) = &self.sources[usize::from(event.record.schema)][index];
+            self.set(tid.bits(event.payload) as i32, name.comm(event.payload));
+        }
+        match event.record.tid {
+            0 => Comm::new(b"<idle>"),
+            tid => self.names.get(&tid).copied().unwrap_or_default(),
+        }
+    }
+
+    /// For a reader of another trace, whose schemas are numbered afresh.
+    pub fn forget_schemas(&mut self) {
+        self.sources.clear();
+    }
+
+    #[inline]
+    fn set(&mut self, tid: i32, name: Comm) {
+        if self.names.len() == MAX_NAMES {
+            self.names.clear();
+        }
+        if tid > 0 {
+            self.names.insert(tid, name);
+        }
+    }
+}
+
+fn bind(schema: &Schema) -> Vec<(Field, Field)> {
+    let pairs: &[_] = match &*schema.name {
+        "sched_switch" => &[("prev_pid", "prev_comm"), ("next_pid", "next_comm")],
+        "task_newtask" => &[("pid", "comm")],
+        "task_rename" => &[("pid", "newcomm")],
+        _ => &[],
+    };
+    pairs
+        .iter()
+        .filter_map(|(tid, name)| Some((schema.int(&[tid])?, schema.text(&[name])?)))
+        .collect()
+}

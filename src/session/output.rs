@@ -1,0 +1,107 @@
+//! Opens the file that a recording goes to. We may be root in a folder that others can write to.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::geteuid;
+
+pub struct Output {
+    pub name: String,
+    pub file: File,
+    /// Whether we made it, and so may cut it back to its last whole packet.
+    pub is_ours: bool,
+}
+
+impl Output {
+    /// `-` is standard output.
+    pub fn create(path: &Path, force: bool) -> Result<Self> {
+        if path == Path::new("-") {
+            ensure!(
+                !io::stdout().is_terminal(),
+                "a recording is not text; redirect standard output, or give -o a file"
+            );
+            let file = io::stdout().as_fd().try_clone_to_owned()?.into();
+            return Ok(Self { name: "standard output".into(), file, is_ours: false });
+        }
+        let (name, is_ours) = (path.display().to_string(), !is_stream(path));
+        let file = match is_ours {
+            true => check_replaceable(path, force).and_then(|()| Ok(replace(path, force)?)),
+            false => OpenOptions::new().write(true).open(path).map_err(Into::into),
+        };
+        Ok(Self { file: file.with_context(|| format!("cannot write {name}"))?, name, is_ours })
+    }
+
+    /// Fails now if `create` would fail later, and leaves nothing.
+    pub fn check(path: &Path, force: bool) -> Result<()> {
+        if path == Path::new("-") || is_stream(path) {
+            return Ok(());
+        }
+        let check = || {
+            check_replaceable(path, force)?;
+            if !path.exists() {
+                replace(path, false)?;
+                fs::remove_file(path)?;
+            }
+            anyhow::Ok(())
+        };
+        check().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// A new file in the current folder, named for the time in UTC.
+    pub fn dated() -> Result<Self> {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let time = time.replace(['-', ':', 'Z'], "").replace('T', "-");
+        let name = |n| {
+            PathBuf::from(if n > 1 {
+                format!("tracetop-{time}-{n}.pftrace")
+            } else {
+                format!("tracetop-{time}.pftrace")
+            })
+        };
+        let free = (1..100).map(name).find(|path| path.symlink_metadata().is_err());
+        Self::create(&free.unwrap_or_else(|| name(1)), false)
+    }
+}
+
+/// The user who ran sudo.
+fn invoker() -> Option<(u32, u32)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| geteuid().is_root())
+}
+
+/// A pipe or device that no other user could have put there.
+fn is_stream(path: &Path) -> bool {
+    let trusted = [Some(0), Some(geteuid().as_raw()), invoker().map(|ids| ids.0)];
+    let kind = path.metadata().map(|target| target.file_type());
+    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device())
+        && path.symlink_metadata().is_ok_and(|entry| trusted.contains(&Some(entry.uid())))
+}
+
+fn check_replaceable(path: &Path, force: bool) -> Result<()> {
+    let Ok(entry) = path.symlink_metadata() else { return Ok(()) };
+    ensure!(
+        !entry.is_symlink(),
+        "it is a symbolic link, which is never followed; give the real path"
+    );
+    ensure!(entry.is_file(), "it is not a regular file; choose another name");
+    ensure!(force, "it exists; choose another name, or add --force");
+    Ok(())
+}
+
+/// Always a new file, so that no link and no old permissions carry over.
+fn replace(path: &Path, force: bool) -> io::Result<File> {
+    if force && path.exists() {
+        fs::remove_file(path)?;
+    }
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+    if let Some((uid, gid)) = invoker() {
+        // Some file systems have no owners.
+        let _ = fchown(&file, Some(uid), Some(gid));
+    }
+    Ok(file)
+}
