@@ -1,11 +1,21 @@
 //! `top` for the Linux kernel's trace buffer.
 
+mod cli;
 mod event;
 mod ftrace;
 mod heap;
+mod model;
 mod perfetto;
+mod report;
+mod session;
 mod smaps;
 mod source;
+mod ui;
+
+/// Runs the `tracetop` command with this process's arguments.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}
 
 /// The modules, for this repository's tests, benchmarks and tools. Not a stable interface.
 #[cfg(feature = "internals")]
@@ -20,8 +30,20 @@ pub mod internals {
     pub mod heap {
         pub use crate::heap::*;
     }
+    pub mod report {
+        pub use crate::report::*;
+    }
+    pub mod session {
+        pub use crate::session::*;
+    }
+    pub mod ui {
+        pub use crate::ui::*;
+    }
     pub mod smaps {
         pub use crate::smaps::*;
+    }
+    pub mod model {
+        pub use crate::model::*;
     }
     pub mod perfetto {
         pub use crate::perfetto::*;

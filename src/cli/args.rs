@@ -1,0 +1,213 @@
+//! The command line. Help, completions and the man page all come from here.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
+
+use crate::event::text::parse_duration;
+use crate::model::Trigger;
+
+const EXAMPLES: &str = "Examples:
+  tracetop demo                                    the dashboard, on a built-in recording
+  sudo tracetop                                    the dashboard, live
+  sudo tracetop report --faults -- make            totals while a command runs
+  sudo tracetop record -o f --when 'reclaim>50ms'  wait for a stall, then save it
+  ssh root@box tracetop record -o - | tracetop -   another machine, live";
+
+/// top for the Linux kernel's trace buffer
+#[derive(Parser)]
+#[command(name = "tracetop", version, args_conflicts_with_subcommands = true, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub dashboard: DashboardArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the dashboard on a built-in recording
+    Demo(ScreenArgs),
+    /// Print totals over the whole source
+    Report(ReportArgs),
+    /// Print one line an event, in time order
+    Events(EventsArgs),
+    /// Write a Perfetto trace
+    Record(RecordArgs),
+    /// List what this machine offers, what it doesn't, and the fix
+    Doctor(DoctorArgs),
+    /// Print completions for a shell
+    Completions { shell: Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Args)]
+pub struct DashboardArgs {
+    #[command(flatten)]
+    pub screen: ScreenArgs,
+    #[command(flatten)]
+    pub flight: FlightArgs,
+    /// A second heap dump, to see what has grown since this one
+    #[arg(long, value_name = "DUMP", requires = "source")]
+    pub baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct ScreenArgs {
+    /// Draw with ASCII only [default: when the locale is not UTF-8]
+    #[arg(long)]
+    pub ascii: bool,
+    /// Leave the mouse to the terminal
+    #[arg(long)]
+    pub no_mouse: bool,
+}
+
+#[derive(Args)]
+pub struct FlightArgs {
+    /// Memory for the last 30 s of events
+    #[arg(long, value_name = "SIZE", default_value = "6M", value_parser = parse_size)]
+    pub flight_size: u64,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// Print one JSON object, with every row
+    #[arg(long)]
+    pub json: bool,
+    /// A second heap dump, to see what has grown since this one
+    #[arg(long, value_name = "DUMP", requires = "source")]
+    pub baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    /// Print one JSON object a line
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct RecordArgs {
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Replace the file if it exists
+    #[arg(short, long)]
+    pub force: bool,
+    /// Stop before the file passes this size, such as 100M
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub max_size: Option<u64>,
+    /// Wait for a stall kind, `runqueue` or a marker name to pass a limit, such as 'reclaim>50ms',
+    /// then save the time around it
+    #[arg(long, value_name = "NAME>TIME")]
+    pub when: Vec<Trigger>,
+    /// How long to go on after the hit
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration, requires = "when")]
+    pub after: Duration,
+    #[command(flatten)]
+    pub flight: FlightArgs,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Where tracefs is mounted
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub tracefs: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct InputArgs {
+    /// A Perfetto trace, trace.dat, capture folder, smaps file or HPROF dump, or - for standard
+    /// input [default: this machine, live]
+    pub source: Option<PathBuf>,
+    /// Stop after this long, such as 10s
+    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// Also trace this event, such as block/* (with a SOURCE: keep only these)
+    #[arg(short, long = "event", value_name = "GROUP/NAME", value_delimiter = ',')]
+    pub events: Vec<String>,
+    /// Read the mappings of these processes, by number or name
+    #[arg(short, long = "pid", value_name = "PID|NAME", value_delimiter = ',')]
+    pub pids: Vec<String>,
+    /// The tick rate of a saved trace whose mm_event counts jiffies
+    #[arg(long, requires = "source", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    pub hz: Option<u64>,
+    #[command(flatten)]
+    pub live: LiveArgs,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Live tracing")]
+#[group(id = "live", conflicts_with = "source")]
+pub struct LiveArgs {
+    /// The kernel's filter for the -e events, such as 'bytes > 4096'
+    #[arg(long, value_name = "EXPRESSION", requires = "events")]
+    pub filter: Option<String>,
+    /// Trace only the -e events
+    #[arg(long, requires = "events")]
+    pub only: bool,
+    /// Time page faults throughout, which slows each a little
+    #[arg(long)]
+    pub faults: bool,
+    /// Use the shared top-level buffer, where apps write their markers
+    #[arg(long)]
+    pub top_level: bool,
+    /// Where tracefs is mounted
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub tracefs: Option<PathBuf>,
+    /// The kernel's buffer for each CPU [default: 2048, less above 64 CPUs]
+    #[arg(long, value_name = "KB", value_parser = clap::value_parser!(u64).range(8..=4 << 20))]
+    pub buffer_kb: Option<u64>,
+    /// Read /proc only, and leave tracefs alone
+    #[arg(long, conflicts_with_all = ["events", "faults", "top_level", "tracefs", "buffer_kb"])]
+    pub no_trace: bool,
+    /// Trace while this runs; its output goes to standard error
+    #[arg(last = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+/// K, M and G are powers of 1024, with or without `B` or `iB`.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = text[digits.len()..].to_ascii_lowercase();
+    let power = ["", "k", "m", "g"]
+        .iter()
+        .position(|prefix| *prefix == unit.trim_end_matches('b').trim_end_matches('i'));
+    let size = digits
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(n, power)| (n * 1024f64.powi(power as i32)) as u64);
+    size.filter(|&size| size >= 1024)
+        .ok_or_else(|| "give a size of 1K or more, such as 500K or 2G".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_with_any_usual_unit() {
+        assert_eq!(
+            ["2048", "2k", "2 KiB", "0.5MB"].map(parse_size),
+            [2048, 2048, 2048, 512 << 10].map(Ok)
+        );
+        assert!(["", "-1M", "5 parsecs", "10"].map(parse_size).iter().all(Result::is_err));
+    }
+}

@@ -1,0 +1,75 @@
+//! `tracetop [SOURCE]` and `tracetop demo`.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::args::{DashboardArgs, InputArgs, ScreenArgs};
+use super::input::{Input, Reading};
+use super::signals::Signals;
+use super::{record, report, tell};
+use crate::event::Progress;
+use crate::session::{Follower, Session};
+use crate::source::file;
+use crate::ui;
+
+/// With no terminal, a live run must end by itself.
+const BLIND_DURATION: Duration = Duration::from_secs(2);
+
+static DEMO: &[u8] = include_bytes!("demo.pftrace");
+const DEMO_NOTICE: &str =
+    "a recording from an emulated machine; its vendor events and heap are made by test programs";
+
+pub fn run(args: &DashboardArgs) -> Result<()> {
+    let (input, baseline) = (&args.input, args.baseline.as_deref());
+    if !io::stdout().is_terminal() || !input.live.command.is_empty() {
+        let is_endless = input.source.is_none() && input.live.command.is_empty();
+        let duration = input.duration.or(is_endless.then_some(BLIND_DURATION));
+        return report::print(
+            Reading::open(&InputArgs { duration, ..input.clone() }, baseline)?,
+            false,
+            &input.pids,
+        );
+    }
+    let mut signals = Signals::default();
+    let session = match Input::open(input, baseline, &mut signals)? {
+        Input::Saved(saved) => Session::play(saved)?,
+        Input::Arriving(feed, control) => {
+            Session::follow(Follower::start(feed, control, args.flight.flight_size as usize)?)
+        }
+    };
+    let name = input.source.as_ref().and_then(|path| path.file_name()).filter(|name| *name != "-");
+    show(
+        session,
+        &args.screen,
+        ui::Labels { source: name.map(|name| name.to_string_lossy().into()), notice: None },
+        signals,
+    )
+}
+
+pub fn demo(screen: &ScreenArgs) -> Result<()> {
+    let saved = file::from_bytes(Arc::new(DEMO), &Progress::default())?;
+    if !io::stdout().is_terminal() {
+        tell(&format!("this is {DEMO_NOTICE}"));
+        return report::print(Reading::of(Input::Saved(saved), &InputArgs::default())?, false, &[]);
+    }
+    let mut session = Session::play(saved)?;
+    // Far enough in for the first screen to be full.
+    session.update(Duration::from_secs(10));
+    let labels =
+        ui::Labels { source: Some("demo recording".into()), notice: Some(DEMO_NOTICE.into()) };
+    show(session, screen, labels, Signals::default())
+}
+
+fn show(
+    session: Session,
+    screen: &ScreenArgs,
+    labels: ui::Labels,
+    mut signals: Signals,
+) -> Result<()> {
+    let options = ui::Options { ascii: screen.ascii, mouse: !screen.no_mouse, labels };
+    let recordings = ui::run(session, options, &signals.catch()?)?;
+    recordings.iter().map(record::conclude).fold(Ok(()), Result::and)
+}

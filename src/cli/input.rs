@@ -1,0 +1,202 @@
+//! Opens what the arguments name, and arranges for a live run to end.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::args::InputArgs;
+use super::meter::with_meter;
+use super::signals::Signals;
+use super::tell;
+use crate::event::heap::HeapDump;
+use crate::event::{Batch, Note, Progress};
+use crate::source::file::{self, Piped, Saved};
+use crate::source::live::{Control, Live, Options, Request};
+use crate::source::{Excerpt, Feed, Replay};
+
+pub enum Input {
+    Saved(Saved),
+    /// Arriving through a pipe, or with a `Control` from this machine.
+    Arriving(Box<dyn Feed>, Option<Control>),
+}
+
+impl Input {
+    pub fn open(args: &InputArgs, baseline: Option<&Path>, signals: &mut Signals) -> Result<Self> {
+        let Some(path) = &args.source else {
+            // From here on, a signal must wait for the clean-up.
+            signals.catch()?;
+            let live = Live::start(&options(args))?;
+            let control = live.control.clone();
+            signals.stop_with(control.clone());
+            if let Some(duration) = args.duration {
+                stop_after(duration, control.clone());
+            }
+            return Ok(Self::Arriving(Box::new(live), Some(control)));
+        };
+        let excerpt = Excerpt::new(args.duration, &args.events, args.hz);
+        match with_meter("loading", |progress| read(path, progress))? {
+            Piped::Whole(mut saved) => {
+                if let Some(path) = baseline {
+                    saved.heaps.insert(0, last_heap(path, saved.heaps.first())?);
+                }
+                Ok(Self::Saved(Saved { replay: Box::new(excerpt.of(saved.replay)), ..saved }))
+            }
+            Piped::Arriving(feed) => {
+                signals.catch()?;
+                Ok(Self::Arriving(Box::new(excerpt.of(feed)), None))
+            }
+        }
+    }
+}
+
+fn options(args: &InputArgs) -> Options {
+    let live = &args.live;
+    Options {
+        tracefs: live.tracefs.clone(),
+        top_level: live.top_level,
+        no_trace: live.no_trace,
+        events: args.events.clone(),
+        filter: live.filter.clone(),
+        only: live.only,
+        faults: live.faults,
+        buffer_kb: live.buffer_kb,
+        pids: args.pids.clone(),
+    }
+}
+
+fn read(path: &Path, progress: &Progress) -> Result<Piped> {
+    if path != Path::new("-") {
+        return file::open(path, progress).map(Piped::Whole);
+    }
+    ensure!(
+        !io::stdin().is_terminal(),
+        "standard input is a terminal; pipe a trace in, or name a file"
+    );
+    file::read_pipe(File::from(io::stdin().as_fd().try_clone_to_owned()?), progress)
+}
+
+fn last_heap(path: &Path, later: Option<&Arc<HeapDump>>) -> Result<Arc<HeapDump>> {
+    let mut heaps = with_meter("loading", |progress| file::open(path, progress))?.heaps;
+    let (Some(mut dump), Some(later)) = (heaps.pop(), later) else {
+        bail!("--baseline compares heap dumps, and {} or the SOURCE has none", path.display());
+    };
+    // The user says that they are of one program, whatever its pids were.
+    Arc::make_mut(&mut dump).pid = later.pid;
+    Ok(dump)
+}
+
+fn stop_after(duration: Duration, control: Control) {
+    thread::spawn(move || {
+        thread::sleep(duration);
+        control.send(Request::Stop);
+    });
+}
+
+/// A source that is read once, from start to end, by a command with no screen.
+pub struct Reading {
+    reader: Reader,
+    pub heaps: Vec<Arc<HeapDump>>,
+    pub control: Option<Control>,
+    /// What is put before a warning.
+    name: String,
+    _workload: Option<Workload>,
+}
+
+enum Reader {
+    Saved(Box<dyn Replay>),
+    Arriving(Box<dyn Feed>),
+}
+
+impl Reading {
+    pub fn open(args: &InputArgs, baseline: Option<&Path>) -> Result<Self> {
+        let input = Input::open(args, baseline, &mut Signals::default())?;
+        if args.source.is_none()
+            && args.duration.is_none()
+            && args.live.command.is_empty()
+            && io::stderr().is_terminal()
+        {
+            tell("tracing; press Ctrl-C to stop");
+        }
+        Self::of(input, args)
+    }
+
+    pub fn of(input: Input, args: &InputArgs) -> Result<Self> {
+        let name =
+            args.source.as_ref().map_or(String::new(), |path| format!("{}: ", path.display()));
+        let (reader, heaps, control) = match input {
+            Input::Saved(saved) => (Reader::Saved(saved.replay), saved.heaps, None),
+            Input::Arriving(feed, control) => (Reader::Arriving(feed), Vec::new(), control),
+        };
+        heaps
+            .iter()
+            .flat_map(|dump| &dump.warnings)
+            .for_each(|warning| tell(&format!("{name}{warning}")));
+        let workload = control.clone().zip(args.live.command.split_first()).map(
+            |(control, (program, arguments))| {
+                let child = Command::new(program).args(arguments).stdout(io::stderr()).spawn();
+                child
+                    .map(|child| Workload::watch(child, control))
+                    .with_context(|| format!("cannot run {}", program.display()))
+            },
+        );
+        Ok(Self { reader, heaps, control, name, _workload: workload.transpose()? })
+    }
+
+    /// Passes any warning on to the user.
+    pub fn next(&mut self, batch: &mut Batch) -> bool {
+        let more = match &mut self.reader {
+            Reader::Saved(replay) => replay.next(batch),
+            Reader::Arriving(feed) => feed.next(batch),
+        };
+        for (_, note) in batch.notes.iter().filter(|_| more) {
+            if let Note::Notice(text) = note {
+                tell(&format!("{}{text}", self.name));
+            }
+        }
+        more
+    }
+
+    /// How much of a file has been read.
+    pub fn fraction(&self) -> Option<f64> {
+        match &self.reader {
+            Reader::Saved(replay) => Some(replay.fraction()),
+            Reader::Arriving(_) => None,
+        }
+    }
+}
+
+/// The COMMAND. Its end stops the trace, and if the trace stops first it is asked to end.
+struct Workload {
+    pid: Pid,
+    waiter: JoinHandle<()>,
+}
+
+impl Workload {
+    fn watch(mut child: Child, control: Control) -> Self {
+        let pid = Pid::from_raw(child.id() as i32);
+        let waiter = thread::spawn(move || {
+            if let Some(code @ 1..) = child.wait().ok().and_then(|status| status.code()) {
+                tell(&format!("the command exited with status {code}"));
+            }
+            control.send(Request::Stop);
+        });
+        Self { pid, waiter }
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        if !self.waiter.is_finished() {
+            let _ = kill(self.pid, Signal::SIGTERM);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Arguments, and one file a command that wires the rest together.
+
+mod args;
+mod dashboard;
+mod doctor;
+mod events;
+mod input;
+mod manual;
+mod meter;
+mod record;
+mod report;
+mod signals;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::event::text::printable;
+
+pub fn run() -> ExitCode {
+    let is_closed_pipe = |error: &anyhow::Error| {
+        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    };
+    match dispatch(Cli::parse()) {
+        Err(error) if !is_closed_pipe(&error) => {
+            tell(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    match cli.command {
+        None => dashboard::run(&cli.dashboard),
+        Some(Command::Demo(screen)) => dashboard::demo(&screen),
+        Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Events(args)) => events::run(&args),
+        Some(Command::Record(args)) => record::run(&args),
+        Some(Command::Doctor(args)) => doctor::run(&args),
+        Some(Command::Completions { shell }) => manual::completions(shell),
+        Some(Command::Man) => manual::man_page(),
+    }
+}
+
+/// One line on standard error, which may have closed.
+fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{}tracetop: {}", meter::erase(), printable(text));
+}

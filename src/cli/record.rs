@@ -1,0 +1,116 @@
+//! `tracetop record`.
+
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::args::RecordArgs;
+use super::input::Reading;
+use super::meter::Meter;
+use super::tell;
+use crate::event::Batch;
+use crate::event::text::lossy;
+use crate::model::{Hit, Model, Settings};
+use crate::perfetto::encode::Chunk;
+use crate::report::units::{self, clock, duration};
+use crate::session::{Flight, Output, Recorder, Status};
+use crate::source::live::Request;
+
+pub fn run(args: &RecordArgs) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_source = args
+        .input
+        .source
+        .as_deref()
+        .and_then(identity)
+        .is_some_and(|id| Some(id) == identity(&args.output));
+    ensure!(!is_source, "{} is the SOURCE too; choose another name", args.output.display());
+    Output::check(&args.output, args.force)?;
+
+    let mut reading = Reading::open(&args.input, None)?;
+    let mut flight =
+        Flight::new(if args.when.is_empty() { 0 } else { args.flight.flight_size as usize });
+    let (first, stop_at) = if args.when.is_empty() {
+        (Vec::new(), u64::MAX)
+    } else if let Some(hit) = wait(args, &mut reading, &mut flight) {
+        flight.cut();
+        (
+            flight.history(),
+            hit.moment.ts.saturating_add(args.after.as_nanos().try_into().unwrap_or(u64::MAX)),
+        )
+    } else {
+        tell("nothing met the condition, so nothing was saved");
+        return Ok(());
+    };
+    conclude(&record(args, reading, flight, first, stop_at)?)
+}
+
+fn wait(args: &RecordArgs, reading: &mut Reading, flight: &mut Flight) -> Option<Hit> {
+    let is_about_faults =
+        args.when.iter().any(|trigger| trigger.covers("min_flt") || trigger.covers("maj_flt"));
+    reading
+        .control
+        .as_ref()
+        .filter(|_| is_about_faults)
+        .inspect(|control| control.send(Request::TimeFaults(true)));
+    let mut model =
+        Model::new(Settings { triggers: args.when.clone(), keep_ended: 0, ..Settings::REPORT });
+    let (mut batch, mut meter) = (Batch::default(), Meter::new());
+    while model.hit().is_none() && reading.next(&mut batch) {
+        model.add(&batch);
+        flight.add(&batch);
+        meter.show(|| {
+            format!("waiting for the condition: {}", clock(model.now() - model.start(), 0))
+        });
+    }
+    let Hit { what, moment } = model.hit()?;
+    let (thread, since) = (lossy(moment.comm.bytes()), clock(moment.ts - model.start(), 3));
+    tell(&format!(
+        "hit: {what} took {} in {thread}-{} on CPU {}, at {since} (trace time {} ns)",
+        duration(moment.ns),
+        moment.tid,
+        moment.cpu,
+        moment.ts
+    ));
+    model.hit().cloned()
+}
+
+fn record(
+    args: &RecordArgs,
+    mut reading: Reading,
+    mut flight: Flight,
+    first: Vec<Arc<Chunk>>,
+    stop_at: u64,
+) -> Result<Status> {
+    let mut reached = first.last().map_or(0, |chunk| chunk.until);
+    let output = Output::create(&args.output, args.force)?;
+    let mut recorder =
+        Recorder::start(output, args.max_size, first, std::mem::take(&mut reading.heaps))?;
+    let (mut batch, mut meter) = (Batch::default(), Meter::new());
+    // Whoever reads the pipe may be drawing on this terminal.
+    let is_quiet = args.output == Path::new("-") && !io::stdout().is_terminal();
+    while reached < stop_at && recorder.is_open() && reading.next(&mut batch) {
+        reached = batch.until.min(u64::MAX - 1);
+        flight.add(&batch).map(|chunk| recorder.send(chunk));
+        if !is_quiet {
+            let verb = reading
+                .fraction()
+                .map_or("recording".into(), |done| format!("converting {:.0}%", done * 100.0));
+            meter.show(|| format!("{verb}: {}", units::recording(&recorder.status())));
+        }
+    }
+    recorder.send(flight.cut());
+    drop(reading);
+    Ok(recorder.finish())
+}
+
+pub fn conclude(status: &Status) -> Result<()> {
+    tell(&format!("wrote {}: {}", status.name, units::recording(status)));
+    match &status.error {
+        Some(error) => bail!("{error}"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,57 @@
+//! `tracetop report`.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+
+use super::args::ReportArgs;
+use super::input::Reading;
+use super::meter::{Meter, with_meter};
+use super::tell;
+use crate::event::Batch;
+use crate::heap::Analysis;
+use crate::model::{Model, Query, Settings, Snapshot};
+use crate::report::{Report, write_json, write_text};
+use crate::source::proc::is_chosen;
+
+pub fn run(args: &ReportArgs) -> Result<()> {
+    print(Reading::open(&args.input, args.baseline.as_deref())?, args.json, &args.input.pids)
+}
+
+pub fn print(mut reading: Reading, json: bool, chosen: &[String]) -> Result<()> {
+    let (mut model, mut batch, mut meter) =
+        (Model::new(Settings::REPORT), Batch::default(), Meter::new());
+    while reading.next(&mut batch) {
+        model.add(&batch);
+        reading.fraction().inspect(|done| meter.show(|| format!("reading: {:.0}%", done * 100.0)));
+    }
+    let dumps = std::mem::take(&mut reading.heaps);
+    drop((reading, meter));
+
+    let analyse = |dump| with_meter("analysing the heap", |progress| Analysis::new(dump, progress));
+    let heaps: Vec<_> = dumps.into_iter().map(analyse).collect();
+    let mut snapshot = model.snapshot(&Query::REPORT);
+    keep_chosen_mappings(&mut snapshot, chosen);
+    let (report, mut out) =
+        (Report { snapshot: &snapshot, heaps: &heaps }, BufWriter::new(io::stdout().lock()));
+    if json { write_json(&mut out, &report) } else { write_text(&mut out, &report) }?;
+    Ok(out.flush()?)
+}
+
+fn keep_chosen_mappings(snapshot: &mut Snapshot, chosen: &[String]) {
+    for word in chosen.chunks(1) {
+        if !snapshot
+            .processes
+            .iter()
+            .any(|row| row.mappings.is_some() && is_chosen(word, row.pid, &row.name))
+        {
+            tell(&format!(
+                "no mappings were read for `{}`; give --pid a process's number or whole name",
+                word[0]
+            ));
+        }
+    }
+    for row in snapshot.processes.iter_mut().filter(|_| !chosen.is_empty()) {
+        row.mappings.take_if(|_| !is_chosen(chosen, row.pid, &row.name));
+    }
+}

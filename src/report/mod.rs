@@ -1,0 +1,22 @@
+//! Snapshots and events as text and JSON, for people and scripts with no terminal.
+
+mod events;
+mod json;
+mod safe_json;
+mod table;
+mod text;
+pub mod units;
+
+pub use events::EventWriter;
+pub use json::write_json;
+pub use safe_json::write_pretty;
+use table::Table;
+pub use text::write_text;
+
+use crate::heap::Analysis;
+use crate::model::Snapshot;
+
+pub struct Report<'a> {
+    pub snapshot: &'a Snapshot,
+    pub heaps: &'a [Analysis],
+}

@@ -1,0 +1,141 @@
+//! Numbers as people read them: three figures and a unit, or `-` where there is no number.
+
+use humansize::{BINARY, format_size};
+
+use crate::event::{MILLISECOND, SECOND};
+use crate::heap::Analysis;
+use crate::model::{CounterRow, UNKNOWN_PID, Unit};
+use crate::session::Status;
+
+pub const UNKNOWN: &str = "-";
+
+pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or_else(|| UNKNOWN.into(), show)
+}
+
+/// One decimal below ten, in the largest of `units` that leaves at least one.
+fn scaled(mut value: f64, units: &[&str]) -> String {
+    let mut index = 0;
+    while value.abs() >= 999.5 && index + 1 < units.len() {
+        (value, index) = (value / 1000.0, index + 1);
+    }
+    let decimals = usize::from(value.abs() < 9.95 && (index > 0 || value.fract() != 0.0));
+    format!("{value:.decimals$}{}", units[index])
+}
+
+pub fn duration(ns: u64) -> String {
+    match ns / SECOND {
+        _ if ns == 0 => "0".into(),
+        0..1000 => scaled(ns as f64, &["ns", "µs", "ms", "s"]),
+        seconds @ 1000..36_000 => format!("{}min", seconds / 60),
+        seconds => scaled(seconds as f64 / 3600.0, &["h", "kh", "Mh"]),
+    }
+}
+
+pub fn number(value: f64) -> String {
+    scaled(value, &["", "k", "M", "G", "T", "P", "E"])
+}
+
+pub fn count(value: u64) -> String {
+    number(value as f64)
+}
+
+pub fn percent(share: f64) -> String {
+    let decimals = usize::from(share > 0.0 && share < 0.0995);
+    format!("{:.decimals$}%", share * 100.0)
+}
+
+pub fn ratio(value: f64) -> String {
+    if value < 99.0 { format!("{value:.2}") } else { number(value) }
+}
+
+pub fn gigahertz(khz: u32) -> String {
+    ratio(f64::from(khz) / 1e6)
+}
+
+pub fn bytes(bytes: u64) -> String {
+    let in_its_unit = bytes as f64 / 1024f64.powi(bytes.max(1).ilog(1024) as i32);
+    format_size(bytes, BINARY.decimal_places(usize::from(in_its_unit < 9.95)))
+}
+
+pub fn kb(kb: Option<u64>) -> String {
+    or_unknown(kb, |kb| bytes(kb.saturating_mul(1024)))
+}
+
+pub fn byte_change(change: i64) -> String {
+    match change {
+        0 => "0".into(),
+        _ => format!("{}{}", if change > 0 { '+' } else { '-' }, bytes(change.unsigned_abs())),
+    }
+}
+
+/// Minutes and seconds, with `decimals` more digits.
+pub fn clock(ns: u64, decimals: usize) -> String {
+    let (minutes, seconds) = (ns / SECOND / 60, ns / SECOND % 60);
+    let whole = match minutes {
+        0..60 => format!("{minutes:02}:{seconds:02}"),
+        _ => format!("{}:{:02}:{seconds:02}", minutes / 60, minutes % 60),
+    };
+    let fraction = format!(".{:09}", ns % SECOND);
+    if decimals == 0 { whole } else { whole + &fraction[..=decimals] }
+}
+
+pub fn level(counter: &CounterRow, value: i64) -> String {
+    match counter.unit {
+        Unit::Kilohertz => format!("{} MHz", value / 1000),
+        Unit::Bytes => bytes(value.unsigned_abs()),
+        Unit::Plain if value.unsigned_abs() < 100_000 => value.to_string(),
+        Unit::Plain => number(value as f64),
+    }
+}
+
+/// A saved smaps file and an HPROF dump name no process.
+pub fn known_pid(pid: i32) -> Option<i32> {
+    (pid > 0 && pid != UNKNOWN_PID).then_some(pid)
+}
+
+/// Whose a heap is and how large, to follow the word for it.
+pub fn heap(analysis: &Analysis) -> String {
+    let dump = analysis.dump();
+    let whose = known_pid(dump.pid).map_or(String::new(), |pid| format!(" of pid {pid}"));
+    let flags = [
+        (dump.incomplete, ", incomplete"),
+        (!dump.has_roots, ", no roots: unreferenced objects stand in"),
+    ];
+    let flags: String = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect();
+    format!(
+        "{whose}: {} reachable objects, {}{flags}",
+        analysis.reachable_objects(),
+        bytes(analysis.reachable_bytes())
+    )
+}
+
+/// How much a recording holds.
+pub fn recording(status: &Status) -> String {
+    let written = &status.written;
+    let length = duration(written.until.saturating_sub(written.start) / MILLISECOND * MILLISECOND);
+    let limit = if status.is_at_size_limit { ", stopped at the size limit" } else { "" };
+    match written.until {
+        0 => format!("{}{limit}", bytes(written.bytes)),
+        _ => format!(
+            "{length}, {} events, {} lost, {}{limit}",
+            written.events,
+            written.lost,
+            bytes(written.bytes)
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_never_widens_a_figure() {
+        let durations = [0, 999, 999_600, 9_960_000, 2_100, 2_000 * SECOND, u64::MAX].map(duration);
+        assert_eq!(durations, ["0", "999ns", "1.0ms", "10ms", "2.1µs", "33min", "5.1Mh"]);
+        assert_eq!([0.0, 0.25, 38.0, 12_400.0].map(number), ["0", "0.2", "38", "12k"]);
+        assert_eq!([1023, 1536, 412 << 20].map(bytes), ["1023 B", "1.5 KiB", "412 MiB"]);
+        assert_eq!(clock(3_739_250 * MILLISECOND, 1), "1:02:19.2");
+    }
+}
