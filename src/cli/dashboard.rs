@@ -24,7 +24,7 @@ const DEMO_NOTICE: &str =
 
 pub fn run(args: &DashboardArgs) -> Result<()> {
     let (input, baseline) = (&args.input, args.baseline.as_deref());
-    if !io::stdout().is_terminal() || !input.live.command.is_empty() {
+    if !has_screen() || !input.live.command.is_empty() {
         let is_endless = input.source.is_none() && input.live.command.is_empty();
         let duration = input.duration.or(is_endless.then_some(BLIND_DURATION));
         return report::print(
@@ -51,7 +51,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
 
 pub fn demo(screen: &ScreenArgs) -> Result<()> {
     let saved = file::from_bytes(Arc::new(DEMO), &Progress::default())?;
-    if !io::stdout().is_terminal() {
+    if !has_screen() {
         tell(&format!("this is {DEMO_NOTICE}"));
         return report::print(Reading::of(Input::Saved(saved), &InputArgs::default())?, false, &[]);
     }
@@ -61,6 +61,10 @@ pub fn demo(screen: &ScreenArgs) -> Result<()> {
     let labels =
         ui::Labels { source: Some("demo recording".into()), notice: Some(DEMO_NOTICE.into()) };
     show(session, screen, labels, Signals::default())
+}
+
+fn has_screen() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 fn show(

@@ -9,7 +9,7 @@ pub mod sched;
 pub mod text;
 mod thread_names;
 
-pub use batch::{Arena, Batch, Cursor, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
+pub use batch::{Batch, Cursor, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
 pub use note::{CpuCounts, CpuTimes, Loss, Machine, Note, ProcessSample, Skipped, Smaps};
 pub use note::{System, TaskInfo};
 pub use progress::Progress;

@@ -15,7 +15,9 @@ use std::sync::Arc;
 
 pub use classes::ClassSummary;
 pub use growth::{ClassGrowth, growth};
-pub use paths::{Path, Step, Via};
+pub use paths::Path;
+#[cfg(feature = "internals")]
+pub use paths::Via;
 
 use self::classes::ClassTotals;
 use self::groups::Groups;

@@ -42,9 +42,11 @@ impl Memory {
         match self.history.back() {
             Some(last) if (last.held, last.resident) == (point.held, point.resident) => return,
             Some(last) if last.ts >= tick_start && self.history.len() > 1 => {
-                drop(self.history.pop_back())
+                self.history.pop_back();
             }
-            _ if self.history.len() as u64 > HISTORY_TICKS => drop(self.history.remove(1)),
+            _ if self.history.len() as u64 > HISTORY_TICKS => {
+                self.history.remove(1);
+            }
             _ => {}
         }
         self.history.push_back(point);

@@ -161,6 +161,10 @@ impl Model {
             has_process_cpu: self.has_sampled_cpu,
             notices: self.notices.clone(),
         };
+        // The waits of preempted threads alone would pass for all waits.
+        if !snapshot.traces_wakeups() {
+            snapshot.cpus.iter_mut().for_each(|cpu| cpu.waits = Default::default());
+        }
         snapshot.has_process_cpu |= snapshot.traces("/sched_switch");
         snapshot
     }

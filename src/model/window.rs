@@ -17,6 +17,15 @@ pub enum Window {
 }
 
 impl Window {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Second => Self::TenSeconds,
+            Self::TenSeconds => Self::Minute,
+            Self::Minute => Self::All,
+            Self::All => Self::Second,
+        }
+    }
+
     pub fn ns(self) -> Option<u64> {
         match self {
             Self::Second => Some(SECOND),

@@ -13,7 +13,7 @@ use crate::event::{Batch, MILLISECOND, Note, Progress, SECOND};
 use crate::perfetto::encode::{Chunk, Encoder, put_plain};
 use crate::source::file::{self, Saved};
 
-pub const FLIGHT_NS: u64 = 30 * SECOND;
+const FLIGHT_NS: u64 = 30 * SECOND;
 /// Batches come at least four times a second, so a chunk is written within a second.
 const CHUNK_NS: u64 = 700 * MILLISECOND;
 

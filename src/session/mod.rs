@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-pub use self::flight::{FLIGHT_NS, Flight};
+pub use self::flight::Flight;
 pub use self::follower::Follower;
 pub use self::heaps::Heaps;
 pub use self::output::Output;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Mapping, Usage, categories};
 
 /// What a mapping with no name is called.
-pub const ANONYMOUS: &str = "[anon]";
+const ANONYMOUS: &str = "[anon]";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Group<'a> {

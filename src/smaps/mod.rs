@@ -7,7 +7,7 @@ mod parse;
 use std::sync::Arc;
 
 pub use category::categories;
-pub use group::{ANONYMOUS, Group, by_category, by_name};
+pub use group::{Group, by_category, by_name};
 pub use parse::{is_smaps, parse};
 
 /// Memory in kB. A figure that the source doesn't give is `None`.

@@ -1,0 +1,31 @@
+//! Four of the basic colours, on the terminal's own background. Warm is slow or lost.
+
+use ratatui::style::Style;
+
+use crate::event::MILLISECOND;
+
+pub const PLAIN: Style = Style::new();
+pub const FAINT: Style = Style::new().dim();
+pub const STRONG: Style = Style::new().bold();
+pub const CHOSEN: Style = Style::new().reversed();
+pub const COOL: Style = Style::new().cyan();
+pub const GOOD: Style = Style::new().green();
+pub const WARM: Style = Style::new().yellow();
+pub const HOT: Style = Style::new().red().bold();
+
+/// A frame at 60 Hz lasts 16 ms.
+pub fn for_stall(ns: u64) -> Style {
+    match ns / MILLISECOND {
+        0..16 => PLAIN,
+        16..100 => WARM,
+        _ => HOT,
+    }
+}
+
+pub fn for_load(share: f64, otherwise: Style) -> Style {
+    match share {
+        0.9.. => HOT,
+        0.7.. => WARM,
+        _ => otherwise,
+    }
+}
