@@ -20,7 +20,12 @@ pub fn tracetop<S: AsRef<OsStr>>(args: impl IntoIterator<Item = S>) -> Output {
 
 /// Standard output, of a run that must have succeeded.
 pub fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::num::NonZero;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
@@ -34,7 +35,8 @@ impl Pty {
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-        let slave = nix::fcntl::open(&*ptsname_r(&master).unwrap(), flags, nix::sys::stat::Mode::empty());
+        let slave =
+            nix::fcntl::open(&*ptsname_r(&master).unwrap(), flags, nix::sys::stat::Mode::empty());
         let slave = File::from(slave.unwrap());
         set_size(&slave, columns, rows);
         let (modes_before, copy) = (tcgetattr(&slave).unwrap(), || slave.try_clone().unwrap());
@@ -47,8 +49,15 @@ impl Pty {
                 Ok(())
             });
         }
-        let parser = if rows == 0 { vt100::Parser::new(24, 80, 0) } else { vt100::Parser::new(rows, columns, 0) };
-        Self { child: command.spawn().unwrap(), output: Vec::new(), master: Some(master), slave, parser, modes_before }
+        let parser = vt100::Parser::new(side(rows, 24), side(columns, 80), 0);
+        Self {
+            child: command.spawn().unwrap(),
+            output: Vec::new(),
+            master: Some(master),
+            slave,
+            parser,
+            modes_before,
+        }
     }
 
     pub fn send(&mut self, keys: &str) {
@@ -60,7 +69,7 @@ impl Pty {
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) {
-        self.parser.screen_mut().set_size(rows, columns);
+        self.parser.screen_mut().set_size(side(rows, 24), side(columns, 80));
         set_size(&self.slave, columns, rows);
     }
 
@@ -92,7 +101,11 @@ impl Pty {
     pub fn wait_until(&mut self, what: &str, mut is_so: impl FnMut(&mut Self) -> bool) {
         let deadline = Instant::now() + PATIENCE;
         while !is_so(self) {
-            assert!(Instant::now() < deadline, "never saw {what}; the screen:\n{}", self.screen().contents());
+            assert!(
+                Instant::now() < deadline,
+                "never saw {what}; the screen:\n{}",
+                self.screen().contents()
+            );
             self.read();
         }
     }
@@ -114,7 +127,10 @@ impl Pty {
     pub fn is_restored(&self) -> bool {
         let screen = self.screen();
         let has_no_mouse = screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None;
-        tcgetattr(&self.slave).unwrap() == self.modes_before && !screen.alternate_screen() && !screen.hide_cursor() && has_no_mouse
+        tcgetattr(&self.slave).unwrap() == self.modes_before
+            && !screen.alternate_screen()
+            && !screen.hide_cursor()
+            && has_no_mouse
     }
 }
 
@@ -122,6 +138,10 @@ impl Drop for Pty {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
+}
+
+fn side(cells: u16, usual: u16) -> NonZero<u16> {
+    NonZero::new(cells).or(NonZero::new(usual)).unwrap()
 }
 
 fn set_size(terminal: &File, columns: u16, rows: u16) {
