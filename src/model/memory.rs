@@ -20,7 +20,9 @@ pub struct Point {
 #[derive(Clone, Default)]
 pub struct Memory {
     pub usage: Usage,
+    /// The latest and the first, with the times that they were read.
     pub mappings: Option<(u64, Arc<Smaps>)>,
+    pub first_mappings: Option<(u64, Arc<Smaps>)>,
     /// At most one point a tick. The first is kept for good.
     pub history: VecDeque<Point>,
 }

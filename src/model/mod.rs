@@ -169,6 +169,10 @@ impl Model {
         if clock.start == 0 {
             (clock.start, clock.next_tick_at, self.settled) =
                 (ts, ts.saturating_add(clock.tick_ns), ts);
+            // A buffer that overran before anything was read.
+            if self.context.blind_until >= ts {
+                self.context.strip.mark_loss(0, self.context.blind_until - ts);
+            }
         }
         let last_tick = (ts - clock.start) / clock.tick_ns;
         // A long silence is crossed in one step, as far as history reaches back.

@@ -75,6 +75,7 @@ impl Model {
                     .memory;
                 memory.update(Usage::total(&smaps.mappings), &clock);
                 memory.mappings = Some((clock.now, smaps.clone()));
+                memory.first_mappings.get_or_insert((clock.now, smaps.clone()));
             }
             Note::Notice(text) => {
                 self.notices.retain(|notice| notice.1 != *text);

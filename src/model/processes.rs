@@ -45,8 +45,9 @@ pub struct ProcessRow {
     pub memory: Usage,
     /// Of private dirty memory and swap, or of RSS where those can't be read.
     pub growth_kb_per_second: Option<f64>,
-    /// With the time that they were read.
+    /// The latest and the first, with the times that they were read.
     pub mappings: Option<(u64, Arc<Smaps>)>,
+    pub first_mappings: Option<(u64, Arc<Smaps>)>,
     /// Empty unless it is the process in focus or has mappings.
     pub history: Vec<Point>,
 }
@@ -92,6 +93,7 @@ pub fn rows(tasks: &Tasks, stalls: &Stalls, span: &Span, wanted: &Wanted) -> Vec
             memory: memory.usage,
             growth_kb_per_second: memory.growth(span),
             mappings: memory.mappings.clone(),
+            first_mappings: memory.first_mappings.clone(),
             ..ProcessRow::default()
         };
         if wanted.focus == Some(process.pid) || row.mappings.is_some() {

@@ -18,7 +18,9 @@ pub struct Query {
     pub processes: bool,
     pub threads: bool,
     pub markers: bool,
-    /// Keep every row and name apart, as a report does.
+    /// Also the processes that ended before the window.
+    pub ended: bool,
+    /// Keep apart the names that differ only by a number.
     pub exact: bool,
     pub cpu: Option<u16>,
     pub pid: Option<i32>,
@@ -30,6 +32,7 @@ impl Query {
         processes: true,
         threads: true,
         markers: true,
+        ended: true,
         exact: true,
         cpu: None,
         pid: None,
@@ -127,7 +130,7 @@ impl Model {
         }
         let mut lost = 0;
         self.cpus.iter().for_each(|cpu| lost.merge(&cpu.load.all().lost));
-        let wanted = Wanted { threads: query.threads, focus: query.pid, ended: query.exact };
+        let wanted = Wanted { threads: query.threads, focus: query.pid, ended: query.ended };
         let mut snapshot = Snapshot {
             system: self.system.clone(),
             start: clock.start,

@@ -54,7 +54,10 @@ pub fn gigahertz(khz: u32) -> String {
 }
 
 pub fn bytes(bytes: u64) -> String {
-    let in_its_unit = bytes as f64 / 1024f64.powi(bytes.max(1).ilog(1024) as i32);
+    if bytes == 0 {
+        return "0".into();
+    }
+    let in_its_unit = bytes as f64 / 1024f64.powi(bytes.ilog(1024) as i32);
     format_size(bytes, BINARY.decimal_places(usize::from(in_its_unit < 9.95)))
 }
 

@@ -47,6 +47,8 @@ pub struct Timeline {
     pub mode: Mode,
     /// Whether it is arriving now, from this machine or through a pipe.
     pub is_live: bool,
+    /// Whether the figures are replayed from a live run's recent history, and so start afresh.
+    pub is_history: bool,
     /// The trace's first time, which `strip` counts from.
     pub start: u64,
     /// The times that can be reached.
@@ -56,6 +58,13 @@ pub struct Timeline {
     pub strip: Strip,
     /// How much of a file has been indexed, until all is.
     pub loading: Option<f64>,
+}
+
+impl Timeline {
+    /// False for a smaps file or a heap dump.
+    pub fn has_time(&self) -> bool {
+        self.is_live || self.until > self.start
+    }
 }
 
 /// A live view that has been stopped, with the history that led up to it.
@@ -154,6 +163,7 @@ impl Session {
                 Mode::Live
             },
             is_live: true,
+            is_history: self.player.is_some(),
             start,
             from: from.unwrap_or(start).max(start),
             until,

@@ -163,6 +163,7 @@ impl Player {
         Timeline {
             mode,
             is_live: false,
+            is_history: false,
             start,
             from: start,
             until,

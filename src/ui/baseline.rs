@@ -5,12 +5,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::page::ProcessKey;
-use crate::event::Smaps;
+use crate::event::{SECOND, Smaps};
 use crate::model::{ProcessRow, Snapshot};
 use crate::smaps::Usage;
 
 /// Processes whose mappings are remembered.
 const MAX_OPENED: usize = 16;
+/// Mappings read longer than this before the mark are no baseline.
+const FRESH_NS: u64 = 3 * SECOND;
 
 #[derive(Default)]
 pub struct Baseline {
@@ -32,7 +34,12 @@ impl Baseline {
 
     pub fn see(&mut self, row: &ProcessRow) {
         let key = (row.pid, row.born);
-        if let (Some((ts, smaps)), None) = (&row.mappings, self.mappings_of(key)) {
+        let is_fresh = |read: &&(u64, _)| {
+            self.marked_at.is_some_and(|marked| read.0.saturating_add(FRESH_NS) >= marked)
+        };
+        if let (Some((ts, smaps)), None) =
+            (row.mappings.as_ref().filter(is_fresh), self.mappings_of(key))
+        {
             self.mappings.drain(..(self.mappings.len() + 1).saturating_sub(MAX_OPENED));
             self.mappings.push((key, *ts, smaps.clone()));
         }

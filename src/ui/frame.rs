@@ -55,11 +55,7 @@ impl Areas {
     /// A small terminal gives up the trimmings first.
     fn new(mut body: Rect, scene: &Scene) -> Self {
         let fits = |least| u16::from(body.height >= least);
-        let (has_time, timeline) = (
-            scene.timeline.start > 0 && scene.timeline.until > scene.timeline.start
-                || scene.timeline.is_live,
-            fits(12),
-        );
+        let (has_time, timeline) = (scene.timeline.has_time(), fits(12));
         let [status, tabs, keys, timeline] =
             [fits(1), fits(6), fits(8), timeline * u16::from(has_time)];
         let (status, tabs) = (take_top(&mut body, status), take_top(&mut body, tabs));
@@ -144,10 +140,7 @@ fn draw_status(mut pen: Pen, scene: &Scene, room: u16) {
         Mode::Paused => ("PAUSED".into(), WARM.bold()),
         Mode::Ended => ("END".into(), STRONG),
     };
-    let (has_time, is_traced) = (
-        timeline.start > 0 && snapshot.window_ns > 0 || timeline.is_live,
-        !snapshot.events.is_empty(),
-    );
+    let (has_time, is_traced) = (timeline.has_time(), !snapshot.events.is_empty());
     let decimals = if timeline.mode == Mode::Paused { 3 } else { usize::from(!timeline.is_live) };
     let position = format!("{mode} {}", clock(scene.since_start(timeline.position), decimals));
     let rate = format!(
@@ -250,7 +243,7 @@ fn draw_keys(mut pen: Pen, scene: &Scene, chrome: &Chrome, list: &List, is_neste
         list.page,
         Page::Classes | Page::Dominators | Page::HeapGrowth | Page::Instances(_) | Page::Path(_)
     );
-    let (has_time, is_live) = (!is_heap && scene.timeline.start > 0, scene.timeline.is_live);
+    let (has_time, is_live) = (!is_heap && scene.timeline.has_time(), scene.timeline.is_live);
     let offered = [
         (Action::Help, true),
         (Action::Quit, true),

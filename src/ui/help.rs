@@ -18,7 +18,8 @@ const EXPLANATIONS: [&str; 5] = [
      others' processes needs root, IPC needs hardware counters, and mm_event has no percentiles.",
     "wait: from waking or preemption until running. mem: cycles stalled on memory.",
     "stall: time in faults, reclaim or compaction, counted once. Faults are timed only while the \
-     Stalls view is open, or with --faults.",
+     Stalls view is open, or with --faults. Its sources are mm_event (mm), tracepoints (tp), \
+     kprobes (kp) and /proc (/p).",
     "growth: of private dirty memory and swap, or of RSS where those can't be read.",
     "On the timeline ▃ ▅ █ are stalls over 4, 16 and 100 ms, and x is lost events.",
 ];

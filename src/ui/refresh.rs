@@ -37,6 +37,7 @@ pub struct Refresher {
     pub recordings: Vec<Status>,
     met: Needs,
     is_current: bool,
+    is_busy: bool,
     /// The time since the needs changed, and since the flash appeared.
     since_change: Duration,
     since_flash: Duration,
@@ -63,6 +64,7 @@ impl App {
             ),
             threads: self.scene.shows_threads && matches!(page, Page::Overview | Page::Processes),
             markers: matches!(page, Page::Overview | Page::Markers | Page::Counters),
+            ended: false,
             exact: false,
             cpu: if let Target::Cpu(cpu) = list.target { Some(cpu) } else { None },
             pid: if let Page::Memory((pid, _), ..) = page { Some(*pid) } else { None },
@@ -100,23 +102,27 @@ impl App {
         self.refresher.since_change =
             if is_stale { Duration::ZERO } else { self.refresher.since_change + elapsed };
         self.list_mut().age(elapsed);
-        let mut is_busy = self.fetch(played);
+        self.fetch(played);
         // Where the cursor lands may ask for more.
         if self.is_stale() {
-            is_busy = self.fetch(Duration::ZERO);
+            self.fetch(Duration::ZERO);
         }
         self.gather_messages(elapsed);
         self.measure_self(elapsed);
         match self.scene.timeline.mode {
-            _ if is_busy => BUSY_PERIOD,
+            _ if self.is_busy() => BUSY_PERIOD,
             Mode::Playing(_) => QUICK_PERIOD,
             _ if self.refresher.since_change < QUICK_FOR => QUICK_PERIOD,
             _ => LIVE_PERIOD,
         }
     }
 
-    /// Returns whether something is still being worked out.
-    fn fetch(&mut self, elapsed: Duration) -> bool {
+    /// Whether a seek or an analysis is still under way.
+    pub fn is_busy(&self) -> bool {
+        self.refresher.is_busy
+    }
+
+    fn fetch(&mut self, elapsed: Duration) {
         let needs = self.needs();
         let met = std::mem::replace(&mut self.refresher.met, needs.clone());
         let (session, scene) = (&mut self.session, &mut self.scene);
@@ -142,7 +148,7 @@ impl App {
         self.scene.heap.progress = if needs.heap { self.fetch_heap(&needs).err() } else { None };
         self.refresher.is_current = true;
         self.arrange();
-        is_seeking || self.scene.heap.progress.is_some()
+        self.refresher.is_busy = is_seeking || self.scene.heap.progress.is_some();
     }
 
     /// Fails with the percentage done.

@@ -46,7 +46,11 @@ const TOTALS: &[Column] = &[
 ];
 
 fn find(scene: &Scene, key: ProcessKey) -> Option<&ProcessRow> {
-    scene.snapshot.processes.iter().find(|row| (row.pid, row.born) == key)
+    scene
+        .snapshot
+        .processes
+        .iter()
+        .find(|row| row.pid == key.0 && (row.born == key.1 || scene.timeline.is_history))
 }
 
 fn figures<'a>(
@@ -82,10 +86,13 @@ pub fn sheet<'a>(
         .and_then(|row| row.mappings.as_ref())
         .map_or((None, &[][..]), |(ts, smaps)| (Some(*ts), &smaps.mappings));
     // A single reading has nothing to be compared with.
-    let baseline = scene
-        .baseline
-        .mappings_of(key)
-        .filter(|(ts, _)| Some(*ts) != read_at || scene.baseline.marked_at.is_some());
+    let first = process
+        .and_then(|row| row.first_mappings.as_ref())
+        .filter(|first| Some(first.0) != read_at);
+    let baseline = match scene.baseline.marked_at {
+        Some(_) => scene.baseline.mappings_of(key),
+        None => first.map(|(ts, smaps)| (*ts, &**smaps)),
+    };
     let before = baseline.map(|(_, smaps)| &smaps.mappings[..]);
     let group_rows = |group: &dyn Fn(&'a [Mapping]) -> Vec<Group<'a>>,
                       open: &dyn Fn(&'a str) -> Page| {

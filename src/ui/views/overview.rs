@@ -31,7 +31,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, scene: &Scene, focus: &Focus) {
     } else {
         table::draw(buffer, left, &cpus::sheet(scene), None);
     }
-    table::draw(buffer, top, &stalls::brief(scene), None);
+    table::draw(buffer, top, &stalls::brief(scene, top.width), None);
 
     if area.height >= 9 {
         let (counters, markers) = (gpu::counters(scene), gpu::markers(scene).sorted());

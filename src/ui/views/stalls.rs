@@ -19,18 +19,24 @@ use crate::ui::sheet::{Cell, Column, Kind, Row, Sheet, Unit, cells, graphic, num
 use crate::ui::widgets::table;
 use crate::ui::widgets::text::{take_left, take_top};
 
-const KINDS: &[Column] = &[
-    text("kind", 8, 0, 0),
-    text("source", 6, 0, 3),
-    graphic("", Kind::Spark, 8, 7),
-    number("/s", Unit::Count, 1),
-    number("count", Unit::Count, 6),
-    number("total", Unit::Time, 5),
-    number("mean", Unit::Stall, 2),
-    number("p50", Unit::Stall, 8),
-    number("p99", Unit::Stall, 4),
-    number("max", Unit::Stall, 0),
-];
+const fn columns(kind: Column, source: Column) -> [Column; 10] {
+    [
+        kind,
+        source,
+        graphic("", Kind::Spark, 8, 7),
+        number("/s", Unit::Count, 1),
+        number("count", Unit::Count, 6),
+        number("total", Unit::Time, 5),
+        number("mean", Unit::Stall, 2),
+        number("p50", Unit::Stall, 8),
+        number("p99", Unit::Stall, 4),
+        number("max", Unit::Stall, 0),
+    ]
+}
+const KINDS: &[Column] = &columns(text("kind", 8, 0, 0), text("source", 6, 0, 0));
+const NARROW_KINDS: &[Column] = &columns(text("kind", 8, 1, 0), text("by", 2, 0, 0));
+const SHORT_SOURCES: [(&str, &str); 4] =
+    [("mm_event", "mm"), ("tracepoint", "tp"), ("kprobe", "kp"), ("/proc", "/p")];
 const HISTOGRAM: &[Column] = &[
     number("from", Unit::Stall, 0),
     graphic("", Kind::Bar, 4, 1),
@@ -111,7 +117,7 @@ pub fn kinds(scene: &Scene) -> Sheet<'_> {
 }
 
 /// For the overview: the kinds, with the worst stall of all beneath.
-pub fn brief(scene: &Scene) -> Sheet<'_> {
+pub fn brief(scene: &Scene, width: u16) -> Sheet<'_> {
     let worst = scene
         .snapshot
         .stalls
@@ -119,6 +125,14 @@ pub fn brief(scene: &Scene) -> Sheet<'_> {
         .filter_map(|row| row.figures.worst.first())
         .max_by_key(|worst| worst.ns);
     let mut sheet = kinds(scene).sorted();
+    if width < 56 {
+        sheet.columns = NARROW_KINDS;
+        for source in sheet.rows.iter_mut().map(|row| &mut row.cells[1]) {
+            let short =
+                SHORT_SOURCES.iter().find(|it| matches!(source, Cell::Text(name) if name == it.0));
+            *source = short.map_or("", |it| it.1).into();
+        }
+    }
     if let Some(worst) = worst {
         sheet.footer = format!(
             "worst {} {} {}",

@@ -56,11 +56,11 @@ pub fn draw(buffer: &mut Buffer, area: Rect, sheet: &Sheet, cursor: Option<usize
             );
         }
     }
-    if count > height && area.height >= 4 && area.width >= 44 {
+    if count > height && area.height >= 4 && area.width >= 20 {
         let place = cursor.map_or(format!(" {} of {count} ", rows.len()), |cursor| {
             format!(" {}/{count} ", cursor + 1)
         });
-        let x = area.right() - 1 - place.len() as u16;
+        let x = area.right().saturating_sub(1 + place.len() as u16).max(area.x);
         if usize::from(x - area.x) > width(&sheet.title) + 3 {
             Pen::new(buffer, Rect { x, width: place.len() as u16, ..area })
                 .put(&place, FAINT.fg(ratatui::style::Color::Reset));
@@ -128,11 +128,13 @@ fn fit(sheet: &Sheet, rows: &[Row], room: u16, keeps_sort: bool) -> (Vec<u16>, u
         widths.iter().filter(|&&w| w > 0).map(|w| w + gap).sum::<u16>().saturating_sub(gap)
     };
 
+    let is_blank =
+        |index: usize| sheet.rows.iter().all(|row| matches!(row.cells[index], Cell::Number(None)));
+    let blanks: Vec<_> = (0..widths.len()).map(is_blank).collect();
     while used(&widths, GAP) > room {
         let rank = |&index: &usize| {
-            let is_blank = rows.iter().all(|row| matches!(row.cells[index], Cell::Number(None)));
             let rank = sheet.columns[index].rank;
-            (!(keeps_sort && sheet.sort == Some(index)) && rank > 0, is_blank, rank, index)
+            (!(keeps_sort && sheet.sort == Some(index)) && rank > 0, blanks[index], rank, index)
         };
         let Some(index) = (0..widths.len()).filter(|&index| widths[index] > 0).max_by_key(rank)
         else {

@@ -1,0 +1,11 @@
+//! The dashboard: what each view shows, what the keys do, and the real binary on a terminal.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod driver;
+mod keys;
+mod screens;
+#[path = "../../benches/support/mod.rs"]
+mod support;
+mod terminal;
+mod timeline;
