@@ -1,0 +1,132 @@
+"""The live measures. Runs in a guest with one CPU: live.py PART..."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import tools
+from figures import Samples, ratio, show
+from tools import OUTPUT, SCHED, Tool, wait_until
+
+RUNS = int(os.environ.get("RUNS", "3"))
+TRIPS = 250_000
+IDLE_SECONDS = 15
+FLOOD = ["mm_event/mm_event_record", "mali/tracing_mark_write", "perf_trace_counters/sched_switch_with_ctrs"]
+
+
+def work(*words: object) -> str:
+    return subprocess.check_output(["/run/workload", *map(str, words)], text=True)
+
+
+def counted(name: str) -> int:
+    return int(Path("/proc/stat").read_text().split(f"\n{name} ")[1].split()[0])
+
+
+def busy() -> None:
+    cpu: dict[str, Samples] = defaultdict(list)
+    rss: dict[str, Samples] = defaultdict(list)
+    size: dict[str, Samples] = defaultdict(list)
+    for start in [tools.dashboard, tools.record, tools.perfetto, tools.trace_cmd] * RUNS:
+        tool, name = start(SCHED), start.__name__
+        cpu_before, read_before, switches_before = tool.cpu_us(), tool.statistic("read events"), counted("ctxt")
+        work("pingpong", TRIPS)
+        switches = counted("ctxt") - switches_before
+        time.sleep(1.2)
+        spent, read = tool.cpu_us() - cpu_before, tool.statistic("read events") - read_before
+        rss[name].append(tool.memory_kb("VmHWM:") / 1024)
+        assert tool.statistic("overrun") == 0 and read > switches, f"{name} read {read} events"
+        # Only what has been read is paid for: trace-cmd leaves up to half a buffer until it stops.
+        assert tool.statistic("entries") < read / 20, f"{name} is behind"
+        tool.stop()
+        cpu[name].append(spent / read)
+        if OUTPUT.exists():
+            events = json.loads(subprocess.check_output(["/run/tracetop", "report", "--json", OUTPUT]))["events"]
+            assert events["total"] >= read and events["by_name"][SCHED[0]] >= switches, f"{name} saved {events}"
+            size[name].append(OUTPUT.stat().st_size / events["total"])
+    for name in cpu:
+        show(f"CPU an event, {name}", cpu[name], "us")
+    ratio("dashboard / Perfetto", cpu["dashboard"], cpu["perfetto"], "at most 0.6")
+    ratio("record / Perfetto", cpu["record"], cpu["perfetto"], "at most 1")
+    for name in size:
+        show(f"File size an event, {name}", size[name], "bytes")
+    for name in rss:
+        show(f"Peak RSS, {name}", rss[name], "MiB")
+    ratio("dashboard / Perfetto", rss["dashboard"], rss["perfetto"], "at most 0.75")
+
+
+def idle() -> None:
+    first: dict[str, Samples] = defaultdict(list)
+    cpu: dict[str, Samples] = defaultdict(list)
+    output: dict[str, Samples] = defaultdict(list)
+    for name, sign in [("tracetop", b"busy"), ("htop", b"Command")] * RUNS:
+        tool, started = Tool(), time.monotonic()
+        tool.start_on_terminal(f"/run/{name}")
+        wait_until(lambda: sign in tool.screen)
+        first[name].append(time.monotonic() - started)
+        time.sleep(4)
+        cpu_before, bytes_before = tool.cpu_us(), len(tool.screen)
+        time.sleep(IDLE_SECONDS)
+        cpu[name].append((tool.cpu_us() - cpu_before) / 1000 / IDLE_SECONDS)
+        output[name].append((len(tool.screen) - bytes_before) / 1000 / IDLE_SECONDS)
+        tool.stop()
+    for name in cpu:
+        show(f"First frame, {name}", first[name], "s")
+        show(f"Idle output at 120x40, {name}", output[name], "kB/s")
+        show(f"Idle CPU at 120x40, {name}", cpu[name], "ms/s")
+    ratio("tracetop / htop", cpu["tracetop"], cpu["htop"], "at most 2")
+
+
+def flood() -> None:
+    subprocess.run(["sh", "-c", 'insmod "$KERNEL/vendor_events.ko"'], check=True)
+    for start in [tools.dashboard, tools.record, tools.perfetto]:
+        tool, held, rate = start(FLOOD), 0.0, 50_000.0
+        while True:
+            reached = float(work("flood", rate, 3))
+            time.sleep(1)
+            if tool.statistic("overrun") > 0:
+                break
+            held = max(held, reached)
+            # The sender has run out of CPU.
+            if reached < rate * 0.7:
+                break
+            rate *= 1.3
+        tool.stop()
+        show(f"Highest rate with no loss, {start.__name__}", [held / 1000], "k/s")
+
+
+def faults() -> None:
+    for name, flags in [("without probes", []), ("with --faults", ["--faults"])]:
+        command = ["/run/tracetop", "report", *flags, "--", "sh", "-c", "sleep 1; /run/workload faults 20000"]
+        runs = [subprocess.run(command, capture_output=True, check=True) for _ in range(RUNS)]
+        show(f"A minor fault, {name}", [float(run.stderr.split()[-1]) / 1000 for run in runs], "us")
+
+
+def soak() -> None:
+    tool = tools.dashboard(SCHED)
+    churn = subprocess.Popen(["/run/workload", "churn", "905"])
+    for minute in range(1, 16):
+        time.sleep(60)
+        show(f"RSS after {minute} min of thread churn", [tool.memory_kb("VmRSS:") / 1024], "MiB")
+    churn.wait()
+    show("Threads made", [counted("processes")], "")
+    tool.stop()
+
+
+def inputs() -> None:
+    """Makes the files for the native measures, with every format of the kernel in their headers."""
+    for name, trips in [("small", 145_000), ("large", 1_650_000)]:
+        tool = tools.trace_cmd(SCHED, "-a")
+        work("pingpong", trips)
+        tool.stop()
+        shutil.copy(OUTPUT, f"target/peers/{name}.dat")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in [busy, idle, flood, faults, soak, inputs]}
+    for part_name in sys.argv[1:]:
+        parts[part_name]()

@@ -1,0 +1,105 @@
+/*
+ * The work that the tools are measured on.
+ *
+ *   workload pingpong N   N round trips between two processes, over pipes
+ *   workload faults N     N minor faults; prints the nanoseconds for one
+ *   workload flood R S    the test module's events, R a second for S seconds; prints the rate held
+ *   workload churn S      short-lived threads and processes with names of their own, for S seconds
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static double since(const struct timespec *start)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec - start->tv_sec + (now.tv_nsec - start->tv_nsec) / 1e9;
+}
+
+static int pingpong(long trips)
+{
+	int there[2], back[2], child;
+	char ball = 0;
+
+	if (pipe(there) || pipe(back) || (child = fork()) < 0)
+		return 1;
+	while (trips--) {
+		if (child ? write(there[1], &ball, 1) < 1 || read(back[0], &ball, 1) < 1
+			  : read(there[0], &ball, 1) < 1 || write(back[1], &ball, 1) < 1)
+			return 1;
+	}
+	return child && wait(NULL) < 0;
+}
+
+static int faults(long pages, const struct timespec *start)
+{
+	char *memory = mmap(NULL, pages * 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	madvise(memory, pages * 4096, MADV_NOHUGEPAGE);
+	for (long page = 0; page < pages; page++)
+		memory[page * 4096] = 1;
+	return printf("%.0f\n", since(start) * 1e9 / pages) < 0;
+}
+
+static int flood(double rate, double seconds, const struct timespec *start)
+{
+	int module = open("/proc/vendor_events", O_WRONLY);
+	long sent = 0, burst = rate / 100;
+
+	while (since(start) < seconds) {
+		if (sent > rate * since(start))
+			usleep(2000);
+		else if (dprintf(module, "flood %ld", burst) > 0)
+			sent += burst;
+	}
+	return printf("%.0f\n", sent / since(start)) < 0;
+}
+
+static void *live_briefly(void *number)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "churn-%ld", (long)number);
+	prctl(PR_SET_NAME, name);
+	return NULL;
+}
+
+static int churn(double seconds, const struct timespec *start)
+{
+	for (long number = 0; since(start) < seconds; number++) {
+		pthread_t thread;
+
+		if (number % 4 && !pthread_create(&thread, NULL, live_briefly, (void *)number))
+			pthread_join(thread, NULL);
+		else if (fork() == 0)
+			_exit(live_briefly((void *)number) != NULL);
+		wait(NULL);
+		usleep(5000);
+	}
+	return 0;
+}
+
+int main(int count, char **words)
+{
+	struct timespec start;
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	if (count == 3 && !strcmp(words[1], "pingpong"))
+		return pingpong(atol(words[2]));
+	if (count == 3 && !strcmp(words[1], "faults"))
+		return faults(atol(words[2]), &start);
+	if (count == 4 && !strcmp(words[1], "flood"))
+		return flood(atof(words[2]), atof(words[3]), &start);
+	if (count == 3 && !strcmp(words[1], "churn"))
+		return churn(atof(words[2]), &start);
+	return 2;
+}

@@ -1,0 +1,88 @@
+//! Each stage of the pipeline by itself.
+
+mod support;
+
+use std::time::Duration;
+
+use divan::{Bencher, black_box, counter::ItemsCount};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use support::{Machine, PAGE, batches};
+use tracetop::internals::event::Batch;
+use tracetop::internals::ftrace::page::Page;
+use tracetop::internals::model::{Model, Settings};
+use tracetop::internals::perfetto::encode::{Encoder, FileWriter};
+use tracetop::internals::session::Session;
+use tracetop::internals::ui::{App, Labels};
+
+const EVENTS: u32 = 400_000;
+
+fn main() {
+    divan::main();
+}
+
+fn machine(cpus: u32) -> Machine {
+    Machine { cpus, processes: 200.max(cpus), switches: EVENTS / 2 / cpus, gap_ns: 20_000 }
+}
+
+#[divan::bench]
+fn decode(bencher: Bencher) {
+    let pages = machine(1).pages(0);
+    bencher.counter(ItemsCount::new(EVENTS)).bench(|| {
+        let walk = |page| Page::new(page, 8)?.events(|ts, _, payload| _ = black_box((ts, payload)));
+        pages.chunks(PAGE).try_for_each(walk).unwrap();
+    });
+}
+
+#[divan::bench(args = [1, 8, 256], sample_count = 20)]
+fn decode_and_merge(bencher: Bencher, cpus: u32) {
+    let (saved, mut batch) = (machine(cpus).saved(), Batch::default());
+    bencher.counter(ItemsCount::new(EVENTS)).bench_local(|| {
+        let mut replay = saved.replay.fork();
+        while replay.next(&mut batch) {}
+    });
+}
+
+#[divan::bench(sample_count = 20)]
+fn model(bencher: Bencher) {
+    let batches = batches(&*machine(8).saved().replay);
+    bencher.counter(ItemsCount::new(EVENTS)).bench_local(|| {
+        let mut model = Model::new(Settings::SCREEN);
+        batches.iter().for_each(|batch| model.add(batch));
+        model
+    });
+}
+
+#[divan::bench(args = [false, true], sample_count = 20)]
+fn encode(bencher: Bencher, deflate: bool) {
+    let batches = batches(&*machine(8).saved().replay);
+    bencher.counter(ItemsCount::new(EVENTS)).bench_local(|| {
+        let (mut encoder, mut writer) =
+            (Encoder::default(), FileWriter::new(std::io::sink(), None, false).unwrap());
+        for batch in &batches {
+            encoder.add(batch);
+            if let Some(chunk) =
+                encoder.is_ripe(u64::MAX).then(|| encoder.take()).filter(|_| deflate)
+            {
+                writer.write(&chunk).unwrap();
+            }
+        }
+    });
+}
+
+/// A snapshot and a frame at 160 by 48, with 256 CPUs and 10,000 processes that all ran lately.
+#[divan::bench(args = ["1", "2", "5"], sample_count = 30)]
+fn frame_of_view(bencher: Bencher, key: &str) {
+    let machine = Machine { cpus: 256, processes: 10_000, switches: 3000, gap_ns: 10_000_000 };
+    let mut session = Session::play(machine.saved()).unwrap();
+    session.seek(u64::MAX).unwrap();
+    while session.update(Duration::ZERO) {}
+    let (mut app, area) = (App::new(session, Labels::default()), Rect::new(0, 0, 160, 48));
+    app.handle(&terminput::Event::parse_from(key.as_bytes()).unwrap().unwrap(), area);
+    let mut buffer = Buffer::empty(area);
+    bencher.bench_local(|| {
+        app.refresh(Duration::ZERO);
+        buffer.reset();
+        app.draw(&mut buffer);
+    });
+}
