@@ -75,8 +75,8 @@ impl TopLevel {
         let text = self.top.read(file)?;
         Some(match file {
             CLOCK => tables::selected(&text)?.into(),
-            // Until first used it reads "7 (expanded: 1408)", which no write can bring back.
-            SIZE => text.rsplit(' ').next()?.trim_end_matches(')').into(),
+            // No write can make it unused again.
+            SIZE => self.top.promised_size_kb().unwrap_or(text),
             _ if text == "none" => "0".into(),
             _ => text.trim_end_matches('*').into(),
         })

@@ -107,6 +107,12 @@ impl Tracefs {
         self.read("buffer_subbuf_size_kb")?.parse::<usize>().ok()?.checked_mul(1024)
     }
 
+    /// The size that a buffer which has never been used will grow to. Until then its size reads
+    /// "7 (expanded: 1408)".
+    pub fn promised_size_kb(&self) -> Option<String> {
+        Some(self.read("buffer_size_kb")?.split_once("expanded: ")?.1.trim_end_matches(')').into())
+    }
+
     pub fn stats(&self, cpu: u16) -> Vec<u8> {
         fs::read(self.path(&format!("per_cpu/cpu{cpu}/stats"))).unwrap_or_default()
     }

@@ -83,8 +83,14 @@ impl Tracer {
         self.buffer_kb = chosen.unwrap_or((MOST_IN_ALL_KB / cpus).clamp(512, 2048));
         // An odd size shows later whether someone else has set it.
         let odd = if self.is_top_level() { 68 } else { 0 };
-        self.set("buffer_size_kb", &(self.buffer_kb + odd).to_string())
-            .context("try a smaller --buffer-kb")
+        let promised = self.top.promised_size_kb().filter(|_| !self.is_top_level());
+        let sized = self.set("buffer_size_kb", &(self.buffer_kb + odd).to_string());
+        // Older kernels have one "has grown" flag for all buffers. Sizing ours sets it, and the
+        // next user of the top-level buffer would be left with two pages a CPU.
+        if let Some(kb) = promised.filter(|_| self.top.promised_size_kb().is_none()) {
+            let _ = self.top.write("buffer_size_kb", &kb);
+        }
+        sized.context("try a smaller --buffer-kb")
     }
 
     fn set_clock(&mut self) -> Result<()> {
