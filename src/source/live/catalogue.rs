@@ -68,6 +68,11 @@ pub fn present(tracefs: &Tracefs, entries: &[&'static str]) -> Vec<Vec<&'static 
     entries.iter().map(here).filter(|events: &Vec<_>| !events.is_empty()).collect()
 }
 
+pub fn is_wanted(event: &str) -> bool {
+    let entries = WANTED.iter().flat_map(|subject| subject.1);
+    entries.flat_map(|entry| entry.split('|')).any(|wanted| wanted == event)
+}
+
 /// `group/name` with `*` and `?`. Perf's `group:name` and a bare name work too.
 pub struct Pattern(WildMatch);
 

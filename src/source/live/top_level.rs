@@ -132,6 +132,11 @@ pub fn check_free(top: &Tracefs) -> Result<()> {
             "{BUSY}: {event} is on; wait for its tracer, or write 0 to {folder}/events/{event}/enable"
         );
     }
+    if top.read("set_event_pid").is_some_and(|pids| !pids.is_empty()) {
+        bail!(
+            "{BUSY}: it is kept to some processes; wait, or empty {folder}/set_event_pid with `echo >`"
+        );
+    }
     let running = top.read("tracing_on").is_some_and(|on| on == "1");
     if running && top.clock().is_some_and(|clock| clock == "boot") {
         bail!(

@@ -154,6 +154,9 @@ impl Tracer {
                 None => return Err(cause),
             }
         }
+        if options.filter.is_some() && !options.only && catalogue::is_wanted(event) {
+            self.notices.push(format!("--filter thins {event}, so figures from it are partial"));
+        }
         self.enable(event)
     }
 
