@@ -2,11 +2,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::process;
 
 use anyhow::{Context, Result};
 
+use super::lock::{retry, try_lock};
 use super::{Tracefs, probes};
 
 pub struct Instance {
@@ -92,13 +92,5 @@ fn sweep(top: &Tracefs) {
 /// Anyone who can read the folder can hold its lock, so the wait is bounded.
 fn lock(top: &Tracefs) -> Option<File> {
     let folder = File::open(top.path("instances")).ok()?;
-    retry(|| super::try_lock(&folder, true)).map(|()| folder)
-}
-
-fn retry(mut attempt: impl FnMut() -> bool) -> Option<()> {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    while !attempt() {
-        (Instant::now() < deadline).then(|| thread::sleep(Duration::from_millis(20)))?;
-    }
-    Some(())
+    retry(|| try_lock(&folder, true)).map(|()| folder)
 }

@@ -5,6 +5,7 @@ pub mod doctor;
 mod instance;
 mod journal;
 mod keeper;
+mod lock;
 mod pipes;
 mod probes;
 mod reader;
@@ -13,9 +14,7 @@ mod tracefs;
 mod tracer;
 mod vendor;
 
-use std::fs::File;
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -23,7 +22,6 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::ClockId;
@@ -250,11 +248,4 @@ impl Drop for Live {
         self.batches = crossbeam_channel::never();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
-}
-
-/// Takes or converts the lock on an open file, without waiting. It lasts until the file closes.
-fn try_lock(file: &File, exclusive: bool) -> bool {
-    let kind = if exclusive { libc::LOCK_EX } else { libc::LOCK_SH };
-    // SAFETY: the call takes only a descriptor, which `file` keeps open, and flags.
-    unsafe { libc::flock(file.as_raw_fd(), kind | libc::LOCK_NB) == 0 }
 }

@@ -6,7 +6,8 @@ use std::fs::{File, OpenOptions};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::journal::Journal;
-use super::{Tracefs, catalogue, try_lock};
+use super::lock::try_lock;
+use super::{Tracefs, catalogue};
 use crate::ftrace::tables;
 
 const SIZE: &str = "buffer_size_kb";

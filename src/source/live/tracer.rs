@@ -205,7 +205,9 @@ impl Tracer {
 
     pub fn disable(&mut self, event: &str) -> Result<()> {
         ensure!(event != MARKER_EVENT, "{MARKER_EVENT} is always on");
-        self.switch(event, false)
+        self.switch(event, false)?;
+        self.vendor.take_if(|_| event == COUNTERS_EVENT);
+        Ok(())
     }
 
     fn switch(&mut self, event: &str, on: bool) -> Result<()> {

@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::journal::Journal;
-use super::tracefs::{read_setting, write_setting};
-use super::try_lock;
+use super::lock::{retry, try_lock};
+use super::tracefs::{can_write, read_setting, write_setting};
 
 /// Tensor's, the Pixel 4's and Qualcomm's.
 const PLACES: [&str; 3] = [
@@ -38,13 +38,16 @@ impl VendorSwitch {
     }
 
     pub fn turn_on(&mut self) -> Result<()> {
-        try_lock(&self.lock, false);
-        if read_setting(self.path).is_some_and(|value| value == "0") {
-            write_setting(self.path, "1")?;
+        // The first to come has it alone until the switch is on, and the others wait for that.
+        retry(|| try_lock(&self.lock, true) || try_lock(&self.lock, false));
+        let is_off = read_setting(self.path).is_some_and(|value| value == "0");
+        if is_off && can_write(self.path) {
             self.turned_on = true;
             Journal::open(SUBJECT).add("was", "0");
         }
-        Ok(())
+        let written = if is_off { write_setting(self.path, "1") } else { Ok(()) };
+        try_lock(&self.lock, false);
+        written
     }
 }
 
