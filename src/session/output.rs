@@ -1,6 +1,6 @@
 //! Opens the file that a recording goes to. We may be root in a folder that others can write to.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use nix::unistd::geteuid;
+use nix::unistd::{AccessFlags, access, geteuid};
 
 pub struct Output {
     pub name: String,
@@ -21,29 +21,35 @@ impl Output {
     /// `-` is standard output.
     pub fn create(path: &Path, force: bool) -> Result<Self> {
         if path == Path::new("-") {
-            ensure!(
-                !io::stdout().is_terminal(),
-                "a recording is not text; redirect standard output, or give -o a file"
-            );
+            Self::check(path, force)?;
             let file = io::stdout().as_fd().try_clone_to_owned()?.into();
             return Ok(Self { name: "standard output".into(), file, is_ours: false });
         }
         let (name, is_ours) = (path.display().to_string(), !is_stream(path));
         let file = match is_ours {
             true => check_replaceable(path, force).and_then(|()| Ok(replace(path, force)?)),
-            false => OpenOptions::new().write(true).open(path).map_err(Into::into),
+            false => open_stream(path),
         };
         Ok(Self { file: file.with_context(|| format!("cannot write {name}"))?, name, is_ours })
     }
 
     /// Fails now if `create` would fail later, and leaves nothing.
     pub fn check(path: &Path, force: bool) -> Result<()> {
-        if path == Path::new("-") || is_stream(path) {
+        if path == Path::new("-") {
+            ensure!(
+                !io::stdout().is_terminal(),
+                "a recording is not text; redirect standard output, or give -o a file"
+            );
+            return Ok(());
+        }
+        if is_stream(path) {
             return Ok(());
         }
         let check = || {
             check_replaceable(path, force)?;
-            if !path.exists() {
+            if path.exists() {
+                access(&path.with_file_name("."), AccessFlags::W_OK).map_err(io::Error::from)?;
+            } else {
                 replace(path, false)?;
                 fs::remove_file(path)?;
             }
@@ -77,9 +83,19 @@ fn invoker() -> Option<(u32, u32)> {
 /// A pipe or device that no other user could have put there.
 fn is_stream(path: &Path) -> bool {
     let trusted = [Some(0), Some(geteuid().as_raw()), invoker().map(|ids| ids.0)];
-    let kind = path.metadata().map(|target| target.file_type());
-    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device())
+    path.metadata().is_ok_and(|target| is_pipe_or_device(&target))
         && path.symlink_metadata().is_ok_and(|entry| trusted.contains(&Some(entry.uid())))
+}
+
+fn is_pipe_or_device(file: &Metadata) -> bool {
+    file.file_type().is_fifo() || file.file_type().is_char_device()
+}
+
+/// Whoever owns the folder may have swapped it for a link since we looked.
+fn open_stream(path: &Path) -> Result<File> {
+    let file = OpenOptions::new().write(true).open(path)?;
+    ensure!(is_pipe_or_device(&file.metadata()?), "it has been replaced; choose another name");
+    Ok(file)
 }
 
 fn check_replaceable(path: &Path, force: bool) -> Result<()> {
