@@ -32,15 +32,7 @@ pub enum Input {
 impl Input {
     pub fn open(args: &InputArgs, baseline: Option<&Path>, signals: &mut Signals) -> Result<Self> {
         let Some(path) = &args.source else {
-            // From here on, a signal must wait for the clean-up.
-            signals.catch()?;
-            let live = Live::start(&options(args))?;
-            let control = live.control.clone();
-            signals.stop_with(control.clone());
-            if let Some(duration) = args.duration {
-                stop_after(duration, control.clone());
-            }
-            return Ok(Self::Arriving(Box::new(live), Some(control)));
+            return Self::live(&options(args), args.duration, signals);
         };
         let excerpt = Excerpt::new(args.duration, &args.events, args.hz);
         match with_meter("loading", |progress| read(path, progress))? {
@@ -56,6 +48,18 @@ impl Input {
             }
         }
     }
+
+    fn live(options: &Options, duration: Option<Duration>, signals: &mut Signals) -> Result<Self> {
+        // From here on, a signal must wait for the clean-up.
+        signals.catch()?;
+        let live = Live::start(options)?;
+        let control = live.control.clone();
+        signals.stop_with(control.clone());
+        if let Some(duration) = duration {
+            stop_after(duration, control.clone());
+        }
+        Ok(Self::Arriving(Box::new(live), Some(control)))
+    }
 }
 
 fn options(args: &InputArgs) -> Options {
@@ -68,6 +72,7 @@ fn options(args: &InputArgs) -> Options {
         filter: live.filter.clone(),
         only: live.only,
         faults: live.faults,
+        try_faults: false,
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
     }
@@ -105,7 +110,6 @@ fn stop_after(duration: Duration, control: Control) {
 pub struct Reading {
     reader: Reader,
     pub heaps: Vec<Arc<HeapDump>>,
-    pub control: Option<Control>,
     /// What is put before a warning.
     name: String,
     _workload: Option<Workload>,
@@ -118,15 +122,13 @@ enum Reader {
 
 impl Reading {
     pub fn open(args: &InputArgs, baseline: Option<&Path>) -> Result<Self> {
-        let input = Input::open(args, baseline, &mut Signals::default())?;
-        if args.source.is_none()
-            && args.duration.is_none()
-            && args.live.command.is_empty()
-            && io::stderr().is_terminal()
-        {
-            tell("tracing; press Ctrl-C to stop");
-        }
-        Self::of(input, args)
+        Self::of(Input::open(args, baseline, &mut Signals::default())?, args)
+    }
+
+    /// This machine, with faults timed if that is allowed.
+    pub fn live_with_faults(args: &InputArgs) -> Result<Self> {
+        let options = Options { try_faults: true, ..options(args) };
+        Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)
     }
 
     pub fn of(input: Input, args: &InputArgs) -> Result<Self> {
@@ -136,19 +138,22 @@ impl Reading {
             Input::Saved(saved) => (Reader::Saved(saved.replay), saved.heaps, None),
             Input::Arriving(feed, control) => (Reader::Arriving(feed), Vec::new(), control),
         };
+        let is_endless = args.duration.is_none() && args.live.command.is_empty();
+        if control.is_some() && is_endless && io::stderr().is_terminal() {
+            tell("tracing; press Ctrl-C to stop");
+        }
         heaps
             .iter()
             .flat_map(|dump| &dump.warnings)
             .for_each(|warning| tell(&format!("{name}{warning}")));
-        let workload = control.clone().zip(args.live.command.split_first()).map(
-            |(control, (program, arguments))| {
+        let workload =
+            control.zip(args.live.command.split_first()).map(|(control, (program, arguments))| {
                 let child = Command::new(program).args(arguments).stdout(io::stderr()).spawn();
                 child
                     .map(|child| Workload::watch(child, control))
                     .with_context(|| format!("cannot run {}", program.display()))
-            },
-        );
-        Ok(Self { reader, heaps, control, name, _workload: workload.transpose()? })
+            });
+        Ok(Self { reader, heaps, name, _workload: workload.transpose()? })
     }
 
     /// Passes any warning on to the user.

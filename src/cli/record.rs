@@ -17,7 +17,6 @@ use crate::model::{Hit, Model, Settings};
 use crate::perfetto::encode::Chunk;
 use crate::report::units::{self, clock, duration};
 use crate::session::{Flight, Output, Recorder, Status};
-use crate::source::live::Request;
 
 pub fn run(args: &RecordArgs) -> Result<()> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
@@ -30,7 +29,12 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     ensure!(!is_source, "{} is the SOURCE too; choose another name", args.output.display());
     Output::check(&args.output, args.force)?;
 
-    let mut reading = Reading::open(&args.input, None)?;
+    let is_about_faults =
+        args.when.iter().any(|trigger| trigger.covers("min_flt") || trigger.covers("maj_flt"));
+    let mut reading = match is_about_faults && args.input.source.is_none() {
+        true => Reading::live_with_faults(&args.input)?,
+        false => Reading::open(&args.input, None)?,
+    };
     let mut flight =
         Flight::new(if args.when.is_empty() { 0 } else { args.flight.flight_size as usize });
     let (first, stop_at) = if args.when.is_empty() {
@@ -49,13 +53,6 @@ pub fn run(args: &RecordArgs) -> Result<()> {
 }
 
 fn wait(args: &RecordArgs, reading: &mut Reading, flight: &mut Flight) -> Option<Hit> {
-    let is_about_faults =
-        args.when.iter().any(|trigger| trigger.covers("min_flt") || trigger.covers("maj_flt"));
-    reading
-        .control
-        .as_ref()
-        .filter(|_| is_about_faults)
-        .inspect(|control| control.send(Request::TimeFaults(true)));
     let mut model =
         Model::new(Settings { triggers: args.when.clone(), keep_ended: 0, ..Settings::REPORT });
     let (mut batch, mut meter) = (Batch::default(), Meter::new());

@@ -51,6 +51,8 @@ pub struct Options {
     /// Leave out the events that the views need.
     pub only: bool,
     pub faults: bool,
+    /// Time faults where that is allowed, and otherwise only say why not.
+    pub try_faults: bool,
     pub buffer_kb: Option<u64>,
     /// Numbers or names of the processes whose mappings are read.
     pub pids: Vec<String>,

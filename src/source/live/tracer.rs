@@ -116,6 +116,9 @@ impl Tracer {
         ensure!(self.enabled.len() > 1 || options.only, "no access to any event; run with sudo");
         if options.faults {
             self.time_faults(true)?;
+        } else if options.try_faults {
+            let refusal = self.time_faults(true).err();
+            self.notices.extend(refusal.map(|cause| format!("{cause:#}")));
         }
         Ok(())
     }
