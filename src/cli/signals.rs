@@ -10,6 +10,7 @@ use signal_hook::consts::{
     SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ,
 };
 
+use super::tell;
 use crate::source::live::{Control, Request};
 use crate::ui;
 
@@ -36,19 +37,21 @@ impl Signals {
         let ((running, ending), control) = (unbounded(), self.control.clone());
         thread::Builder::new().name("tracetop-signal".into()).spawn(move || {
             // A file-size limit is reported by the write that meets it.
-            let mut signals = caught.forever().filter(|&signal| signal != SIGXFSZ);
-            let first = signals.next();
-            drop(running);
-            control.get().inspect(|control| control.send(Request::Stop));
-            let for_timer = control.clone();
-            thread::spawn(move || {
-                thread::sleep(GRACE);
+            let signals = caught.forever().filter(|&signal| signal != SIGXFSZ);
+            let (mut running, mut interrupts) = (Some(running), 0);
+            for signal in signals {
+                if running.take().is_some() {
+                    control.get().inspect(|control| control.send(Request::Stop));
+                }
+                // Not at the second, since sudo passes Ctrl-C on once more.
+                interrupts += u32::from(signal == SIGINT);
+                let grace = if interrupts >= 3 { Duration::ZERO } else { GRACE };
                 // After Ctrl-C, a pager may still be reading.
-                give_up(&for_timer, first != Some(SIGINT));
-            });
-            // A closing terminal hangs up more than once, and sudo passes Ctrl-C on a second time.
-            if signals.filter(|&signal| signal == SIGINT).nth(1).is_some() {
-                give_up(&control, true);
+                let (exit, control) = (signal != SIGINT || interrupts >= 3, control.clone());
+                thread::spawn(move || {
+                    thread::sleep(grace);
+                    give_up(&control, exit);
+                });
             }
         })?;
         Ok(self.ending.insert(ending).clone())
@@ -70,6 +73,9 @@ fn give_up(control: &OnceLock<Control>, exit: bool) {
     control.get().inspect(|control| control.abandon());
     if exit {
         ui::restore_modes();
+        // Standard error may be stuck too.
+        thread::spawn(|| tell("stopped before the end, as the output is stuck or slow"));
+        thread::sleep(Duration::from_millis(200));
         process::exit(1);
     }
 }

@@ -139,6 +139,7 @@ pub struct Live {
     pub control: Control,
     batches: Receiver<Batch>,
     spares: Sender<Batch>,
+    cut_short: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -201,6 +202,7 @@ impl Live {
             notes,
             batches: batch_sender,
             spares: spare_receiver,
+            cut_short: Arc::default(),
         };
         let keeper = Keeper {
             shared,
@@ -209,7 +211,8 @@ impl Live {
             notes: note_sender,
             keep_faults: options.faults,
         };
-        let mut live = Self { control, batches, spares, threads: Vec::new() };
+        let cut_short = reader.cut_short.clone();
+        let mut live = Self { control, batches, spares, cut_short, threads: Vec::new() };
         let spawn = |name: &str| thread::Builder::new().name(name.into());
         live.threads
             .push(spawn("tracetop-read").spawn(|| reader.run()).context("cannot start a thread")?);
@@ -238,7 +241,15 @@ fn visit_each_cpu() {
 
 impl Feed for Live {
     fn next(&mut self, out: &mut Batch) -> bool {
-        let Ok(batch) = self.batches.recv() else { return false };
+        let Ok(batch) = self.batches.recv() else {
+            const CUT_SHORT: &str =
+                "the last events were dropped, as the output was not being read";
+            out.clear();
+            let notice =
+                self.cut_short.swap(false, Relaxed).then(|| Note::Notice(CUT_SHORT.into()));
+            out.notes.extend(notice.map(|notice| (out.until, notice)));
+            return !out.notes.is_empty();
+        };
         let _ = self.spares.try_send(std::mem::replace(out, batch));
         true
     }

@@ -6,7 +6,7 @@
 use std::io::{PipeReader, Read};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
@@ -33,6 +33,8 @@ pub struct Reader {
     pub notes: Receiver<(u64, Note)>,
     pub batches: Sender<Batch>,
     pub spares: Receiver<Batch>,
+    /// Set if it ends with events still unread.
+    pub cut_short: Arc<AtomicBool>,
 }
 
 impl Reader {
@@ -115,6 +117,10 @@ impl Reader {
             match self.batches.send_timeout(batch, Duration::from_millis(200)) {
                 Err(SendTimeoutError::Timeout(unsent)) if !self.shared.abandoned.load(Relaxed) => {
                     batch = unsent
+                }
+                Err(SendTimeoutError::Timeout(_)) => {
+                    self.cut_short.store(true, Relaxed);
+                    return false;
                 }
                 end => return end.is_ok(),
             }
