@@ -1,7 +1,7 @@
 //! Finding tracefs, and reading and writing its small files. Nothing here mounts anything.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -114,7 +114,7 @@ impl Tracefs {
     }
 
     pub fn stats(&self, cpu: u16) -> Vec<u8> {
-        fs::read(self.path(&format!("per_cpu/cpu{cpu}/stats"))).unwrap_or_default()
+        read_at_once(&self.path(&format!("per_cpu/cpu{cpu}/stats"))).unwrap_or_default()
     }
 
     pub fn lost_events(&self, cpu: u16) -> Option<u64> {
@@ -126,8 +126,18 @@ impl Tracefs {
     }
 }
 
+/// The kernel makes the text of many files anew for each call, and answers only the first call for
+/// some. `fs::read` begins with a very small one.
+fn read_at_once(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, vec![0; 4096]);
+    let len = file.read(&mut bytes)?;
+    bytes.truncate(len);
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 pub fn read_setting(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
+    Some(String::from_utf8_lossy(&read_at_once(path).ok()?).trim().to_owned())
 }
 
 /// Never truncates: that would wipe `set_event` and `kprobe_events` for everyone.
