@@ -19,6 +19,7 @@ use super::signals::Signals;
 use super::tell;
 use crate::event::heap::HeapDump;
 use crate::event::{Batch, Note, Progress};
+use crate::model::Trigger;
 use crate::source::file::{self, Piped, Saved};
 use crate::source::live::{Control, Live, Options, Request};
 use crate::source::{Excerpt, Feed, Replay};
@@ -72,9 +73,9 @@ fn options(args: &InputArgs) -> Options {
         filter: live.filter.clone(),
         only: live.only,
         faults: live.faults,
-        try_faults: false,
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
+        ..Options::default()
     }
 }
 
@@ -125,9 +126,11 @@ impl Reading {
         Self::of(Input::open(args, baseline, &mut Signals::default())?, args)
     }
 
-    /// This machine, with faults timed if that is allowed.
-    pub fn live_with_faults(args: &InputArgs) -> Result<Self> {
-        let options = Options { try_faults: true, ..options(args) };
+    /// This machine, traced so that the triggers can fire.
+    pub fn watch(args: &InputArgs, triggers: &[Trigger]) -> Result<Self> {
+        ensure!(!args.live.no_trace, "--when needs the trace; leave out --no-trace");
+        let try_faults = triggers.iter().any(|it| it.covers("min_flt") || it.covers("maj_flt"));
+        let options = Options { try_faults, must_trace: true, ..options(args) };
         Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)
     }
 

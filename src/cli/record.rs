@@ -29,10 +29,8 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     ensure!(!is_source, "{} is the SOURCE too; choose another name", args.output.display());
     Output::check(&args.output, args.force)?;
 
-    let is_about_faults =
-        args.when.iter().any(|trigger| trigger.covers("min_flt") || trigger.covers("maj_flt"));
-    let mut reading = match is_about_faults && args.input.source.is_none() {
-        true => Reading::live_with_faults(&args.input)?,
+    let mut reading = match args.input.source.is_none() && !args.when.is_empty() {
+        true => Reading::watch(&args.input, &args.when)?,
         false => Reading::open(&args.input, None)?,
     };
     let mut flight =

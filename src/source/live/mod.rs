@@ -53,6 +53,8 @@ pub struct Options {
     pub faults: bool,
     /// Time faults where that is allowed, and otherwise only say why not.
     pub try_faults: bool,
+    /// Fail rather than show /proc alone.
+    pub must_trace: bool,
     pub buffer_kb: Option<u64>,
     /// Numbers or names of the processes whose mappings are read.
     pub pids: Vec<String>,
@@ -61,7 +63,8 @@ pub struct Options {
 impl Options {
     /// Whether /proc alone would not be what the user asked for.
     fn need_tracing(&self) -> bool {
-        self.tracefs.is_some()
+        self.must_trace
+            || self.tracefs.is_some()
             || self.top_level
             || self.faults
             || self.buffer_kb.is_some()
