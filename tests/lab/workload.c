@@ -1,0 +1,104 @@
+// Programs with known behaviour, for tracetop to watch.
+//
+//   wait           says "ready", then waits for standard input to close
+//   faults PAGES   touches that many pages, swaps a quarter of them out and touches those again,
+//                  then prints its pid and the minor and major faults that the kernel counted
+//   hold COUNT     makes that many mappings of the file "held", writes to every other, then waits
+//   leak           dirties 1 MiB a second of a mapping of the file "leaky-cache", for ever
+#define _GNU_SOURCE
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+static size_t page;
+
+// Anonymous memory if there is no name.
+static char *map(const char *name, size_t size)
+{
+	int file = name ? memfd_create(name, 0) : -1;
+	if (name && (file < 0 || ftruncate(file, size)))
+		err(1, "cannot make %s", name);
+	int flags = MAP_PRIVATE | MAP_NORESERVE | (name ? 0 : MAP_ANONYMOUS);
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, file, 0);
+	if (memory == MAP_FAILED)
+		err(1, "cannot map %zu bytes", size);
+	madvise(memory, size, MADV_NOHUGEPAGE);
+	return memory;
+}
+
+static void touch(volatile char *memory, size_t size)
+{
+	for (size_t at = 0; at < size; at += page)
+		memory[at]++;
+}
+
+static void wait_for_end(void)
+{
+	puts("ready");
+	fflush(stdout);
+	while (getchar() != EOF)
+		;
+}
+
+static void faults(size_t pages)
+{
+	char *memory = map(NULL, pages * page);
+	struct rusage usage;
+
+	touch(memory, pages * page);
+	madvise(memory, pages / 4 * page, MADV_PAGEOUT);
+	touch(memory, pages / 4 * page);
+	getrusage(RUSAGE_SELF, &usage);
+	printf("counted %d %ld %ld\n", getpid(), usage.ru_minflt, usage.ru_majflt);
+}
+
+static void hold(size_t count)
+{
+	char *memory = map("held", count * page);
+
+	// Neighbours with different permissions can't be merged.
+	for (size_t n = 0; n < count; n++) {
+		if (n % 2 == 0)
+			touch(memory + n * page, page);
+		else if (mprotect(memory + n * page, page, PROT_READ))
+			err(1, "cannot split mapping %zu", n);
+	}
+	wait_for_end();
+}
+
+static void leak(void)
+{
+	const size_t step = 256 << 10, size = 128 << 20;
+	char *memory = map("leaky-cache", size);
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	for (size_t used = 0; used < size; used += step) {
+		touch(memory + used, step);
+		due.tv_nsec += 250000000;
+		due.tv_sec += due.tv_nsec / 1000000000;
+		due.tv_nsec %= 1000000000;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	}
+	pause();
+}
+
+int main(int count, char **words)
+{
+	page = sysconf(_SC_PAGESIZE);
+	if (count == 2 && !strcmp(words[1], "wait"))
+		wait_for_end();
+	else if (count == 3 && !strcmp(words[1], "faults"))
+		faults(atol(words[2]));
+	else if (count == 3 && !strcmp(words[1], "hold"))
+		hold(atol(words[2]));
+	else if (count == 2 && !strcmp(words[1], "leak"))
+		leak();
+	else
+		errx(2, "usage: workload wait | faults PAGES | hold COUNT | leak");
+}
