@@ -1,0 +1,20 @@
+//! tracetop on a real kernel. `tests/kernel/run` boots one and runs these in it.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod support;
+
+mod dashboard;
+mod doctor;
+mod endings;
+mod figures;
+mod machine;
+mod memory;
+mod neighbours;
+mod on_host;
+mod output_file;
+mod phone;
+mod recording;
+mod selection;
+mod ssh;
+mod top_level;
