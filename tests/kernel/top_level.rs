@@ -60,10 +60,11 @@ fn a_second_tracetop_leaves_the_first_ones_buffer_alone() {
 fn when_perfetto_takes_the_buffer_we_say_so_and_leave_it_alone() {
     let _guest = Guest::enter();
     let _reset = reset_top_level_later();
-    let mut job = Job::trace("tracetop report --json --top-level");
+    let filter = "-e mm_event_record --filter 'count > 5'";
+    let mut job = Job::trace(&format!("tracetop report --json --top-level {filter}"));
     let perfetto = PerfettoRecorder::start();
     job.wait_for("another tracer took the top-level buffer");
-    (0..10).for_each(|_| fire("mm 0 1 1 1"));
+    (1..=10).for_each(|count| fire(&format!("mm 0 {count} 1 1")));
     assert_eq!(job.finish().report().count(MM_EVENT), 0);
     (0..10).for_each(|_| fire("mm 0 1 1 1"));
     assert_eq!(perfetto.finish().count(MM_EVENT), 20);

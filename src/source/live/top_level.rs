@@ -55,7 +55,7 @@ impl TopLevel {
             self.journal.add(file, &old);
         }
         self.top.write(file, value)?;
-        if [SIZE, CLOCK].contains(&file) {
+        if [SIZE, CLOCK].contains(&file) || is_filter(file) {
             let ours = self.current(file).unwrap_or_default();
             self.journal.add(&format!("{OURS}{file}"), &ours);
         }
@@ -85,29 +85,43 @@ impl TopLevel {
 
     /// Other tracers set the size and the clock as they start, and ours is a size nobody picks.
     pub fn is_taken(&self) -> bool {
-        [SIZE, CLOCK].iter().any(|file| {
-            let ours = self.journal.get(&format!("{OURS}{file}"));
-            ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
-        })
+        [SIZE, CLOCK].iter().any(|file| self.was_changed(file))
     }
 
-    /// Leaves every setting to its new owner.
+    /// By someone else, since we set it.
+    fn was_changed(&self, file: &str) -> bool {
+        let ours = self.journal.get(&format!("{OURS}{file}"));
+        ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
+    }
+
+    /// Leaves the settings to their new owner, but for our filters. Perfetto never resets those,
+    /// and they would thin its trace.
     pub fn abandon(&mut self) {
+        self.restore(|file| is_filter(file) && !self.was_changed(file));
         self.journal.discard();
     }
 
     fn give_back(&mut self) {
-        if !self.journal.entries.is_empty() && !self.is_taken() {
-            let _ = self.top.write("tracing_on", "0");
-            // Opening it to truncate empties the buffer.
-            let _ = OpenOptions::new().write(true).truncate(true).open(self.top.path("trace"));
-            let changes = self.journal.entries.iter().rev();
-            for (file, old) in changes.filter(|entry| !entry.0.starts_with(OURS)) {
-                let _ = self.top.write(file, old);
-            }
+        if self.journal.entries.is_empty() || self.is_taken() {
+            return self.abandon();
         }
+        let _ = self.top.write("tracing_on", "0");
+        // Opening it to truncate empties the buffer.
+        let _ = OpenOptions::new().write(true).truncate(true).open(self.top.path("trace"));
+        self.restore(|_| true);
         self.journal.discard();
     }
+
+    fn restore(&self, is_due: impl Fn(&str) -> bool) {
+        let changes = self.journal.entries.iter().rev();
+        for (file, old) in changes.filter(|(file, _)| !file.starts_with(OURS) && is_due(file)) {
+            let _ = self.top.write(file, old);
+        }
+    }
+}
+
+fn is_filter(file: &str) -> bool {
+    file.ends_with("/filter")
 }
 
 impl Drop for TopLevel {
