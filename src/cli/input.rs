@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -192,8 +193,15 @@ impl Workload {
     fn watch(mut child: Child, control: Control) -> Self {
         let pid = Pid::from_raw(child.id() as i32);
         let waiter = thread::spawn(move || {
-            if let Some(code @ 1..) = child.wait().ok().and_then(|status| status.code()) {
-                tell(&format!("the command exited with status {code}"));
+            let asked = [Signal::SIGINT, Signal::SIGTERM].map(|signal| Some(signal as i32));
+            match child.wait().map(|status| (status.code(), status.signal())) {
+                Ok((Some(code @ 1..), _)) => {
+                    tell(&format!("the command exited with status {code}"))
+                }
+                Ok((_, killer @ Some(number))) if !asked.contains(&killer) => {
+                    tell(&format!("the command was killed by signal {number}"))
+                }
+                _ => {}
             }
             control.send(Request::Stop);
         });

@@ -46,6 +46,18 @@ fn a_duration_or_a_closed_pipe_ends_the_run() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn a_command_that_fails_is_mentioned_and_the_report_stands() {
+    let _guest = Guest::enter();
+    for (script, said) in [("exit 3", "exited with status 3"), ("kill -9 $$", "killed by signal 9")]
+    {
+        let ended = run(&format!("tracetop report --json -- sh -c '{script}'"));
+        assert_has(&ended.err, said);
+        assert!(ended.report().count(SWITCH) > 0);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn output_that_nobody_reads_does_not_keep_the_kernel_tracing() {
     let guest = Guest::enter();
     let [(pager, interrupted), (_unread, terminated)] = [(); 2].map(|()| {
