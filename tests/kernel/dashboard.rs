@@ -10,8 +10,8 @@ use crate::support::*;
 /// The row under the table's heading.
 fn top_row(pty: &Pty) -> String {
     let screen = pty.screen().contents();
-    let mut from_heading = screen.lines().skip_while(|line| !line.contains(" shared ") && !line.contains(" pid "));
-    from_heading.nth(1).unwrap_or_default().into()
+    let is_heading = |line: &str| line.contains(" RSS ") && line.contains(" PSS ");
+    screen.lines().skip_while(|line| !is_heading(line)).nth(1).unwrap_or_default().into()
 }
 
 #[test]
@@ -26,7 +26,8 @@ fn a_leak_tops_the_growth_column_and_its_mapping_is_named() {
     pty.wait_for("growth since");
     pty.wait_until("the leak on top", |pty| {
         let row = top_row(pty);
-        row.contains("workload") && row.split_once('+').is_some_and(|growth| growth.1.contains("MiB"))
+        row.contains("workload")
+            && row.split_once('+').is_some_and(|growth| growth.1.contains("MiB"))
     });
     // Rows keep their places once the cursor has moved, so Enter opens the one that was seen.
     pty.send("g\r");
@@ -46,7 +47,9 @@ fn the_probes_are_armed_only_while_the_stalls_view_is_open() {
     let _debugfs = change("mount -t debugfs none /sys/kernel/debug", "umount /sys/kernel/debug");
     let armed = || {
         let list = read("/sys/kernel/debug/kprobes/list");
-        list.lines().filter(|line| line.contains("handle_mm_fault") && !line.contains("DISABLED")).count()
+        list.lines()
+            .filter(|line| line.contains("handle_mm_fault") && !line.contains("DISABLED"))
+            .count()
     };
     let mut pty = dashboard("");
     assert_eq!(armed(), 0);
@@ -71,7 +74,11 @@ fn a_tracepoint_is_switched_from_the_list_with_its_vendor_switch() {
     for (shown, value) in [(true, "0"), (false, "1")] {
         pty.wait_until("the event's state", |pty| {
             let is_row = |line: &&str| line.contains("perf_trace_counters/");
-            pty.screen().contents().lines().find(is_row).is_some_and(|row| row.contains("on ") == shown)
+            pty.screen()
+                .contents()
+                .lines()
+                .find(is_row)
+                .is_some_and(|row| row.contains("on ") == shown)
         });
         pty.send("\r");
         pty.wait_until("the switch", |_| read(&event) == value && read(VENDOR_SWITCH) == value);

@@ -48,6 +48,13 @@ fn tracing_goes_on_after_a_suspend() {
 
 #[test]
 #[ignore = "needs tests/kernel/run-arm64"]
+fn the_dashboard_draws_on_a_serial_console() {
+    let console = left("console");
+    ["LIVE", "Overview", "┌"].iter().for_each(|part| assert_has(&console, part));
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run-arm64"]
 fn tracefs_is_as_it_was() {
     assert_eq!(left("state-after"), left("state-before"));
 }
