@@ -20,8 +20,8 @@ const SHORTEST_REST: Duration = Duration::from_millis(500);
 pub struct Mappings {
     chosen: Vec<String>,
     open: Option<i32>,
-    /// When each may next be read.
-    due: FxHashMap<i32, Instant>,
+    /// When each may next be read, and what `Stat::memory_signs` gave at its last read.
+    due: FxHashMap<i32, (Instant, [u64; 3])>,
 }
 
 /// Whether a process is among the numbers and names, which may be globs.
@@ -47,7 +47,8 @@ impl Mappings {
         self.open = pid;
     }
 
-    pub fn read_due(&mut self, processes: &Processes, all: bool, emit: &mut dyn FnMut(Note)) {
+    /// The last pass also reads those that are resting but have changed.
+    pub fn read_due(&mut self, processes: &Processes, is_last: bool, emit: &mut dyn FnMut(Note)) {
         if self.chosen.is_empty() && self.open.is_none() {
             return;
         }
@@ -56,16 +57,15 @@ impl Mappings {
             let named = |name| is_chosen(&self.chosen, pid, name);
             let wanted =
                 self.open == Some(pid) || named(&process.name) || named(&process.stat.comm);
-            let start = Instant::now();
-            if !wanted || !all && self.due.get(&pid).is_some_and(|&due| start < due) {
+            let (start, signs) = (Instant::now(), process.stat.memory_signs());
+            let can_wait = |&(due, was): &(Instant, _)| start < due && (!is_last || was == signs);
+            if !wanted || self.due.get(&pid).is_some_and(can_wait) {
                 continue;
             }
             let mut text = Vec::new();
             let parsed = read_into(&format!("/proc/{pid}/smaps"), &mut text).map(smaps::parse);
-            let is_first = self
-                .due
-                .insert(pid, start + SHORTEST_REST.max(start.elapsed() * REST_FACTOR))
-                .is_none();
+            let due = start + SHORTEST_REST.max(start.elapsed() * REST_FACTOR);
+            let is_first = self.due.insert(pid, (due, signs)).is_none();
             // One that exits in mid-read gives a short list and no error.
             let survived = |now: Stat| {
                 now.started == process.stat.started && (now.size_kb > 0 || now.is_kernel_thread)

@@ -108,8 +108,7 @@ impl Processes {
             }
             process.threads = threads;
         }
-        let changed =
-            (stat.faults, stat.rss_kb, stat.size_kb) != (old.faults, old.rss_kb, old.size_kb);
+        let changed = stat.memory_signs() != old.memory_signs();
         // Kernel threads and zombies have no memory of their own.
         if changed && stat.size_kb > 0 {
             process.changed = true;

@@ -52,6 +52,11 @@ impl Stat {
         })
     }
 
+    /// One of these changes when its memory does.
+    pub fn memory_signs(&self) -> [u64; 3] {
+        [self.faults, self.rss_kb, self.size_kb]
+    }
+
     pub fn read(pid: i32) -> Option<Self> {
         use std::io::Read;
         let mut text = [0; 1024];
