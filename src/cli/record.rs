@@ -89,7 +89,9 @@ fn record(
     let is_quiet = args.output == Path::new("-") && !io::stdout().is_terminal();
     while reached < stop_at && recorder.is_open() && reading.next(&mut batch) {
         reached = batch.until.min(u64::MAX - 1);
-        flight.add(&batch).map(|chunk| recorder.send(chunk));
+        if let Some(chunk) = flight.add(&batch) {
+            recorder.send(chunk);
+        }
         if !is_quiet {
             let verb = reading
                 .fraction()

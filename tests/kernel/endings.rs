@@ -62,7 +62,8 @@ fn output_that_nobody_reads_does_not_keep_the_kernel_tracing() {
     let guest = Guest::enter();
     let [(pager, interrupted), (_unread, terminated)] = [(); 2].map(|()| {
         let (reader, writer) = io::pipe().unwrap();
-        (reader, Job::begin_trace("tracetop events", Some(writer.into())).when_ready())
+        let command = format!("tracetop events {ONLY_VENDOR}");
+        (reader, Job::begin_trace(&command, Some(writer.into())).when_ready())
     });
     // Far more than the pipe and the batches on their way to it can hold.
     fire("flood 60000");
