@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use super::signals::Signals;
 use super::tell;
 use crate::event::heap::HeapDump;
 use crate::event::{Batch, Note, Progress};
+use crate::model::Trigger;
 use crate::source::file::{self, Piped, Saved};
 use crate::source::live::{Control, Live, Options, Request};
 use crate::source::{Excerpt, Feed, Replay};
@@ -32,15 +34,7 @@ pub enum Input {
 impl Input {
     pub fn open(args: &InputArgs, baseline: Option<&Path>, signals: &mut Signals) -> Result<Self> {
         let Some(path) = &args.source else {
-            // From here on, a signal must wait for the clean-up.
-            signals.catch()?;
-            let live = Live::start(&options(args))?;
-            let control = live.control.clone();
-            signals.stop_with(control.clone());
-            if let Some(duration) = args.duration {
-                stop_after(duration, control.clone());
-            }
-            return Ok(Self::Arriving(Box::new(live), Some(control)));
+            return Self::live(&options(args), args.duration, signals);
         };
         let excerpt = Excerpt::new(args.duration, &args.events, args.hz);
         match with_meter("loading", |progress| read(path, progress))? {
@@ -56,6 +50,18 @@ impl Input {
             }
         }
     }
+
+    fn live(options: &Options, duration: Option<Duration>, signals: &mut Signals) -> Result<Self> {
+        // From here on, a signal must wait for the clean-up.
+        signals.catch()?;
+        let live = Live::start(options)?;
+        let control = live.control.clone();
+        signals.stop_with(control.clone());
+        if let Some(duration) = duration {
+            stop_after(duration, control.clone());
+        }
+        Ok(Self::Arriving(Box::new(live), Some(control)))
+    }
 }
 
 fn options(args: &InputArgs) -> Options {
@@ -70,6 +76,7 @@ fn options(args: &InputArgs) -> Options {
         faults: live.faults,
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
+        ..Options::default()
     }
 }
 
@@ -105,7 +112,6 @@ fn stop_after(duration: Duration, control: Control) {
 pub struct Reading {
     reader: Reader,
     pub heaps: Vec<Arc<HeapDump>>,
-    pub control: Option<Control>,
     /// What is put before a warning.
     name: String,
     _workload: Option<Workload>,
@@ -118,15 +124,15 @@ enum Reader {
 
 impl Reading {
     pub fn open(args: &InputArgs, baseline: Option<&Path>) -> Result<Self> {
-        let input = Input::open(args, baseline, &mut Signals::default())?;
-        if args.source.is_none()
-            && args.duration.is_none()
-            && args.live.command.is_empty()
-            && io::stderr().is_terminal()
-        {
-            tell("tracing; press Ctrl-C to stop");
-        }
-        Self::of(input, args)
+        Self::of(Input::open(args, baseline, &mut Signals::default())?, args)
+    }
+
+    /// This machine, traced so that the triggers can fire.
+    pub fn watch(args: &InputArgs, triggers: &[Trigger]) -> Result<Self> {
+        ensure!(!args.live.no_trace, "--when needs the trace; leave out --no-trace");
+        let try_faults = triggers.iter().any(|it| it.covers("min_flt") || it.covers("maj_flt"));
+        let options = Options { try_faults, must_trace: true, ..options(args) };
+        Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)
     }
 
     pub fn of(input: Input, args: &InputArgs) -> Result<Self> {
@@ -136,19 +142,22 @@ impl Reading {
             Input::Saved(saved) => (Reader::Saved(saved.replay), saved.heaps, None),
             Input::Arriving(feed, control) => (Reader::Arriving(feed), Vec::new(), control),
         };
+        let is_endless = args.duration.is_none() && args.live.command.is_empty();
+        if control.is_some() && is_endless && io::stderr().is_terminal() {
+            tell("tracing; press Ctrl-C to stop");
+        }
         heaps
             .iter()
             .flat_map(|dump| &dump.warnings)
             .for_each(|warning| tell(&format!("{name}{warning}")));
-        let workload = control.clone().zip(args.live.command.split_first()).map(
-            |(control, (program, arguments))| {
+        let workload =
+            control.zip(args.live.command.split_first()).map(|(control, (program, arguments))| {
                 let child = Command::new(program).args(arguments).stdout(io::stderr()).spawn();
                 child
                     .map(|child| Workload::watch(child, control))
                     .with_context(|| format!("cannot run {}", program.display()))
-            },
-        );
-        Ok(Self { reader, heaps, control, name, _workload: workload.transpose()? })
+            });
+        Ok(Self { reader, heaps, name, _workload: workload.transpose()? })
     }
 
     /// Passes any warning on to the user.
@@ -184,8 +193,15 @@ impl Workload {
     fn watch(mut child: Child, control: Control) -> Self {
         let pid = Pid::from_raw(child.id() as i32);
         let waiter = thread::spawn(move || {
-            if let Some(code @ 1..) = child.wait().ok().and_then(|status| status.code()) {
-                tell(&format!("the command exited with status {code}"));
+            let asked = [Signal::SIGINT, Signal::SIGTERM].map(|signal| Some(signal as i32));
+            match child.wait().map(|status| (status.code(), status.signal())) {
+                Ok((Some(code @ 1..), _)) => {
+                    tell(&format!("the command exited with status {code}"))
+                }
+                Ok((_, killer @ Some(number))) if !asked.contains(&killer) => {
+                    tell(&format!("the command was killed by signal {number}"))
+                }
+                _ => {}
             }
             control.send(Request::Stop);
         });

@@ -5,6 +5,7 @@ pub mod doctor;
 mod instance;
 mod journal;
 mod keeper;
+mod lock;
 mod pipes;
 mod probes;
 mod reader;
@@ -13,9 +14,7 @@ mod tracefs;
 mod tracer;
 mod vendor;
 
-use std::fs::File;
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -23,7 +22,6 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, bounded};
-use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::ClockId;
@@ -53,6 +51,10 @@ pub struct Options {
     /// Leave out the events that the views need.
     pub only: bool,
     pub faults: bool,
+    /// Time faults where that is allowed, and otherwise only say why not.
+    pub try_faults: bool,
+    /// Fail rather than show /proc alone.
+    pub must_trace: bool,
     pub buffer_kb: Option<u64>,
     /// Numbers or names of the processes whose mappings are read.
     pub pids: Vec<String>,
@@ -61,7 +63,8 @@ pub struct Options {
 impl Options {
     /// Whether /proc alone would not be what the user asked for.
     fn need_tracing(&self) -> bool {
-        self.tracefs.is_some()
+        self.must_trace
+            || self.tracefs.is_some()
             || self.top_level
             || self.faults
             || self.buffer_kb.is_some()
@@ -139,6 +142,7 @@ pub struct Live {
     pub control: Control,
     batches: Receiver<Batch>,
     spares: Sender<Batch>,
+    cut_short: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -201,6 +205,7 @@ impl Live {
             notes,
             batches: batch_sender,
             spares: spare_receiver,
+            cut_short: Arc::default(),
         };
         let keeper = Keeper {
             shared,
@@ -209,7 +214,8 @@ impl Live {
             notes: note_sender,
             keep_faults: options.faults,
         };
-        let mut live = Self { control, batches, spares, threads: Vec::new() };
+        let cut_short = reader.cut_short.clone();
+        let mut live = Self { control, batches, spares, cut_short, threads: Vec::new() };
         let spawn = |name: &str| thread::Builder::new().name(name.into());
         live.threads
             .push(spawn("tracetop-read").spawn(|| reader.run()).context("cannot start a thread")?);
@@ -238,7 +244,15 @@ fn visit_each_cpu() {
 
 impl Feed for Live {
     fn next(&mut self, out: &mut Batch) -> bool {
-        let Ok(batch) = self.batches.recv() else { return false };
+        let Ok(batch) = self.batches.recv() else {
+            const CUT_SHORT: &str =
+                "the last events were dropped, as the output was not being read";
+            out.clear();
+            let notice =
+                self.cut_short.swap(false, Relaxed).then(|| Note::Notice(CUT_SHORT.into()));
+            out.notes.extend(notice.map(|notice| (out.until, notice)));
+            return !out.notes.is_empty();
+        };
         let _ = self.spares.try_send(std::mem::replace(out, batch));
         true
     }
@@ -250,11 +264,4 @@ impl Drop for Live {
         self.batches = crossbeam_channel::never();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
-}
-
-/// Takes or converts the lock on an open file, without waiting. It lasts until the file closes.
-fn try_lock(file: &File, exclusive: bool) -> bool {
-    let kind = if exclusive { libc::LOCK_EX } else { libc::LOCK_SH };
-    // SAFETY: the call takes only a descriptor, which `file` keeps open, and flags.
-    unsafe { libc::flock(file.as_raw_fd(), kind | libc::LOCK_NB) == 0 }
 }

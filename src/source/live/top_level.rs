@@ -6,7 +6,8 @@ use std::fs::{File, OpenOptions};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::journal::Journal;
-use super::{Tracefs, catalogue, try_lock};
+use super::lock::try_lock;
+use super::{Tracefs, catalogue};
 use crate::ftrace::tables;
 
 const SIZE: &str = "buffer_size_kb";
@@ -54,7 +55,7 @@ impl TopLevel {
             self.journal.add(file, &old);
         }
         self.top.write(file, value)?;
-        if [SIZE, CLOCK].contains(&file) {
+        if [SIZE, CLOCK].contains(&file) || is_filter(file) {
             let ours = self.current(file).unwrap_or_default();
             self.journal.add(&format!("{OURS}{file}"), &ours);
         }
@@ -75,8 +76,8 @@ impl TopLevel {
         let text = self.top.read(file)?;
         Some(match file {
             CLOCK => tables::selected(&text)?.into(),
-            // Until first used it reads "7 (expanded: 1408)", which no write can bring back.
-            SIZE => text.rsplit(' ').next()?.trim_end_matches(')').into(),
+            // No write can make it unused again.
+            SIZE => self.top.promised_size_kb().unwrap_or(text),
             _ if text == "none" => "0".into(),
             _ => text.trim_end_matches('*').into(),
         })
@@ -84,29 +85,43 @@ impl TopLevel {
 
     /// Other tracers set the size and the clock as they start, and ours is a size nobody picks.
     pub fn is_taken(&self) -> bool {
-        [SIZE, CLOCK].iter().any(|file| {
-            let ours = self.journal.get(&format!("{OURS}{file}"));
-            ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
-        })
+        [SIZE, CLOCK].iter().any(|file| self.was_changed(file))
     }
 
-    /// Leaves every setting to its new owner.
+    /// By someone else, since we set it.
+    fn was_changed(&self, file: &str) -> bool {
+        let ours = self.journal.get(&format!("{OURS}{file}"));
+        ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
+    }
+
+    /// Leaves the settings to their new owner, but for our filters. Perfetto never resets those,
+    /// and they would thin its trace.
     pub fn abandon(&mut self) {
+        self.restore(|file| is_filter(file) && !self.was_changed(file));
         self.journal.discard();
     }
 
     fn give_back(&mut self) {
-        if !self.journal.entries.is_empty() && !self.is_taken() {
-            let _ = self.top.write("tracing_on", "0");
-            // Opening it to truncate empties the buffer.
-            let _ = OpenOptions::new().write(true).truncate(true).open(self.top.path("trace"));
-            let changes = self.journal.entries.iter().rev();
-            for (file, old) in changes.filter(|entry| !entry.0.starts_with(OURS)) {
-                let _ = self.top.write(file, old);
-            }
+        if self.journal.entries.is_empty() || self.is_taken() {
+            return self.abandon();
         }
+        let _ = self.top.write("tracing_on", "0");
+        // Opening it to truncate empties the buffer.
+        let _ = OpenOptions::new().write(true).truncate(true).open(self.top.path("trace"));
+        self.restore(|_| true);
         self.journal.discard();
     }
+
+    fn restore(&self, is_due: impl Fn(&str) -> bool) {
+        let changes = self.journal.entries.iter().rev();
+        for (file, old) in changes.filter(|(file, _)| !file.starts_with(OURS) && is_due(file)) {
+            let _ = self.top.write(file, old);
+        }
+    }
+}
+
+fn is_filter(file: &str) -> bool {
+    file.ends_with("/filter")
 }
 
 impl Drop for TopLevel {
@@ -130,6 +145,11 @@ pub fn check_free(top: &Tracefs) -> Result<()> {
     if let Some(event) = enabled_event(top) {
         bail!(
             "{BUSY}: {event} is on; wait for its tracer, or write 0 to {folder}/events/{event}/enable"
+        );
+    }
+    if top.read("set_event_pid").is_some_and(|pids| !pids.is_empty()) {
+        bail!(
+            "{BUSY}: it is kept to some processes; wait, or empty {folder}/set_event_pid with `echo >`"
         );
     }
     let running = top.read("tracing_on").is_some_and(|on| on == "1");

@@ -83,8 +83,14 @@ impl Tracer {
         self.buffer_kb = chosen.unwrap_or((MOST_IN_ALL_KB / cpus).clamp(512, 2048));
         // An odd size shows later whether someone else has set it.
         let odd = if self.is_top_level() { 68 } else { 0 };
-        self.set("buffer_size_kb", &(self.buffer_kb + odd).to_string())
-            .context("try a smaller --buffer-kb")
+        let promised = self.top.promised_size_kb().filter(|_| !self.is_top_level());
+        let sized = self.set("buffer_size_kb", &(self.buffer_kb + odd).to_string());
+        // Older kernels have one "has grown" flag for all buffers. Sizing ours sets it, and the
+        // next user of the top-level buffer would be left with two pages a CPU.
+        if let Some(kb) = promised.filter(|_| self.top.promised_size_kb().is_none()) {
+            let _ = self.top.write("buffer_size_kb", &kb);
+        }
+        sized.context("try a smaller --buffer-kb")
     }
 
     fn set_clock(&mut self) -> Result<()> {
@@ -110,6 +116,9 @@ impl Tracer {
         ensure!(self.enabled.len() > 1 || options.only, "no access to any event; run with sudo");
         if options.faults {
             self.time_faults(true)?;
+        } else if options.try_faults {
+            let refusal = self.time_faults(true).err();
+            self.notices.extend(refusal.map(|cause| format!("{cause:#}")));
         }
         Ok(())
     }
@@ -147,6 +156,9 @@ impl Tracer {
                 ),
                 None => return Err(cause),
             }
+        }
+        if options.filter.is_some() && !options.only && catalogue::is_wanted(event) {
+            self.notices.push(format!("--filter thins {event}, so figures from it are partial"));
         }
         self.enable(event)
     }
@@ -196,7 +208,9 @@ impl Tracer {
 
     pub fn disable(&mut self, event: &str) -> Result<()> {
         ensure!(event != MARKER_EVENT, "{MARKER_EVENT} is always on");
-        self.switch(event, false)
+        self.switch(event, false)?;
+        self.vendor.take_if(|_| event == COUNTERS_EVENT);
+        Ok(())
     }
 
     fn switch(&mut self, event: &str, on: bool) -> Result<()> {
