@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use tracetop::internals::event::heap::{ClassKind, HeapBuilder, HeapDump, RootKind, Slot};
 use tracetop::internals::heap::{Analysis, Via, growth};
 
-use crate::graphs::{REFERENT, analyse, any_dump, class_rows, seeded};
+use crate::graphs::{REFERENT, analyse, any_dump, class_rows};
+use crate::mutation::seeded;
 
 /// The strong references, beneath one more node that holds the roots.
 fn reference_graph(dump: &HeapDump) -> (DiGraph<(), ()>, NodeIndex) {

@@ -3,17 +3,11 @@
 use std::sync::Arc;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tracetop::internals::event::Progress;
 use tracetop::internals::event::heap::{ClassKind, HeapBuilder, HeapDump, RootKind, Slot};
 use tracetop::internals::heap::Analysis;
 
 pub const REFERENT: &str = "java.lang.ref.Reference.referent";
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    let rng_seed = RngSeed::Fixed(1);
-    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
-}
 
 pub fn analyse(dump: HeapDump) -> Analysis {
     Analysis::new(Arc::new(dump), &Progress::default())

@@ -3,7 +3,8 @@ use protox::prost_reflect::DynamicMessage;
 use tracetop::internals::event::heap::{ClassKind, HeapBuilder, HeapDump, RootKind, Slot};
 use tracetop::internals::perfetto::heap_graph::HeapReader;
 
-use crate::graphs::{analyse, any_dump, class_rows, listing, seeded};
+use crate::graphs::{analyse, any_dump, class_rows, listing};
+use crate::mutation::seeded;
 use crate::packets::{self, PACKET};
 
 /// Each is a sequence and the text of a `HeapGraph`; its time is its place in the list.

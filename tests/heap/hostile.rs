@@ -2,28 +2,14 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::Index;
 use tracetop::internals::event::heap::HeapDump;
 use tracetop::internals::perfetto::heap_graph::HeapReader;
 
 use crate::allocation::peak;
-use crate::graphs::{analyse, class_rows, seeded};
+use crate::graphs::{analyse, class_rows};
+use crate::mutation::{mutated, seeded};
 use crate::heap_graph::MODERN;
 use crate::{hprof, leaky_app, packets};
-
-/// Overwrites, insertions and deletions, leaning to the bytes that make extreme counts and ids.
-fn mutated(original: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
-    let byte = prop_oneof![any::<u8>(), 0..13u8, Just(0xff)];
-    let edit = (any::<Index>(), vec(byte, 0..5), prop::option::weighted(0.2, 0..5usize));
-    vec(edit, 0..5).prop_map(move |edits| {
-        let mut bytes = original.clone();
-        for (at, new, removed) in edits {
-            let start = at.index(bytes.len());
-            bytes.splice(start..bytes.len().min(start + removed.unwrap_or(new.len())), new);
-        }
-        bytes
-    })
-}
 
 fn check(input_bytes: usize, read: impl FnOnce() -> Vec<HeapDump>) {
     let (dumps, held) = peak(read);

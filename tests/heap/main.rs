@@ -9,5 +9,6 @@ mod hprof;
 mod hprof_file;
 mod java;
 mod leaky_app;
+mod mutation;
 mod oracle;
 mod packets;

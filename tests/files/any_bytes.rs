@@ -1,0 +1,46 @@
+//! The fuzz targets on seeded changes to their own seeds, so that every test run tries them.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::mutation::{mutated, seeded};
+use crate::inputs::targets::{self, Target};
+
+fn holds_up(target: &Target) {
+    let seeds = (target.seeds)();
+    assert!(seeds.iter().all(|seed| (target.run)(seed)), "every seed opens");
+    let changed = select(seeds).prop_flat_map(mutated);
+    proptest!(seeded(400), |(input in changed)| {
+        (target.run)(&input);
+    });
+}
+
+#[test]
+fn format_files() {
+    holds_up(&targets::FORMAT_FILE);
+}
+
+#[test]
+fn pages() {
+    holds_up(&targets::PAGES);
+}
+
+#[test]
+fn trace_dat() {
+    holds_up(&targets::TRACE_DAT);
+}
+
+#[test]
+fn perfetto() {
+    holds_up(&targets::PERFETTO);
+}
+
+#[test]
+fn hprof() {
+    holds_up(&targets::HPROF);
+}
+
+#[test]
+fn smaps() {
+    holds_up(&targets::SMAPS);
+}

@@ -1,0 +1,101 @@
+//! Takes a file through all that the commands do with one, and checks what must always hold.
+
+use std::sync::Arc;
+
+use tracetop::internals::event::text::is_unsafe;
+use tracetop::internals::event::{Batch, Note, Progress};
+use tracetop::internals::heap::Analysis;
+use tracetop::internals::model::{Model, Query, Settings, Window};
+use tracetop::internals::perfetto::encode::{Encoder, FileWriter};
+use tracetop::internals::report::{EventWriter, Report, write_json, write_text};
+use tracetop::internals::source::file::{self, Saved};
+
+pub fn open(bytes: &[u8]) -> Option<Saved> {
+    file::from_bytes(Arc::new(bytes.to_vec()), &Progress::default()).ok()
+}
+
+pub fn each_batch(saved: &mut Saved, mut visit: impl FnMut(&Batch)) {
+    let mut batch = Batch::default();
+    while saved.replay.next(&mut batch) {
+        visit(&batch);
+    }
+}
+
+/// The recording of a source, with a packet for each batch.
+pub fn record(saved: &mut Saved) -> Vec<u8> {
+    let (mut recording, mut encoder) = (Vec::new(), Encoder::default());
+    let mut writer = FileWriter::new(&mut recording, None, !saved.heaps.is_empty()).unwrap();
+    each_batch(saved, |batch| {
+        encoder.add(batch);
+        writer.write(&encoder.take()).unwrap();
+    });
+    for (dump, sequence) in saved.heaps.iter().zip(2..) {
+        writer.write_heap(dump, sequence).unwrap();
+    }
+    writer.finish().unwrap();
+    recording
+}
+
+/// Whether the file could be opened.
+pub fn exercise(bytes: &[u8]) -> bool {
+    let Some(mut saved) = open(bytes) else { return false };
+    let mut again = Saved { replay: saved.replay.fork(), heaps: saved.heaps.clone(), duration: 0 };
+    let mut models = [Settings::REPORT, Settings::to_play(saved.duration)].map(Model::new);
+    let mut writers = [false, true].map(EventWriter::new);
+    let (mut tally, mut out) = (Tally::default(), Vec::new());
+    each_batch(&mut saved, |batch| {
+        tally.add(batch);
+        models.iter_mut().for_each(|model| model.add(batch));
+        for writer in &mut writers {
+            writer.write(batch, &mut out).unwrap();
+            let lines = out.iter().filter(|&&byte| byte == b'\n').count();
+            assert_eq!(lines, batch.records.len(), "one line an event");
+            assert_printable(&mut out);
+        }
+    });
+
+    let analyse = |dump| Analysis::new(dump, &Progress::default());
+    let heaps: Vec<_> = saved.heaps.into_iter().map(analyse).collect();
+    let screen = Query { window: Window::Second, exact: false, cpu: Some(0), ..Query::REPORT };
+    let [totals, recent] = &mut models;
+    let snapshot = totals.snapshot(&Query::REPORT);
+    assert_eq!(snapshot.event_count(), tally.events);
+    assert!(recent.snapshot(&screen).event_count() <= tally.events);
+    for write in [write_text, write_json] {
+        write(&mut out, &Report { snapshot: &snapshot, heaps: &heaps }).unwrap();
+        assert_printable(&mut out);
+    }
+
+    let mut replayed = open(&record(&mut again)).expect("our own recording opens");
+    let mut tally_again = Tally::default();
+    each_batch(&mut replayed, |batch| tally_again.add(batch));
+    assert_eq!(tally_again.events, tally.events, "a recording keeps every event");
+    assert_eq!(tally_again.notices, tally.notices, "a recording is undamaged");
+    assert_eq!(replayed.heaps.len(), heaps.len());
+    true
+}
+
+#[derive(Default)]
+struct Tally {
+    events: u64,
+    notices: usize,
+    latest: u64,
+}
+
+impl Tally {
+    fn add(&mut self, batch: &Batch) {
+        for record in &batch.records {
+            assert!(record.ts >= self.latest, "time runs forwards");
+            self.latest = record.ts;
+        }
+        self.events += batch.records.len() as u64;
+        self.notices += batch.notes.iter().filter(|it| matches!(it.1, Note::Notice(_))).count();
+    }
+}
+
+/// Empties `out`.
+fn assert_printable(out: &mut Vec<u8>) {
+    let text = str::from_utf8(out).expect("output is UTF-8");
+    assert_eq!(text.chars().find(|&c| c != '\n' && is_unsafe(c)), None, "in {text}");
+    out.clear();
+}
