@@ -4,7 +4,9 @@ use super::{Field, Kind, Place, Schema};
 
 /// No sub-buffer, and so no record, is larger.
 const MAX_OFFSET: u32 = 1 << 24;
-const MAX_FIELDS: usize = 512;
+pub const MAX_FIELDS: usize = 512;
+/// Names are repeated for every event that is printed or recorded.
+pub const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
@@ -14,6 +16,8 @@ pub enum FormatError {
     Field(usize),
     #[error("it has more than {MAX_FIELDS} fields")]
     TooWide,
+    #[error("a name in it is longer than {MAX_NAME_BYTES} bytes")]
+    LongName,
 }
 
 /// The event's id, found without parsing the rest.
@@ -31,9 +35,14 @@ pub fn parse(group: &str, text: &[u8]) -> Result<Schema, FormatError> {
     let (common, fields): (Vec<_>, Vec<_>) =
         fields(layout)?.into_iter().partition(|field| field.name.starts_with("common_"));
     let offset = |name| common.iter().find(|field| field.name == name).map(|field| field.offset);
+    let name = name.ok_or(FormatError::Missing("name:"))?.trim();
+    let lengths = fields.iter().map(|field| field.name.len());
+    if lengths.chain([group.len(), name.len()]).any(|len| len > MAX_NAME_BYTES) {
+        return Err(FormatError::LongName);
+    }
     Ok(Schema {
         group: group.to_owned(),
-        name: name.ok_or(FormatError::Missing("name:"))?.trim().to_owned(),
+        name: name.to_owned(),
         fields,
         tid_offset: offset("common_pid"),
         flags_offset: offset("common_flags"),

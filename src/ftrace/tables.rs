@@ -3,6 +3,11 @@
 
 use rustc_hash::FxHashMap;
 
+/// A string is repeated for every event that points to it. A longer one shows as its address.
+const MAX_STRING_BYTES: usize = 1024;
+/// As many threads as the model holds.
+const MAX_THREADS: usize = 250_000;
+
 /// Constant strings by kernel address.
 pub type KernelStrings = FxHashMap<u64, Box<[u8]>>;
 
@@ -13,7 +18,7 @@ pub fn printk_formats(text: &[u8]) -> KernelStrings {
         let text = quoted.strip_prefix('"')?.strip_suffix('"')?;
         // The kernel escapes these three and leaves a backslash as it is.
         let text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"");
-        Some((address, text.into_bytes().into()))
+        (text.len() <= MAX_STRING_BYTES).then(|| (address, text.into_bytes().into()))
     };
     String::from_utf8_lossy(text).lines().filter_map(entry).collect()
 }
@@ -24,7 +29,7 @@ pub fn by_tid(text: &[u8]) -> Vec<(i32, String)> {
         let (tid, rest) = line.split_once(' ')?;
         Some((tid.parse().ok()?, rest.trim_end_matches('\r').to_owned()))
     };
-    String::from_utf8_lossy(text).lines().filter_map(entry).collect()
+    String::from_utf8_lossy(text).lines().filter_map(entry).take(MAX_THREADS).collect()
 }
 
 /// Events that a CPU's buffer has lost, from its `stats` file.

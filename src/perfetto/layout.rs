@@ -17,6 +17,8 @@ static MESSAGES: &[(&str, u32, &[MessageField])] =
 const FIRST_EXTRA_FIELD: u32 = 2000;
 /// Events with no message are numbered from here, clear of those that `add-event` numbers.
 const FIRST_UNLISTED_EVENT: u32 = 100_000;
+/// What protobuf allows.
+const FIELD_NUMBERS: std::ops::Range<u32> = 1..1 << 29;
 /// Perfetto rejects a descriptor with more.
 const MAX_DESCRIBED_FIELDS: usize = 31;
 /// A field that a trace gave no name is called this, then its number.
@@ -45,7 +47,9 @@ impl Layout {
     pub fn for_schema(schema: &Schema, index: usize) -> Self {
         let full_name = schema.full_name();
         let message = MESSAGES.iter().find(|(event, ..)| *event == full_name);
-        let own_number = |name: &str| name.strip_prefix(UNNAMED_FIELD)?.parse().ok();
+        let own_number = |name: &str| {
+            name.strip_prefix(UNNAMED_FIELD)?.parse().ok().filter(|n| FIELD_NUMBERS.contains(n))
+        };
         // An event that came from Perfetto's recorder unread goes back as it came.
         let unread = schema.fields.iter().all(|field| own_number(&field.name).is_some());
         let named = || named_events().find(|e| unread && e.1 == schema.group && e.2 == schema.name);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Mapping, Usage};
 
-/// Far above `vm.max_map_count` on any distribution.
-const MAX_MAPPINGS: usize = 4_000_000;
+/// As many as a recording's packet may hold. The kernel's default limit is 65,530.
+const MAX_MAPPINGS: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SmapsError {

@@ -48,12 +48,12 @@ pub struct Sched {
 }
 
 impl Sched {
-    fn schema(&mut self, event: u32, events: &mut Events) -> Result<u16, Malformed> {
+    fn schema(&mut self, event: u32, events: &mut Events) -> u16 {
         let (known, slots) = match event {
             number::SCHED_SWITCH => (&mut self.switch, SWITCH),
             _ => (&mut self.waking, WAKING),
         };
-        if known.is_none() {
+        *known.get_or_insert_with(|| {
             let mut schema = events.empty_schema(event);
             schema.flags_offset = (event == number::SCHED_WAKING).then_some(FLAGS as u32);
             schema.fields.extend(slots.iter().map(|&(name, _, offset)| {
@@ -62,9 +62,8 @@ impl Sched {
                 let (name, offset) = (name.to_owned(), offset as u32);
                 Field { name, offset, size, signed: true, place: Place::Fixed, kind }
             }));
-            *known = events.add_schema(schema);
-        }
-        known.ok_or(Malformed)
+            events.add_schema(schema)
+        })
     }
 
     pub fn decode_compact(
@@ -84,7 +83,7 @@ impl Sched {
         let [mut times, mut states, mut tids, mut prios, mut names] =
             number::SWITCH_COLUMNS.map(|number| column(number).unwrap_or_default());
         if !times.is_empty() {
-            record.schema = self.schema(number::SCHED_SWITCH, events)?;
+            record.schema = self.schema(number::SCHED_SWITCH, events);
         }
         while !times.is_empty() {
             record.ts = record.ts.wrapping_add(varint(&mut times)?);
@@ -97,7 +96,7 @@ impl Sched {
         let [mut times, mut tids, mut targets, mut prios, mut names, mut flags] =
             number::WAKING_COLUMNS.map(|number| column(number).unwrap_or_default());
         if !times.is_empty() {
-            (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events)?);
+            (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events));
         }
         while !times.is_empty() {
             record.ts = record.ts.wrapping_add(varint(&mut times)?);
@@ -152,7 +151,7 @@ impl Sched {
                 _ => return Ok(false),
             }
         }
-        record.schema = self.schema(event, events)?;
+        record.schema = self.schema(event, events);
         commit(out, record, len);
         Ok(true)
     }

@@ -11,6 +11,7 @@ use super::bundle::repeated;
 use super::compact::Sched;
 use crate::event::text::lossy;
 use crate::event::{Batch, Record, Schemas};
+use crate::ftrace::format::{MAX_FIELDS, MAX_NAME_BYTES};
 use crate::ftrace::{Field, Kind, Place, Schema};
 use crate::perfetto::layout::{UNNAMED_FIELD, group_of};
 use crate::perfetto::number;
@@ -19,11 +20,13 @@ use crate::perfetto::proto::layout::{Field as LayoutField, Kind as LayoutKind};
 use crate::perfetto::wire::{self, Malformed, Wire};
 
 const MAX_SCHEMAS: usize = 16_384;
-const MAX_FIELDS: usize = 512;
+/// Each schema has its own copy of names that the trace gave once.
+const MAX_SCHEMA_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Default)]
 pub struct Events {
     pub schemas: Schemas,
+    schema_bytes: usize,
     /// What the trace says of its events, by number.
     layouts: FxHashMap<u32, Arc<Layout>>,
     by_signature: FxHashMap<Vec<u8>, u16>,
@@ -40,16 +43,19 @@ struct Raw<'a> {
 
 impl Events {
     pub fn describe(&mut self, mut layout: Layout) {
+        layout.fields.truncate(MAX_FIELDS);
         if let Some(old) = self.layouts.get(&layout.number()) {
             let unmentioned =
                 |field: &&LayoutField| layout.fields.iter().all(|f| f.number != field.number);
             if (&old.group, &old.name) == (&layout.group, &layout.name) {
-                let kept = old.fields.iter().take(MAX_FIELDS).filter(unmentioned);
+                let kept = old.fields.iter().filter(unmentioned);
                 layout.fields.extend(kept.cloned().collect::<Vec<_>>());
             } else {
                 // Recordings that were joined end to end number their events differently.
                 self.by_signature.clear();
             }
+        } else if self.layouts.len() == MAX_SCHEMAS {
+            return;
         }
         layout.fields.truncate(MAX_FIELDS);
         self.layouts.insert(layout.number(), Arc::new(layout));
@@ -63,10 +69,16 @@ impl Events {
         empty_schema(&self.layout(event))
     }
 
-    pub fn add_schema(&mut self, schema: Schema) -> Option<u16> {
-        let index = self.schemas.len();
-        (index < MAX_SCHEMAS).then(|| Arc::make_mut(&mut self.schemas).push(Arc::new(schema)))?;
-        Some(index as u16)
+    pub fn add_schema(&mut self, mut schema: Schema) -> u16 {
+        self.schema_bytes += schema.print_fmt.len() + schema.fields.len() * size_of::<Field>();
+        let names = schema.fields.iter_mut().map(|field| &mut field.name);
+        for name in names.chain([&mut schema.group, &mut schema.name]) {
+            self.schema_bytes += name.len();
+            let kept = name.char_indices().find(|(at, c)| at + c.len_utf8() > MAX_NAME_BYTES);
+            name.truncate(kept.map_or(name.len(), |(at, _)| at));
+        }
+        Arc::make_mut(&mut self.schemas).push(Arc::new(schema));
+        (self.schemas.len() - 1) as u16
     }
 
     /// False for an event that has no content, or is past our limits.
@@ -144,7 +156,7 @@ impl Events {
         if let Some(&known) = self.by_signature.get(&self.signature) {
             return Ok(Some(known));
         }
-        if self.schemas.len() >= MAX_SCHEMAS {
+        if self.schemas.len() >= MAX_SCHEMAS || self.schema_bytes >= MAX_SCHEMA_BYTES {
             return Ok(None);
         }
         let layout =
@@ -154,8 +166,8 @@ impl Events {
             schema.fields.push(field(&raw?, offset, &layout));
         }
         let added = self.add_schema(schema);
-        self.by_signature.extend(added.map(|index| (self.signature.clone(), index)));
-        Ok(added)
+        self.by_signature.insert(self.signature.clone(), added);
+        Ok(Some(added))
     }
 
     fn layout_named(&self, name: &[u8]) -> Arc<Layout> {
@@ -186,7 +198,7 @@ fn field(raw: &Raw, offset: u32, layout: &Layout) -> Field {
         false => field.number() == raw.number,
     });
     let name = match described {
-        Some(field) => field.name().to_owned(),
+        Some(field) => lossy(&field.name().as_bytes()[..field.name().len().min(MAX_NAME_BYTES)]),
         None if named => lossy(raw.name),
         None => format!("{UNNAMED_FIELD}{}", raw.number),
     };

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::bundle::Bundle;
+use super::rows::Rows;
 use super::{Damage, Decoder, Packet, next_packet, notes};
 use crate::event::{MAX_CPUS, Progress};
-use crate::perfetto::proto::{Extension, FtraceStats, GenericEventDescriptor, Layout};
+use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout};
 use crate::perfetto::{FORMAT_VERSION, number};
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Index {
     }
 
     fn add(&mut self, bytes: &[u8], place: Range<usize>) -> Result<(), Damage> {
-        let extension = Packet::new(bytes)?.extension.map(Extension::decode).transpose()?;
+        let extension = Packet::new(bytes)?.own_part()?;
         if let Some(version) = extension.as_ref().and_then(|extension| extension.version) {
             self.decoder.ours = true;
             return if version > FORMAT_VERSION { Err(Damage::Newer(version)) } else { Ok(()) };
@@ -94,7 +94,7 @@ impl Index {
                 let bundle = Bundle::new(bytes)?;
                 // Descriptors come after the events that they describe.
                 for descriptor in bundle.descriptors().filter(|_| !self.decoder.ours) {
-                    let descriptor = GenericEventDescriptor::decode(descriptor?)?;
+                    let descriptor: GenericEventDescriptor = Rows::default().decode(descriptor?)?;
                     self.decoder.events.describe(Layout::from_descriptor(&descriptor));
                 }
                 self.clock_offset = self.clock_offset.or(bundle.clock_offset);
@@ -103,7 +103,7 @@ impl Index {
                 start.or(bundle.lost.then_some(self.end))
             }
             Some((number::FTRACE_STATS, bytes)) if !self.decoder.ours => {
-                self.survey_stats(&FtraceStats::decode(bytes)?);
+                self.survey_stats(&Rows::default().decode(bytes)?);
                 None
             }
             Some((kind, _)) if notes::KINDS.contains(&kind) => Some(packet.ts),

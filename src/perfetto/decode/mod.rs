@@ -6,8 +6,8 @@ mod events;
 mod index;
 mod notes;
 mod packet;
+mod rows;
 
-use prost::Message;
 use rustc_hash::FxHashMap;
 
 use self::bundle::Bundle;
@@ -15,6 +15,7 @@ use self::compact::Sched;
 use self::events::Events;
 pub use self::index::Index;
 pub use self::packet::{Damage, Packet, is_trace, next_packet};
+use self::rows::{MAX_ROWS, Rows};
 use super::proto::Extension;
 use super::wire::Malformed;
 use super::{FORMAT_VERSION, number};
@@ -36,24 +37,28 @@ pub struct Decoder {
     lost: FxHashMap<u16, u64>,
     last_ts: FxHashMap<u16, u64>,
     skipped: Skipped,
+    /// Since a batch was last cut.
+    rows_held: usize,
 }
 
 impl Decoder {
     /// Decodes one packet of a file, and those compressed in it. Records are added out of order.
     pub fn decode(&mut self, packet: &[u8], out: &mut Batch) -> Result<(), Damage> {
-        let result = Packet::each(packet, |packet| self.decode_plain(packet, out));
+        let mut rows = Rows::default();
+        let result = Packet::each(packet, |packet| self.decode_plain(packet, &mut rows, out));
+        self.rows_held += rows.0;
         out.schemas = self.events.schemas.clone();
         result
     }
 
-    fn decode_plain(&mut self, packet: &Packet, out: &mut Batch) -> Result<(), Damage> {
+    fn decode_plain(&mut self, packet: &Packet, rows: &mut Rows, out: &mut Batch) -> Result<(), Damage> {
         if let Some(extension) = packet.extension {
-            self.decode_extension(packet.ts, Extension::decode(extension)?, out)?;
+            self.decode_extension(packet.ts, rows.decode(extension)?, out)?;
         }
         match packet.data {
             Some((number::FTRACE_EVENTS, bundle)) => self.decode_bundle(bundle, out)?,
             Some((kind, body)) if notes::KINDS.contains(&kind) => {
-                out.notes.extend(notes::read(kind, body, self.ours)?.map(|n| (packet.ts, n)));
+                out.notes.extend(notes::read(kind, body, self.ours, rows)?.map(|n| (packet.ts, n)));
             }
             // The index reads these.
             Some((number::FTRACE_STATS | number::HEAP_GRAPH, _)) | None => {}
@@ -104,6 +109,7 @@ impl Decoder {
             let until = times().min().unwrap_or(from);
             let events = self.lost.get_mut(&bundle.cpu).map(std::mem::take);
             let loss = Loss { cpu: bundle.cpu, events, until };
+            self.rows_held += 1;
             out.notes.push((from.min(until.saturating_sub(1)), Note::Loss(loss)));
         }
         *last_ts = times().fold(*last_ts, u64::max);
@@ -115,8 +121,14 @@ impl Decoder {
         self.ours && !self.has_heaps
     }
 
+    /// Whether so many notes have gathered that all must be handed on, in time order or not.
+    pub fn is_full(&self) -> bool {
+        self.rows_held > MAX_ROWS
+    }
+
     /// Fills in what the compact form leaves out. Takes every batch once it is in time order.
     pub fn infer(&mut self, batch: &mut Batch) {
+        self.rows_held = 0;
         self.sched.infer(batch);
     }
 

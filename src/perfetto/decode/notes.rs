@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use prost::Message;
-
+use super::Damage;
+use super::rows::Rows;
 use crate::event::text::lossy;
 use crate::event::{CpuCounts, CpuTimes, Loss, MAX_CPUS, Machine, Note, ProcessSample};
 use crate::event::{Skipped, Smaps, System, TaskInfo};
@@ -16,19 +16,19 @@ use crate::smaps::{Mapping, Usage};
 pub const KINDS: [u32; 6] =
     [PROCESS_TREE, PROCESS_STATS, SYS_STATS, SYSTEM_INFO, CLOCK_SNAPSHOT, SMAPS];
 
-pub fn read(kind: u32, body: &[u8], ours: bool) -> Result<Option<Note>, Malformed> {
+pub fn read(kind: u32, body: &[u8], ours: bool, rows: &mut Rows) -> Result<Option<Note>, Damage> {
     Ok(match kind {
-        PROCESS_TREE => Some(Note::Tasks(tasks(&Message::decode(body)?, ours))),
+        PROCESS_TREE => Some(Note::Tasks(tasks(&rows.decode(body)?, ours))),
         PROCESS_STATS => {
-            let stats = proto::ProcessStats::decode(body)?;
+            let stats: proto::ProcessStats = rows.decode(body)?;
             Some(Note::Processes(stats.processes.iter().map(process_sample).collect()))
         }
-        SYS_STATS => Some(Note::Machine(machine(Message::decode(body)?)?)),
-        SYSTEM_INFO => Some(Note::System(system(Message::decode(body)?))),
+        SYS_STATS => Some(Note::Machine(machine(rows.decode(body)?)?)),
+        SYSTEM_INFO => Some(Note::System(system(rows.decode(body)?))),
         CLOCK_SNAPSHOT => {
-            boot_realtime(&Message::decode(body)?).filter(|_| !ours).map(Note::System)
+            boot_realtime(&rows.decode(body)?).filter(|_| !ours).map(Note::System)
         }
-        _ => Some(Note::Smaps(Arc::new(smaps(Message::decode(body)?)?))),
+        _ => Some(Note::Smaps(Arc::new(smaps(rows.decode(body)?, rows)?))),
     })
 }
 
@@ -139,7 +139,7 @@ fn boot_realtime(snapshot: &proto::ClockSnapshot) -> Option<System> {
     Some(System { boot_realtime_ns: Some(at_boot), ..System::default() })
 }
 
-fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
+fn smaps(packet: proto::SmapsPacket, rows: &mut Rows) -> Result<Smaps, Damage> {
     const AFTER_FORK: u32 = 2;
     let entries = packet.entries.iter().map(|entry| {
         let parts = Usage {
@@ -162,6 +162,7 @@ fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
     });
     let mut mappings: Vec<_> = entries.collect();
     if let Some(packed) = &packet.packed_entries {
+        rows.add(packed.name_id.len())?;
         unpack(packed, &mut mappings)?;
     }
     // A forked child shares every page, so PSS and the private share would mislead.

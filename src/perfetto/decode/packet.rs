@@ -1,7 +1,6 @@
 //! Packet framing, and the few fields that every packet may have.
 
-use prost::Message;
-
+use super::rows::{MAX_ROWS, Rows};
 use crate::perfetto::compress::{self, Codec, ExpandError};
 use crate::perfetto::proto::{Extension, Span};
 use crate::perfetto::wire::{self, Malformed, Wire};
@@ -19,6 +18,8 @@ pub enum Damage {
     Nested,
     #[error("packets that overlap in time decode to more than 1 GiB")]
     TooDense,
+    #[error("a packet lists more than {MAX_ROWS} things")]
+    TooManyRows,
     #[error("it is in recording format {0}, and this tracetop reads up to {FORMAT_VERSION}")]
     Newer(u32),
 }
@@ -87,7 +88,11 @@ impl<'a> Packet<'a> {
 
     /// The times that one of our own packets covers.
     pub fn span(&self) -> Result<Option<Span>, Damage> {
-        Ok(self.extension.map(Extension::decode).transpose()?.and_then(|extension| extension.span))
+        Ok(self.own_part()?.and_then(|extension| extension.span))
+    }
+
+    pub fn own_part(&self) -> Result<Option<Extension>, Damage> {
+        self.extension.map(|bytes| Rows::default().decode(bytes)).transpose()
     }
 
     pub fn heap_graph(&self) -> Option<&'a [u8]> {

@@ -72,10 +72,11 @@ impl Feed for Trace {
             {
                 batch.notes.push((0, warning(place.start, &damage)));
             }
+            let is_full = self.decoder.is_full();
             if let Some(&(until, _)) =
-                self.packets.get(self.next).filter(|_| self.pending.is_ripe())
+                self.packets.get(self.next).filter(|_| is_full || self.pending.is_ripe())
             {
-                self.pending.cut(until, out);
+                self.pending.cut(if is_full { u64::MAX } else { until }, out);
                 self.decoder.infer(out);
                 return true;
             }

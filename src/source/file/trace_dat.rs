@@ -149,12 +149,14 @@ impl Header {
         };
         input.string()?;
         let mut next = input.int(8)?;
-        let mut seen = FxHashSet::default();
+        let (mut seen, mut total) = (FxHashSet::default(), 0);
         while next != 0 {
             ensure!(seen.insert(next) && seen.len() <= MAX_OPTION_SECTIONS, CUT_OFF);
             let section = self.section(file, next).context(
                 "the list of its CPUs' data, which is written last, is missing; copy the file again",
             )?;
+            total += section.len();
+            ensure!(total <= compress::MAX_EXPANDED, CUT_OFF);
             next = self.read_options(file, Input(&section))?;
         }
         Ok(())
@@ -254,7 +256,9 @@ impl Header {
             }
             CPU_COUNT if data.0.len() == 4 => self.set_cpus(data.int(4)?)?,
             // gpuvis's trace-cmd took this number first, for `saved_tgids`.
-            CPU_COUNT => self.notes.push(pages::saved_tasks(b"", data.0)),
+            CPU_COUNT if self.parts_read.insert(id) => {
+                self.notes.push(pages::saved_tasks(b"", data.0))
+            }
             TSC_TO_NS => {
                 let scale = Scale { multiplier: data.int(4)? as u32, shift: data.int(4)? as u32 };
                 self.scale = Some(scale).filter(|scale| scale.multiplier > 0);
