@@ -30,7 +30,8 @@ impl Pending {
     }
 
     fn is_full(&self) -> bool {
-        self.batch.payloads.used() >= MAX_BYTES
+        let Batch { payloads, records, notes, .. } = &self.batch;
+        payloads.used() + size_of_val(&records[..]) + size_of_val(&notes[..]) >= MAX_BYTES
     }
 
     /// Moves everything before `until` to `out`.
