@@ -186,6 +186,13 @@ impl Cpu {
     }
 
     pub fn roll(&mut self, clock: &Clock) {
+        // One high CPU number in a trace brings thousands of CPUs that never do anything.
+        if self.load.latest == Load::default() && self.hardware.latest == Hardware::default() {
+            self.shares.skip(clock);
+            self.load.skip(clock);
+            self.waits.skip(clock);
+            return self.hardware.skip(clock);
+        }
         (0..RECENT_THREADS).for_each(|index| self.spill(index));
         self.shares.latest.tidy(TOP_THREADS_A_TICK);
         self.shares.latest.0.shrink_to_fit();

@@ -99,6 +99,11 @@ impl<T: Merge> Windowed<T> {
         &mut self.latest
     }
 
+    /// Moves on from a tick in which nothing was added, at no cost in memory.
+    pub fn skip(&mut self, clock: &Clock) {
+        self.tick = clock.tick;
+    }
+
     #[cold]
     fn roll(&mut self, clock: &Clock) {
         let kept = clock.kept_ticks().max(if T::HAS_HISTORY { HISTORY_TICKS + 1 } else { 0 });
