@@ -1,5 +1,7 @@
 //! The fields of an `FtraceEventBundle`, in place.
 
+use std::borrow::Cow;
+
 use crate::event::MAX_CPUS;
 use crate::perfetto::number;
 use crate::perfetto::wire::{self, Malformed, Wire};
@@ -47,13 +49,25 @@ impl<'a> Bundle<'a> {
         repeated(self.bytes, number::BUNDLE_DESCRIPTOR)
     }
 
+    /// The varints of one compact column. Protobuf lets it come in pieces, or unpacked.
+    pub fn column(&self, wanted: u32) -> Cow<'a, [u8]> {
+        let mut column = Cow::Borrowed(&[][..]);
+        for (_, piece) in wire::fields(self.compact).flatten().filter(|field| field.0 == wanted) {
+            match piece {
+                Wire::Bytes(packed) if column.is_empty() => column = Cow::Borrowed(packed),
+                Wire::Bytes(packed) => column.to_mut().extend_from_slice(packed),
+                Wire::Int(value) => wire::put_varint(column.to_mut(), value),
+            }
+        }
+        column
+    }
+
     /// The time of its earliest event, or of the start of the loss before it.
     pub fn start(&self) -> Result<Option<u64>, Malformed> {
         let mut start = self.previous_end.filter(|_| self.lost);
         let mut see = |ts: u64| start = Some(start.map_or(ts, |start| start.min(ts)));
         for number in [number::SWITCH_COLUMNS[0], number::WAKING_COLUMNS[0]] {
-            let column = repeated(self.compact, number).next().transpose()?;
-            column.and_then(|mut column| wire::varint(&mut column).ok()).map(&mut see);
+            wire::varint(&mut &*self.column(number)).ok().map(&mut see);
         }
         for event in self.events() {
             let ts = wire::fields(event?).find_map(|field| match field {

@@ -72,7 +72,6 @@ impl Sched {
         events: &mut Events,
         out: &mut Batch,
     ) -> Result<(), Malformed> {
-        let column = |number| repeated(bundle.compact, number).next().and_then(Result::ok);
         self.names.clear();
         for name in repeated(bundle.compact, number::INTERN_TABLE) {
             self.names.push(Comm::new(name?));
@@ -80,8 +79,9 @@ impl Sched {
         let mut record =
             Record { ts: 0, offset: 0, len: 0, tid: INFER, cpu: bundle.cpu, schema: 0 };
 
+        let columns = number::SWITCH_COLUMNS.map(|number| bundle.column(number));
         let [mut times, mut states, mut tids, mut prios, mut names] =
-            number::SWITCH_COLUMNS.map(|number| column(number).unwrap_or_default());
+            columns.each_ref().map(|column| &**column);
         if !times.is_empty() {
             record.schema = self.schema(number::SCHED_SWITCH, events);
         }
@@ -93,8 +93,9 @@ impl Sched {
             commit(out, record, SWITCH_LEN);
         }
 
+        let columns = number::WAKING_COLUMNS.map(|number| bundle.column(number));
         let [mut times, mut tids, mut targets, mut prios, mut names, mut flags] =
-            number::WAKING_COLUMNS.map(|number| column(number).unwrap_or_default());
+            columns.each_ref().map(|column| &**column);
         if !times.is_empty() {
             (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events));
         }
