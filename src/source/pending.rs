@@ -62,8 +62,10 @@ impl Pending {
             batch.records.sort_by_key(key);
         }
         // What breaks a promise is moved up to it, so that time never runs backwards.
-        let broken = batch.records.iter_mut().take_while(|record| record.ts < self.cut_at);
-        broken.for_each(|record| record.ts = self.cut_at);
+        // Time 0 stands for "not yet" in all that follows, so no record may have it.
+        let earliest = self.cut_at.max(1);
+        let broken = batch.records.iter_mut().take_while(|record| record.ts < earliest);
+        broken.for_each(|record| record.ts = earliest);
         for (ts, _) in batch.notes.iter_mut().filter(|(ts, _)| *ts > 0) {
             *ts = self.cut_at.max(*ts);
         }
