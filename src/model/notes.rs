@@ -1,5 +1,7 @@
 //! Folds in what is not an ftrace event.
 
+use std::collections::BTreeSet;
+
 use super::Model;
 use super::hardware::Hardware;
 use super::window::Merge;
@@ -114,11 +116,8 @@ impl Model {
         }
         self.is_probing = events.iter().any(|event| event.split('/').next() == Some(PROBE_GROUP));
         // An end is missed while its event is off, just as when it is lost.
-        let was_on = self.enabled.iter().flatten();
-        if was_on
-            .filter(|event| !event.starts_with(PROBE_GROUP))
-            .any(|event| !events.contains(event))
-        {
+        let (mut was_on, still_on) = (self.enabled.iter().flatten(), BTreeSet::from_iter(events));
+        if was_on.any(|event| !event.starts_with(PROBE_GROUP) && !still_on.contains(event)) {
             self.context.blind_until = self.context.clock.now.max(self.context.blind_until);
         }
         if !self.is_probing {
