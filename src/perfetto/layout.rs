@@ -14,9 +14,9 @@ static MESSAGES: &[(&str, u32, &[MessageField])] =
     include!(concat!(env!("OUT_DIR"), "/messages.rs"));
 
 /// Fields that an event's message lacks are numbered from here, where Perfetto ignores them.
-const FIRST_EXTRA_FIELD: u32 = 2000;
+pub const FIRST_EXTRA_FIELD: u32 = 2000;
 /// Events with no message are numbered from here, clear of those that `add-event` numbers.
-const FIRST_UNLISTED_EVENT: u32 = 100_000;
+pub const FIRST_UNLISTED_EVENT: u32 = 100_000;
 /// What protobuf allows.
 const FIELD_NUMBERS: std::ops::Range<u32> = 1..1 << 29;
 /// Perfetto rejects a descriptor with more.
@@ -31,7 +31,7 @@ const INT32: u32 = 5;
 const STRING: u32 = 9;
 
 /// Perfetto's events that we know by name alone.
-fn named_events() -> impl Iterator<Item = (u32, &'static str, &'static str)> {
+pub fn named_events() -> impl Iterator<Item = (u32, &'static str, &'static str)> {
     let lines = include_str!("../../protos/event_names.txt").lines();
     lines.filter(|line| !line.starts_with('#')).flat_map(|line| {
         let (group, events) = line.split_once(' ').unwrap_or_default();

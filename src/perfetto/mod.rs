@@ -4,7 +4,7 @@ pub mod compress;
 pub mod decode;
 pub mod encode;
 pub mod heap_graph;
-mod layout;
+pub mod layout;
 pub mod wire;
 
 #[allow(dead_code, clippy::all, reason = "generated")]
@@ -16,7 +16,7 @@ pub mod proto {
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Numbers of the fields that are read or written in place; `protos/trace.proto` has them all.
-mod number {
+pub mod number {
     pub const PACKET: u32 = 1;
 
     pub const FTRACE_EVENTS: u32 = 1;
