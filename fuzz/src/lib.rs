@@ -5,6 +5,8 @@ use std::{env, fs};
 
 #[path = "../../tests/files/inputs/mod.rs"]
 pub mod inputs;
+#[path = "../../tests/common/tools.rs"]
+pub mod tools;
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

@@ -1,4 +1,4 @@
-//! Seeded changes to good inputs. The tests of other files use it too.
+//! Seeded changes to good inputs.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::mutation::{mutated, seeded};
 use crate::inputs::targets::{self, Target};
+use crate::mutation::{mutated, seeded};
 
 fn holds_up(target: &Target) {
     let seeds = (target.seeds)();

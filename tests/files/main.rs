@@ -1,11 +1,32 @@
 //! Every kind of file that tracetop reads or writes, against what other tools make of it.
 
+#[path = "../../examples/add-event/catalogue.rs"]
+mod catalogue;
 #[path = "../common/mod.rs"]
 mod common;
 mod inputs;
-#[path = "../heap/mutation.rs"]
+#[path = "../common/mutation.rs"]
 mod mutation;
+mod support;
+#[path = "../common/tools.rs"]
+mod tools;
 
+mod add_event;
 mod any_bytes;
+mod captures;
+mod commands;
+mod cut_off;
+mod device_trees;
+mod kernel_text;
+mod limits;
+mod markers;
+mod packets;
+mod perfetto_inputs;
+mod perfetto_reads_ours;
+mod perfetto_traces;
+mod scheduling;
+mod smaps;
+mod stalls;
+mod trace_cmd;
 
 use common::in_project;

@@ -7,8 +7,8 @@ use tracetop::internals::perfetto::heap_graph::HeapReader;
 
 use crate::allocation::peak;
 use crate::graphs::{analyse, class_rows};
-use crate::mutation::{mutated, seeded};
 use crate::heap_graph::MODERN;
+use crate::mutation::{mutated, seeded};
 use crate::{hprof, leaky_app, packets};
 
 fn check(input_bytes: usize, read: impl FnOnce() -> Vec<HeapDump>) {

@@ -5,12 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::graphs::{analyse, class_rows, path_to_biggest};
 use crate::hprof::read;
-
-fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::tools::run;
 
 /// The dump, and the JVM's own table of counts and sizes.
 fn dump_with(option: &str) -> (Vec<u8>, String) {

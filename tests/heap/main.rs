@@ -9,6 +9,9 @@ mod hprof;
 mod hprof_file;
 mod java;
 mod leaky_app;
+#[path = "../common/mutation.rs"]
 mod mutation;
 mod oracle;
 mod packets;
+#[path = "../common/tools.rs"]
+mod tools;

@@ -1,12 +1,10 @@
 //! Our figures against those of Perfetto's trace processor, on other people's files.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
 use tracetop::internals::event::heap::{ClassKind, HeapDump};
 use tracetop::internals::perfetto::wire::put_bytes;
 
 use crate::graphs::{analyse, class_rows, listing};
+use crate::tools::{FAULTS, files_under, in_corpus, perfetto_sql};
 use crate::{hprof, packets};
 
 const EXTENSION: &str = "[com.android.art.tracing.ArtHeapGraphTracePacket.heap_graph]";
@@ -18,24 +16,13 @@ const CLASSES: &str = "
     from android_heap_graph_class_aggregation
     join process using (upid) join heap_graph_class as class on class.id = type_id
     where reachable_obj_count > 0";
-const FAULTS: &str = "select name, value from stats where severity != 'info' and value > 0";
-
-fn corpus() -> PathBuf {
-    std::env::var_os("TRACETOP_CORPUS").expect("TRACETOP_CORPUS names the corpus").into()
-}
 
 fn query(packets: &[Vec<u8>], sql: &str) -> Vec<String> {
     let mut trace = Vec::new();
     packets.iter().for_each(|packet| put_bytes(&mut trace, 1, packet));
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, trace).unwrap();
-    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/perfetto-sql");
-    let output = Command::new(program).arg(file.path()).arg(sql).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let mut rows: Vec<_> =
-        str::from_utf8(&output.stdout).unwrap().lines().skip(1).map(String::from).collect();
-    rows.sort();
-    rows
+    perfetto_sql(file.path(), sql)
 }
 
 /// Our answer to `CLASSES`.
@@ -56,11 +43,6 @@ fn our_rows(dumps: Vec<HeapDump>) -> Vec<String> {
     rows
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
-
 /// The heap graph packets of a trace in text form, less the bitmap fields that our schema lacks.
 fn heap_packets(trace: &str) -> Vec<Vec<u8>> {
     let lines = trace.lines().map(|line| line.split('#').next().unwrap().trim());
@@ -76,7 +58,7 @@ fn heap_packets(trace: &str) -> Vec<Vec<u8>> {
 #[ignore = "needs TRACETOP_CORPUS and node"]
 fn perfettos_own_inputs_give_its_figures() {
     let (mut inputs, mut rows) = (0, 0);
-    for path in files_under(&corpus().join("perfetto/diff_tests")) {
+    for path in files_under(&in_corpus("perfetto/diff_tests")) {
         if path.extension().is_none_or(|extension| extension != "textproto") {
             continue;
         }
@@ -95,7 +77,7 @@ fn perfettos_own_inputs_give_its_figures() {
 #[ignore = "needs TRACETOP_CORPUS and node"]
 fn converted_hprof_files_give_the_same_figures() {
     for name in ["art/RI.hprof", "leakcanary/leak_service_binder.hprof"] {
-        let dump = hprof::read(&std::fs::read(corpus().join(name)).unwrap()).unwrap();
+        let dump = hprof::read(&std::fs::read(in_corpus(name)).unwrap()).unwrap();
         assert_eq!(dump.warnings, [""; 0], "{name}");
         let packets = packets::write(&dump);
         assert!(listing(&packets::read(&packets)[0]) == listing(&dump), "{name}");

@@ -51,7 +51,12 @@ impl Decoder {
         result
     }
 
-    fn decode_plain(&mut self, packet: &Packet, rows: &mut Rows, out: &mut Batch) -> Result<(), Damage> {
+    fn decode_plain(
+        &mut self,
+        packet: &Packet,
+        rows: &mut Rows,
+        out: &mut Batch,
+    ) -> Result<(), Damage> {
         if let Some(extension) = packet.extension {
             self.decode_extension(packet.ts, rows.decode(extension)?, out)?;
         }

@@ -25,9 +25,7 @@ pub fn read(kind: u32, body: &[u8], ours: bool, rows: &mut Rows) -> Result<Optio
         }
         SYS_STATS => Some(Note::Machine(machine(rows.decode(body)?)?)),
         SYSTEM_INFO => Some(Note::System(system(rows.decode(body)?))),
-        CLOCK_SNAPSHOT => {
-            boot_realtime(&rows.decode(body)?).filter(|_| !ours).map(Note::System)
-        }
+        CLOCK_SNAPSHOT => boot_realtime(&rows.decode(body)?).filter(|_| !ours).map(Note::System),
         _ => Some(Note::Smaps(Arc::new(smaps(rows.decode(body)?, rows)?))),
     })
 }

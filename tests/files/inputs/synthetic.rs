@@ -1,9 +1,11 @@
 //! Lays out events and ring-buffer pages as a kernel would, without tracetop's own parsers.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
+
+use crate::tools::files_under;
 
 pub const PAGE_SIZE: usize = 4096;
 pub const HEADER_PAGE: &str = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;
@@ -47,14 +49,6 @@ pub struct Trace {
     pages: Vec<Vec<Page>>,
 }
 
-/// Every file under a folder, sorted.
-pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
-    entries.sort();
-    let files = |path: PathBuf| if path.is_dir() { files_under(&path) } else { vec![path] };
-    entries.into_iter().flat_map(files).collect()
-}
-
 /// The files in `formats/`, as `group/name/file`.
 pub fn known_layouts() -> Vec<String> {
     let folder = crate::in_project("formats");
@@ -78,7 +72,8 @@ pub fn format_text(name: &str, fields: &[(&str, usize)]) -> String {
     let mut offset = 0;
     for (index, (declaration, size)) in common.iter().chain(fields).enumerate() {
         let signed = u8::from(declaration.starts_with("int ") || declaration.starts_with("s64 "));
-        text += &format!("\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{signed};\n");
+        text +=
+            &format!("\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{signed};\n");
         text += if index + 1 == common.len() { "\n" } else { "" };
         offset += size;
     }
@@ -149,7 +144,8 @@ impl Trace {
         }
         let page = pages.last_mut().unwrap();
         let delta = ((ts - std::mem::replace(&mut page.last_ts, ts)) << 5) as u32;
-        let head = if len <= 112 { vec![delta | (len as u32 / 4)] } else { vec![delta, len as u32 + 4] };
+        let head =
+            if len <= 112 { vec![delta | (len as u32 / 4)] } else { vec![delta, len as u32 + 4] };
         page.data.extend(head.into_iter().flat_map(u32::to_le_bytes));
         page.data.extend(payload);
         page.data.resize(page.data.len() + len - payload.len(), 0);
@@ -170,11 +166,15 @@ impl Trace {
     pub fn streams(&self) -> Vec<Vec<u8>> {
         let bytes = |page: &Page| {
             let commit = page.data.len() as u64 | page.lost.map_or(0, |_| COUNTED_LOSS);
-            let [ts, commit, lost] = [page.ts, commit, page.lost.unwrap_or(0)].map(u64::to_le_bytes);
+            let [ts, commit, lost] =
+                [page.ts, commit, page.lost.unwrap_or(0)].map(u64::to_le_bytes);
             let mut bytes = [&ts[..], &commit, &page.data, &lost].concat();
             bytes.resize(PAGE_SIZE, 0);
             bytes
         };
-        self.pages.iter().map(|pages| pages.iter().map(bytes).collect::<Vec<_>>().concat()).collect()
+        self.pages
+            .iter()
+            .map(|pages| pages.iter().map(bytes).collect::<Vec<_>>().concat())
+            .collect()
     }
 }

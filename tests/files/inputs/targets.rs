@@ -124,7 +124,8 @@ fn trace_dat_seeds() -> Vec<Vec<u8>> {
 
 fn perfetto_seeds() -> Vec<Vec<u8>> {
     let traces = small_traces().into_iter().map(|it| version_6(&it.formats, &it.streams()));
-    let mut seeds: Vec<_> = traces.chain([SMAPS_TEXT.into()]).map(|it| plain_recording(&it)).collect();
+    let mut seeds: Vec<_> =
+        traces.chain([SMAPS_TEXT.into()]).map(|it| plain_recording(&it)).collect();
     let mut in_zstd = Vec::new();
     put_bytes(&mut in_zstd, 133, &zstd(&seeds[0]));
     seeds.push(framed(&in_zstd));

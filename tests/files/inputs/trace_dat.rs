@@ -6,7 +6,8 @@ use flate2::write::ZlibEncoder;
 
 use super::synthetic::{Format, HEADER_PAGE, PAGE_SIZE};
 
-const CMDLINES: &[u8] = b"7 seven\n";
+/// The idle task, which no report lists.
+const CMDLINES: &[u8] = b"0 swapper\n";
 
 pub fn zlib(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -37,7 +38,8 @@ fn start(version: &str) -> Vec<u8> {
 fn parts(formats: &[Format]) -> [Vec<u8>; 6] {
     let headers =
         [b"header_page\0", &sized(8, HEADER_PAGE.as_bytes())[..], b"header_event\0", &int(0, 8)];
-    let group = |it: &Format| [it.group.as_bytes(), b"\0", &int(1, 4), &sized(8, &it.text)].concat();
+    let group =
+        |it: &Format| [it.group.as_bytes(), b"\0", &int(1, 4), &sized(8, &it.text)].concat();
     let groups: Vec<_> = formats.iter().map(group).collect();
     let groups = [int(groups.len(), 4), groups.concat()].concat();
     [headers.concat(), int(0, 4), groups, int(0, 4), int(0, 4), sized(8, CMDLINES)]
