@@ -20,7 +20,9 @@ pub struct Point {
 #[derive(Clone, Default)]
 pub struct Memory {
     pub usage: Usage,
+    /// The latest and the first, with the times that they were read.
     pub mappings: Option<(u64, Arc<Smaps>)>,
+    pub first_mappings: Option<(u64, Arc<Smaps>)>,
     /// At most one point a tick. The first is kept for good.
     pub history: VecDeque<Point>,
 }
@@ -42,9 +44,11 @@ impl Memory {
         match self.history.back() {
             Some(last) if (last.held, last.resident) == (point.held, point.resident) => return,
             Some(last) if last.ts >= tick_start && self.history.len() > 1 => {
-                drop(self.history.pop_back())
+                self.history.pop_back();
             }
-            _ if self.history.len() as u64 > HISTORY_TICKS => drop(self.history.remove(1)),
+            _ if self.history.len() as u64 > HISTORY_TICKS => {
+                self.history.remove(1);
+            }
             _ => {}
         }
         self.history.push_back(point);

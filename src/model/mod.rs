@@ -22,22 +22,22 @@ mod window;
 use self::context::Context;
 pub use self::context::Moment;
 use self::cpus::Cpu;
-pub use self::cpus::{CpuRow, Load, Runner};
+pub use self::cpus::CpuRow;
 use self::handlers::Handler;
 pub use self::hardware::Hardware;
-pub use self::histogram::Histogram;
 use self::markers::Markers;
-pub use self::markers::{CounterRow, MarkerRow, Unit};
+pub use self::markers::{CounterRow, Unit};
+pub use self::memory::Point;
 pub use self::notes::UNKNOWN_PID;
-pub use self::processes::{Activity, ProcessRow, ThreadRow};
-pub use self::snapshot::{EventRow, Query, Snapshot, per_second};
+pub use self::processes::{Activity, ProcessRow};
+pub use self::snapshot::{Query, Snapshot, per_second};
 use self::stalls::Stalls;
 pub use self::stalls::{Source, StallRow};
 pub use self::strip::Strip;
 use self::tasks::Tasks;
-pub use self::trigger::{Hit, RUN_QUEUE, Trigger};
+pub use self::trigger::{Hit, Trigger};
+pub use self::window::Window;
 use self::window::{Clock, HISTORY_TICKS, Windowed};
-pub use self::window::{Merge, Tally, Window};
 use crate::event::{Batch, Item, MILLISECOND, SECOND, Schemas, Skipped, System};
 use crate::ftrace::Comm;
 
@@ -169,6 +169,10 @@ impl Model {
         if clock.start == 0 {
             (clock.start, clock.next_tick_at, self.settled) =
                 (ts, ts.saturating_add(clock.tick_ns), ts);
+            // A buffer that overran before anything was read.
+            if self.context.blind_until >= ts {
+                self.context.strip.mark_loss(0, self.context.blind_until - ts);
+            }
         }
         let last_tick = (ts - clock.start) / clock.tick_ns;
         // A long silence is crossed in one step, as far as history reaches back.
