@@ -171,5 +171,5 @@ pub fn group_of(name: &str) -> &'static str {
     let with_messages = MESSAGES.iter().filter_map(|message| message.0.split_once('/'));
     let all = with_messages.chain(named_events().map(|event| (event.1, event.2)));
     let mut groups = all.filter(|event| event.1 == name).map(|event| event.0);
-    groups.next().filter(|_| groups.next().is_none()).unwrap_or("generic")
+    groups.next().filter(|first| groups.all(|group| group == *first)).unwrap_or("generic")
 }
