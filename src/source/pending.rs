@@ -91,6 +91,14 @@ mod tests {
     }
 
     #[test]
+    fn records_with_no_payload_fill_a_batch_too() {
+        let mut pending = Pending::default();
+        let empty = Record { ts: 1, offset: 0, len: 0, tid: 0, cpu: 0, schema: 0 };
+        pending.batch.records = vec![empty; MAX_BYTES.div_ceil(size_of::<Record>())];
+        assert!(pending.is_full());
+    }
+
+    #[test]
     fn later_records_wait_and_late_ones_keep_the_order() {
         let mut pending = Pending::default();
         [(3, 1), (9, 1), (3, 0), (5, 0)].map(|(ts, cpu)| add(&mut pending, ts, cpu));

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::common::report;
+use crate::common::{in_project, report};
 use crate::support::*;
 use crate::tools::files_under;
 
-pub fn expected(name: &str) -> Value {
+fn expected(name: &str) -> Value {
     serde_json::from_slice(&fs::read(capture(name).join("expected.json")).unwrap()).unwrap()
 }
 
@@ -40,6 +40,14 @@ fn a_recording_keeps_every_field_of_every_event() {
         let replayed = events(&Scratch::recording_of(&source));
         assert_same(&replayed.into(), &events(&source).into());
     }
+}
+
+/// The file is never made again: it stands for the recordings that users have kept.
+#[test]
+fn a_recording_in_format_1_gives_the_figures_of_its_capture() {
+    let (kept, name) = (in_project("tests/data/format-1.pftrace"), "overrun-6.12");
+    assert_holds(&report(&kept), &expected(name));
+    assert_same(&events(&kept).into(), &events(&capture(name)).into());
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! Inputs that would take time or memory out of all proportion, were there no limits.
 
 use serde_json::{Value, json};
+use tracetop::internals::model::{Model, Settings};
 
+use crate::allocation::peak;
 use crate::common::report;
+use crate::inputs::pipeline::{each_batch, open};
 use crate::inputs::synthetic::{Trace, format_text};
 use crate::inputs::targets::framed;
 use crate::inputs::trace_dat::zlib;
@@ -53,6 +56,23 @@ fn names_that_every_event_would_repeat_are_bounded() {
 
     let generic = Scratch::holding(one_event(5, 327, &field(1, long.as_bytes())));
     assert_eq!(events(&generic)[0]["event"], format!("generic/{}", &long[1..]));
+}
+
+#[test]
+fn cpus_that_do_nothing_keep_no_history() {
+    let events = "event { timestamp: 1 print {} } event { timestamp: 200000000000 print {} }";
+    let trace = from_text(&format!("packet {{ ftrace_events {{ cpu: 8191 {events} }} }}"));
+    let mut model = Model::new(Settings::SCREEN);
+    let ((), held) = peak(|| each_batch(&mut open(&trace).unwrap(), |batch| model.add(batch)));
+    assert!(held < 32 << 20, "{held} bytes");
+}
+
+#[test]
+fn long_lists_of_enabled_events_are_not_compared_pair_by_pair() {
+    let names = (0..200_000).flat_map(|n| field(1, format!("{n}/sched_switch").as_bytes()));
+    let list = framed(&field(29812, &field(6, &Vec::from_iter(names))));
+    let figures = report(&Scratch::holding([&list[..], &list, &one_event(5, 3, b"")].concat()));
+    assert_eq!(figures["cpus"][0]["context_switches"], 0);
 }
 
 #[test]

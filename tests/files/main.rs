@@ -1,5 +1,7 @@
 //! Every kind of file that tracetop reads or writes, against what other tools make of it.
 
+#[path = "../heap/allocation.rs"]
+mod allocation;
 #[path = "../../examples/add-event/catalogue.rs"]
 mod catalogue;
 #[path = "../common/mod.rs"]

@@ -105,8 +105,8 @@ fn drm_jobs_are_joined_on_their_fence_under_old_and_new_names() {
             trace.event(id, (0, ts, 7), values);
         }
         let wanted = json!([
-            {"source": "gpu_scheduler", "name": "gfx job queued", "count": 2, "total_ns": 60, "max_ns": 50},
-            {"source": "gpu_scheduler", "name": "gfx job running", "count": 2, "total_ns": 330, "max_ns": 280},
+            {"name": "gfx job queued", "count": 2, "total_ns": 60, "max_ns": 50},
+            {"name": "gfx job running", "count": 2, "total_ns": 330, "max_ns": 280},
         ]);
         assert_holds(&lasting_report(&Scratch::of(&trace))["markers"], &wanted);
     }

@@ -76,8 +76,12 @@ fn text_that_is_no_marker_gives_no_slice() {
 fn mappings_have_the_expected_sizes() {
     let mut expected = expected_rows("parser/profiling/inline/profiler_smaps.out");
     expected.sort_by_key(|row| std::cmp::Reverse(number(&row[5])));
-    let mapping = |row: &Vec<Value>| json!({"name": row[3], "size_kb": row[4], "private_dirty_kb": row[5], "swap_kb": row[6]});
-    let wanted = json!({"name": "system_server", "mappings": Value::from_iter(expected.iter().map(mapping))});
+    let mapping = |row: &Vec<Value>| {
+        let keys = ["name", "size_kb", "private_dirty_kb", "swap_kb"];
+        Value::from_iter(keys.into_iter().zip(row[3..].to_vec()))
+    };
+    let mappings: Value = expected.iter().map(mapping).collect();
+    let wanted = json!({"name": "system_server", "mappings": mappings});
     let figures = lasting_report(&input("parser/profiling/inline/profiler_smaps.textproto"));
     assert_holds(&figures["processes"][1], &wanted);
 }

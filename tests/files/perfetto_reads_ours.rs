@@ -29,8 +29,11 @@ pub const EVENT_COUNTS: &str =
     "select printf('events %s %d', name, count(*)) from ftrace_event group by name";
 pub const COUNTERS: &str = "
     select printf('counter %s %d %d %d', hex(track.name), count(*), min(value), max(value))
-    from counter join track on track.id = track_id where type = 'atrace_counter' group by track.name";
-const SCHEDULING: &str = "select printf('sched %d %d %d %d', ts, cpu, tid, priority) from sched join thread using (utid)";
+    from counter join track on track.id = track_id
+    where type = 'atrace_counter' group by track.name";
+const SCHEDULING: &str = "
+    select printf('sched %d %d %d %d', ts, cpu, tid, priority)
+    from sched join thread using (utid)";
 const MM_COUNTERS: &str = "
     select printf('%s %d %d', track.name, ts, value)
     from counter join track on track.id = track_id where track.name like 'mem.mm.%'";

@@ -61,7 +61,9 @@ fn the_first_packet_form_leaves_unknown_what_it_lacks() {
         "entries { path: '/a.so' size_kb: 20 private_dirty_kb: 4 swap_kb: 1 }
          entries { path: '/a.so' size_kb: 30 private_dirty_kb: 8 swap_kb: 0 }",
     );
-    let memory = json!({"size_kb": 50, "private_dirty_kb": 12, "swap_kb": 1, "rss_kb": null, "pss_kb": null});
+    let memory = json!({
+        "size_kb": 50, "private_dirty_kb": 12, "swap_kb": 1, "rss_kb": null, "pss_kb": null,
+    });
     assert_holds(&process, &json!({"pid": 5, "memory": memory, "mappings": [{"count": 2}]}));
 }
 

@@ -78,7 +78,7 @@ fn pairs_cross_cpus_but_not_a_loss() {
     trace.event(end, (0, 705, 8), json!({}));
     let wanted = json!({
         "events": {"lost": 4, "dropped_pairs": 2},
-        "latency": [{"source": "tracepoint", "kind": "reclaim", "count": 2, "total_ns": 45, "max_ns": 40}],
+        "latency": [{"source": "tracepoint", "kind": "reclaim", "count": 2, "total_ns": 45}],
         "markers": [],
     });
     assert_holds(&lasting_report(&Scratch::of(&trace)), &wanted);

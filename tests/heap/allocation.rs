@@ -1,4 +1,5 @@
-//! Measures the memory that a piece of code holds. The heap benchmark uses it too.
+//! Measures the memory that a piece of code holds. The heap benchmark and the tests of
+//! other files use it too.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
