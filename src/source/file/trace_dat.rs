@@ -220,7 +220,7 @@ impl Header {
             }
             PRINTK => self.strings = tables::printk_formats(input.sized(4)?.0),
             CMDLINES => self.notes.push(pages::saved_tasks(input.sized(8)?.0, b"")),
-            _ => drop(input.sized(4)?),
+            _ => _ = input.sized(4)?,
         }
         Ok(())
     }
