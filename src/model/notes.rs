@@ -78,6 +78,7 @@ impl Model {
                 memory.update(Usage::total(&smaps.mappings), &clock);
                 memory.mappings = Some((clock.now, smaps.clone()));
                 memory.first_mappings.get_or_insert((clock.now, smaps.clone()));
+                tasks.trim_mappings(smaps);
             }
             Note::Notice(text) => {
                 self.notices.retain(|notice| notice.1 != *text);

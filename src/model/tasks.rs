@@ -12,11 +12,13 @@ use super::markers::OpenSlice;
 use super::memory::Memory;
 use super::stalls::OpenStalls;
 use super::window::{Clock, Tally, Windowed};
-use crate::event::{SECOND, TaskInfo};
+use crate::event::{SECOND, Smaps, TaskInfo};
 use crate::ftrace::Comm;
 
 /// Threads that have not been seen to end. Past this, those idle for longest are let go.
 pub const MAX_THREADS: usize = 250_000;
+/// What the lists of mappings may take. Past this the oldest are let go, and their totals stay.
+const MAX_MAPPING_BYTES: usize = 300 << 20;
 const CACHE_SLOTS: usize = 4096;
 const NOT_CACHED: (i32, u32) = (i32::MIN, 0);
 
@@ -100,6 +102,8 @@ pub struct Tasks {
     keep_ended: usize,
     /// Threads added since the last clear-out.
     added: usize,
+    /// Of the mappings added since they were last weighed.
+    added_mapping_bytes: usize,
 }
 
 impl Tasks {
@@ -117,6 +121,7 @@ impl Tasks {
             free_processes,
             keep_ended,
             added: 0,
+            added_mapping_bytes: 0,
         }
     }
 
@@ -281,6 +286,27 @@ impl Tasks {
     pub fn trim(&mut self, clock: &Clock) {
         if self.added > (self.keep_ended / 4).max(self.threads.len() / 8) {
             self.clear_out(clock);
+        }
+    }
+
+    pub fn trim_mappings(&mut self, added: &Smaps) {
+        let bytes = |smaps: &Smaps| -> usize {
+            smaps.mappings.iter().map(|mapping| size_of_val(mapping) + mapping.name.len()).sum()
+        };
+        self.added_mapping_bytes += bytes(added);
+        if self.added_mapping_bytes < MAX_MAPPING_BYTES / 8 {
+            return;
+        }
+        self.added_mapping_bytes = 0;
+        let mut memories: Vec<_> = self.processes.iter_mut().map(|it| &mut it.memory).collect();
+        memories.sort_by_key(|memory| memory.mappings.as_ref().map(|(ts, _)| *ts));
+        let mut held = 0;
+        for (age, memory) in memories.into_iter().rev().enumerate() {
+            let lists = memory.mappings.iter().chain(&memory.first_mappings);
+            held += lists.map(|(_, smaps)| bytes(smaps)).sum::<usize>();
+            if held > MAX_MAPPING_BYTES && age > 0 {
+                (memory.mappings, memory.first_mappings) = (None, None);
+            }
         }
     }
 
