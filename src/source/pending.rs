@@ -101,7 +101,9 @@ mod tests {
     #[test]
     fn later_records_wait_and_late_ones_keep_the_order() {
         let mut pending = Pending::default();
-        [(3, 1), (9, 1), (3, 0), (5, 0)].map(|(ts, cpu)| add(&mut pending, ts, cpu));
+        for (ts, cpu) in [(3, 1), (9, 1), (3, 0), (5, 0)] {
+            add(&mut pending, ts, cpu);
+        }
         assert_eq!(cut(&mut pending, 5), [(3, 0, 3), (3, 1, 3)]);
         add(&mut pending, 4, 2);
         assert_eq!(cut(&mut pending, u64::MAX), [(5, 2, 4), (5, 0, 5), (9, 1, 9)]);
