@@ -34,13 +34,20 @@ fn a_packet_may_not_expand_without_end() {
 }
 
 #[test]
+fn a_small_file_may_not_hold_a_huge_heap() {
+    let graph = framed(&field(56, &vec![8; 32 << 20]));
+    let figures = report(&Scratch::holding(framed(&field(DEFLATED, &zlib(&graph)))));
+    assert!(warning(&figures).contains("100 times its size"));
+}
+
+#[test]
 fn a_text_given_once_is_not_copied_for_endless_layouts() {
     let layout = [int(1, 70_000), field(5, &vec![b'x'; 1 << 20])].concat();
     let mut trace = framed(&field(29812, &field(3, &layout)));
     (1..=100).for_each(|number| trace.extend(one_event(5, 70_000, &int(number, 1))));
     assert_holds(
         &report(&Scratch::holding(trace))["events"],
-        &json!({"total": 32, "bad_records": 68}),
+        &json!({"total": 31, "bad_records": 69}),
     );
 }
 
@@ -56,6 +63,19 @@ fn names_that_every_event_would_repeat_are_bounded() {
 
     let generic = Scratch::holding(one_event(5, 327, &field(1, long.as_bytes())));
     assert_eq!(events(&generic)[0]["event"], format!("generic/{}", &long[1..]));
+}
+
+#[test]
+fn only_the_newest_mappings_are_kept_and_every_total() {
+    let snapshot = |pid| {
+        let packed = [field(1, b"a"), field(2, &vec![0; 400_000]), field(13, &[9])].concat();
+        framed(&[int(8, pid), field(68, &[int(1, pid), field(3, &packed)].concat())].concat())
+    };
+    let figures = report(&Scratch::holding(Vec::from_iter((1..=3).flat_map(snapshot))));
+    let processes = rows(&figures["processes"]);
+    assert!(processes.iter().all(|it| it["memory"]["pss_kb"] == 9));
+    let has_mappings = processes.iter().map(|it| it.get("mappings").is_some());
+    assert_eq!(Vec::from_iter(has_mappings), [false, true, true]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::bundle::repeated;
@@ -20,7 +21,7 @@ use crate::perfetto::proto::layout::{Field as LayoutField, Kind as LayoutKind};
 use crate::perfetto::wire::{self, Malformed, Wire};
 
 const MAX_SCHEMAS: usize = 16_384;
-/// Each schema has its own copy of names that the trace gave once.
+/// With the layouts. Each schema has its own copy of texts that the trace gave once.
 const MAX_SCHEMA_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Default)]
@@ -43,6 +44,14 @@ struct Raw<'a> {
 
 impl Events {
     pub fn describe(&mut self, mut layout: Layout) {
+        // Perfetto's recorder may describe an event again in every bundle.
+        if self.layouts.get(&layout.number()).is_some_and(|old| **old == layout) {
+            return;
+        }
+        self.schema_bytes += layout.encoded_len() + layout.fields.len() * size_of::<LayoutField>();
+        if self.is_full() || self.layouts.len() == MAX_SCHEMAS {
+            return;
+        }
         layout.fields.truncate(MAX_FIELDS);
         if let Some(old) = self.layouts.get(&layout.number()) {
             let unmentioned =
@@ -54,11 +63,13 @@ impl Events {
                 // Recordings that were joined end to end number their events differently.
                 self.by_signature.clear();
             }
-        } else if self.layouts.len() == MAX_SCHEMAS {
-            return;
         }
         layout.fields.truncate(MAX_FIELDS);
         self.layouts.insert(layout.number(), Arc::new(layout));
+    }
+
+    fn is_full(&self) -> bool {
+        self.schemas.len() >= MAX_SCHEMAS || self.schema_bytes >= MAX_SCHEMA_BYTES
     }
 
     fn layout(&self, event: u32) -> Arc<Layout> {
@@ -156,7 +167,7 @@ impl Events {
         if let Some(&known) = self.by_signature.get(&self.signature) {
             return Ok(Some(known));
         }
-        if self.schemas.len() >= MAX_SCHEMAS || self.schema_bytes >= MAX_SCHEMA_BYTES {
+        if self.is_full() {
             return Ok(None);
         }
         let layout =

@@ -46,7 +46,7 @@ impl Decoder {
     pub fn decode(&mut self, packet: &[u8], out: &mut Batch) -> Result<(), Damage> {
         let mut rows = Rows::default();
         let result = Packet::each(packet, |packet| self.decode_plain(packet, &mut rows, out));
-        self.rows_held += rows.0;
+        self.rows_held += rows.weight();
         out.schemas = self.events.schemas.clone();
         result
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::Damage;
 use super::rows::Rows;
-use crate::event::text::lossy;
 use crate::event::{CpuCounts, CpuTimes, Loss, MAX_CPUS, Machine, Note, ProcessSample};
 use crate::event::{Skipped, Smaps, System, TaskInfo};
 use crate::perfetto::number::*;
@@ -15,6 +14,13 @@ use crate::smaps::{Mapping, Usage};
 /// The kinds of packet that `read` takes.
 pub const KINDS: [u32; 6] =
     [PROCESS_TREE, PROCESS_STATS, SYS_STATS, SYSTEM_INFO, CLOCK_SNAPSHOT, SMAPS];
+
+/// The model keeps a name for each process and mapping. No path is longer.
+const MAX_TEXT_BYTES: usize = 4096 + " (deleted)".len();
+
+fn bounded(text: &[u8]) -> String {
+    String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT_BYTES)]).into()
+}
 
 pub fn read(kind: u32, body: &[u8], ours: bool, rows: &mut Rows) -> Result<Option<Note>, Damage> {
     Ok(match kind {
@@ -59,7 +65,7 @@ pub fn from_extension(extension: Extension) -> Result<Vec<Note>, Malformed> {
         });
         notes.push(Note::Counters(counts.collect::<Result<_, Malformed>>()?));
     }
-    notes.extend(extension.notice.map(Note::Notice));
+    notes.extend(extension.notice.map(|text| Note::Notice(bounded(text.as_bytes()))));
     Ok(notes)
 }
 
@@ -71,17 +77,17 @@ fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
     let processes = tree.processes.iter().map(|process| {
         let command = process.cmdline.first().filter(|_| !process.cmdline_is_comm());
         let name = command.map(|command| match command.starts_with(b"/") && !ours {
-            true => lossy(command.rsplit(|&byte| byte == b'/').next().unwrap_or(command)),
-            false => lossy(command),
+            true => bounded(command.rsplit(|&byte| byte == b'/').next().unwrap_or(command)),
+            false => bounded(command),
         });
-        let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| lossy(comm));
+        let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| bounded(comm));
         let process_name = name.filter(|name| !name.is_empty());
         TaskInfo { tid: process.pid(), tgid: process.pid, name: comm, process_name }
     });
     let threads = tree.threads.iter().map(|thread| TaskInfo {
         tid: thread.tid(),
         tgid: thread.tgid,
-        name: thread.name.as_deref().map(lossy),
+        name: thread.name.as_deref().map(bounded),
         process_name: None,
     });
     processes.chain(threads).collect()
@@ -152,7 +158,7 @@ fn smaps(packet: proto::SmapsPacket, rows: &mut Rows) -> Result<Smaps, Damage> {
         };
         Mapping {
             start: entry.start_address,
-            name: lossy(entry.path()).into(),
+            name: bounded(entry.path()).into(),
             protection: entry.protection_flags,
             count: entry.count.unwrap_or(1),
             usage: Usage { rss: entry.rss_kb.or(parts.resident_parts()), ..parts },
@@ -174,7 +180,8 @@ fn smaps(packet: proto::SmapsPacket, rows: &mut Rows) -> Result<Smaps, Damage> {
 }
 
 fn unpack(packed: &proto::smaps_packet::Packed, out: &mut Vec<Mapping>) -> Result<(), Malformed> {
-    let names: Vec<Arc<str>> = packed.string_table.iter().map(|name| lossy(name).into()).collect();
+    let names: Vec<Arc<str>> =
+        packed.string_table.iter().map(|name| bounded(name).into()).collect();
     let rows = if packed.name_id.is_empty() { names.len() } else { packed.name_id.len() };
     for row in 0..rows {
         let name = packed.name_id.get(row).map_or(row, |&id| id as usize);

@@ -20,6 +20,8 @@ pub enum Damage {
     TooDense,
     #[error("a packet lists more than {MAX_ROWS} things")]
     TooManyRows,
+    #[error("its heap graphs expand to more than {0} times its size")]
+    HeapRatio(usize),
     #[error("it is in recording format {0}, and this tracetop reads up to {FORMAT_VERSION}")]
     Newer(u32),
 }

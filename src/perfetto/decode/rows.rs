@@ -8,19 +8,31 @@ use crate::perfetto::wire::{self, Wire};
 /// In one packet of a file, with those compressed in it. A mapping and its name are two.
 pub const MAX_ROWS: usize = 1 << 21;
 
-/// How many messages and strings have been built.
+/// About what a row takes in memory.
+const ROW_BYTES: usize = 128;
+
+/// How many messages and strings have been built, and from how many bytes.
 #[derive(Clone, Copy, Default)]
-pub struct Rows(pub usize);
+pub struct Rows {
+    count: usize,
+    bytes: usize,
+}
 
 impl Rows {
     pub fn add(&mut self, rows: usize) -> Result<(), Damage> {
-        self.0 += rows;
-        if self.0 > MAX_ROWS { Err(Damage::TooManyRows) } else { Ok(()) }
+        self.count += rows;
+        if self.count > MAX_ROWS { Err(Damage::TooManyRows) } else { Ok(()) }
     }
 
     pub fn decode<M: Message + Default>(&mut self, message: &[u8]) -> Result<M, Damage> {
         self.add(1 + nested(message, 2))?;
+        self.bytes += message.len();
         Ok(M::decode(message)?)
+    }
+
+    /// The count, with long texts as the rows that would take as much memory.
+    pub fn weight(self) -> usize {
+        self.count + self.bytes / ROW_BYTES
     }
 }
 

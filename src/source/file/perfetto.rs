@@ -13,6 +13,10 @@ use crate::perfetto::heap_graph::HeapReader;
 use crate::source::pending::Pending;
 use crate::source::{Feed, Replay};
 
+/// Heap graphs stay in memory, so their bytes may come to this much and this many times the file's.
+const HEAP_ALLOWANCE: usize = 8 << 20;
+const MAX_HEAP_RATIO: usize = 100;
+
 #[derive(Clone)]
 struct Trace {
     file: Bytes,
@@ -33,7 +37,7 @@ pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
         }
         pending.batch.notes.push((0, warning(*offset, damage)));
     }
-    let heaps = read_heaps(&file, &heap_packets);
+    let heaps = read_heaps(&file, &heap_packets, &mut pending.batch);
     let duration =
         packets.iter().find(|packet| packet.0 > 0).map_or(0, |first| end.saturating_sub(first.0));
     let (packets, warned) = (packets.into(), damage.is_some());
@@ -45,16 +49,23 @@ pub fn warning(offset: usize, damage: &Damage) -> Note {
     Note::Notice(format!("only the good part was read: near byte {offset}, {damage}"))
 }
 
-fn read_heaps(file: &[u8], places: &[Range<usize>]) -> Vec<Arc<HeapDump>> {
+fn read_heaps(file: &[u8], places: &[Range<usize>], out: &mut Batch) -> Vec<Arc<HeapDump>> {
     let mut reader = HeapReader::default();
+    let mut room = file.len().saturating_mul(MAX_HEAP_RATIO).saturating_add(HEAP_ALLOWANCE);
     for place in places {
-        // The index has already met any damage in these.
-        let _ = Packet::each(&file[place.clone()], |packet| {
-            if let Some(graph) = packet.heap_graph() {
-                reader.push(packet.sequence, packet.ts, graph);
-            }
+        let read = Packet::each(&file[place.clone()], |packet| {
+            let Some(graph) = packet.heap_graph() else { return Ok(()) };
+            // Null references are zeros, which compress without limit and are not kept.
+            let bytes = graph.iter().filter(|&&byte| byte != 0).count();
+            room = room.checked_sub(bytes).ok_or(Damage::HeapRatio(MAX_HEAP_RATIO))?;
+            reader.push(packet.sequence, packet.ts, graph);
             Ok(())
         });
+        // The index has already met any other damage in these.
+        if let Err(damage @ Damage::HeapRatio(_)) = read {
+            out.notes.push((0, warning(place.start, &damage)));
+            break;
+        }
     }
     reader.finish().into_iter().map(Arc::new).collect()
 }
