@@ -14,9 +14,11 @@ static MESSAGES: &[(&str, u32, &[MessageField])] =
     include!(concat!(env!("OUT_DIR"), "/messages.rs"));
 
 /// Fields that an event's message lacks are numbered from here, where Perfetto ignores them.
-const FIRST_EXTRA_FIELD: u32 = 2000;
+pub const FIRST_EXTRA_FIELD: u32 = 2000;
 /// Events with no message are numbered from here, clear of those that `add-event` numbers.
-const FIRST_UNLISTED_EVENT: u32 = 100_000;
+pub const FIRST_UNLISTED_EVENT: u32 = 100_000;
+/// What protobuf allows.
+const FIELD_NUMBERS: std::ops::Range<u32> = 1..1 << 29;
 /// Perfetto rejects a descriptor with more.
 const MAX_DESCRIBED_FIELDS: usize = 31;
 /// A field that a trace gave no name is called this, then its number.
@@ -29,7 +31,7 @@ const INT32: u32 = 5;
 const STRING: u32 = 9;
 
 /// Perfetto's events that we know by name alone.
-fn named_events() -> impl Iterator<Item = (u32, &'static str, &'static str)> {
+pub fn named_events() -> impl Iterator<Item = (u32, &'static str, &'static str)> {
     let lines = include_str!("../../protos/event_names.txt").lines();
     lines.filter(|line| !line.starts_with('#')).flat_map(|line| {
         let (group, events) = line.split_once(' ').unwrap_or_default();
@@ -45,7 +47,9 @@ impl Layout {
     pub fn for_schema(schema: &Schema, index: usize) -> Self {
         let full_name = schema.full_name();
         let message = MESSAGES.iter().find(|(event, ..)| *event == full_name);
-        let own_number = |name: &str| name.strip_prefix(UNNAMED_FIELD)?.parse().ok();
+        let own_number = |name: &str| {
+            name.strip_prefix(UNNAMED_FIELD)?.parse().ok().filter(|n| FIELD_NUMBERS.contains(n))
+        };
         // An event that came from Perfetto's recorder unread goes back as it came.
         let unread = schema.fields.iter().all(|field| own_number(&field.name).is_some());
         let named = || named_events().find(|e| unread && e.1 == schema.group && e.2 == schema.name);
@@ -167,5 +171,5 @@ pub fn group_of(name: &str) -> &'static str {
     let with_messages = MESSAGES.iter().filter_map(|message| message.0.split_once('/'));
     let all = with_messages.chain(named_events().map(|event| (event.1, event.2)));
     let mut groups = all.filter(|event| event.1 == name).map(|event| event.0);
-    groups.next().filter(|_| groups.next().is_none()).unwrap_or("generic")
+    groups.next().filter(|first| groups.all(|group| group == *first)).unwrap_or("generic")
 }

@@ -30,7 +30,8 @@ impl Pending {
     }
 
     fn is_full(&self) -> bool {
-        self.batch.payloads.used() >= MAX_BYTES
+        let Batch { payloads, records, notes, .. } = &self.batch;
+        payloads.used() + size_of_val(&records[..]) + size_of_val(&notes[..]) >= MAX_BYTES
     }
 
     /// Moves everything before `until` to `out`.
@@ -61,8 +62,10 @@ impl Pending {
             batch.records.sort_by_key(key);
         }
         // What breaks a promise is moved up to it, so that time never runs backwards.
-        let broken = batch.records.iter_mut().take_while(|record| record.ts < self.cut_at);
-        broken.for_each(|record| record.ts = self.cut_at);
+        // Time 0 stands for "not yet" in all that follows, so no record may have it.
+        let earliest = self.cut_at.max(1);
+        let broken = batch.records.iter_mut().take_while(|record| record.ts < earliest);
+        broken.for_each(|record| record.ts = earliest);
         for (ts, _) in batch.notes.iter_mut().filter(|(ts, _)| *ts > 0) {
             *ts = self.cut_at.max(*ts);
         }
@@ -88,9 +91,19 @@ mod tests {
     }
 
     #[test]
+    fn records_with_no_payload_fill_a_batch_too() {
+        let mut pending = Pending::default();
+        let empty = Record { ts: 1, offset: 0, len: 0, tid: 0, cpu: 0, schema: 0 };
+        pending.batch.records = vec![empty; MAX_BYTES.div_ceil(size_of::<Record>())];
+        assert!(pending.is_full());
+    }
+
+    #[test]
     fn later_records_wait_and_late_ones_keep_the_order() {
         let mut pending = Pending::default();
-        [(3, 1), (9, 1), (3, 0), (5, 0)].map(|(ts, cpu)| add(&mut pending, ts, cpu));
+        for (ts, cpu) in [(3, 1), (9, 1), (3, 0), (5, 0)] {
+            add(&mut pending, ts, cpu);
+        }
         assert_eq!(cut(&mut pending, 5), [(3, 0, 3), (3, 1, 3)]);
         add(&mut pending, 4, 2);
         assert_eq!(cut(&mut pending, u64::MAX), [(5, 2, 4), (5, 0, 5), (9, 1, 9)]);

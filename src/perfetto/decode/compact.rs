@@ -48,12 +48,12 @@ pub struct Sched {
 }
 
 impl Sched {
-    fn schema(&mut self, event: u32, events: &mut Events) -> Result<u16, Malformed> {
+    fn schema(&mut self, event: u32, events: &mut Events) -> u16 {
         let (known, slots) = match event {
             number::SCHED_SWITCH => (&mut self.switch, SWITCH),
             _ => (&mut self.waking, WAKING),
         };
-        if known.is_none() {
+        *known.get_or_insert_with(|| {
             let mut schema = events.empty_schema(event);
             schema.flags_offset = (event == number::SCHED_WAKING).then_some(FLAGS as u32);
             schema.fields.extend(slots.iter().map(|&(name, _, offset)| {
@@ -62,9 +62,8 @@ impl Sched {
                 let (name, offset) = (name.to_owned(), offset as u32);
                 Field { name, offset, size, signed: true, place: Place::Fixed, kind }
             }));
-            *known = events.add_schema(schema);
-        }
-        known.ok_or(Malformed)
+            events.add_schema(schema)
+        })
     }
 
     pub fn decode_compact(
@@ -73,7 +72,6 @@ impl Sched {
         events: &mut Events,
         out: &mut Batch,
     ) -> Result<(), Malformed> {
-        let column = |number| repeated(bundle.compact, number).next().and_then(Result::ok);
         self.names.clear();
         for name in repeated(bundle.compact, number::INTERN_TABLE) {
             self.names.push(Comm::new(name?));
@@ -81,10 +79,11 @@ impl Sched {
         let mut record =
             Record { ts: 0, offset: 0, len: 0, tid: INFER, cpu: bundle.cpu, schema: 0 };
 
+        let columns = number::SWITCH_COLUMNS.map(|number| bundle.column(number));
         let [mut times, mut states, mut tids, mut prios, mut names] =
-            number::SWITCH_COLUMNS.map(|number| column(number).unwrap_or_default());
+            columns.each_ref().map(|column| &**column);
         if !times.is_empty() {
-            record.schema = self.schema(number::SCHED_SWITCH, events)?;
+            record.schema = self.schema(number::SCHED_SWITCH, events);
         }
         while !times.is_empty() {
             record.ts = record.ts.wrapping_add(varint(&mut times)?);
@@ -94,10 +93,11 @@ impl Sched {
             commit(out, record, SWITCH_LEN);
         }
 
+        let columns = number::WAKING_COLUMNS.map(|number| bundle.column(number));
         let [mut times, mut tids, mut targets, mut prios, mut names, mut flags] =
-            number::WAKING_COLUMNS.map(|number| column(number).unwrap_or_default());
+            columns.each_ref().map(|column| &**column);
         if !times.is_empty() {
-            (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events)?);
+            (record.ts, record.schema) = (0, self.schema(number::SCHED_WAKING, events));
         }
         while !times.is_empty() {
             record.ts = record.ts.wrapping_add(varint(&mut times)?);
@@ -152,7 +152,7 @@ impl Sched {
                 _ => return Ok(false),
             }
         }
-        record.schema = self.schema(event, events)?;
+        record.schema = self.schema(event, events);
         commit(out, record, len);
         Ok(true)
     }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use prost::Message;
-
-use crate::event::text::lossy;
+use super::Damage;
+use super::rows::Rows;
 use crate::event::{CpuCounts, CpuTimes, Loss, MAX_CPUS, Machine, Note, ProcessSample};
 use crate::event::{Skipped, Smaps, System, TaskInfo};
 use crate::perfetto::number::*;
@@ -16,19 +15,24 @@ use crate::smaps::{Mapping, Usage};
 pub const KINDS: [u32; 6] =
     [PROCESS_TREE, PROCESS_STATS, SYS_STATS, SYSTEM_INFO, CLOCK_SNAPSHOT, SMAPS];
 
-pub fn read(kind: u32, body: &[u8], ours: bool) -> Result<Option<Note>, Malformed> {
+/// The model keeps a name for each process and mapping. No path is longer.
+const MAX_TEXT_BYTES: usize = 4096 + " (deleted)".len();
+
+fn bounded(text: &[u8]) -> String {
+    String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT_BYTES)]).into()
+}
+
+pub fn read(kind: u32, body: &[u8], ours: bool, rows: &mut Rows) -> Result<Option<Note>, Damage> {
     Ok(match kind {
-        PROCESS_TREE => Some(Note::Tasks(tasks(&Message::decode(body)?, ours))),
+        PROCESS_TREE => Some(Note::Tasks(tasks(&rows.decode(body)?, ours))),
         PROCESS_STATS => {
-            let stats = proto::ProcessStats::decode(body)?;
+            let stats: proto::ProcessStats = rows.decode(body)?;
             Some(Note::Processes(stats.processes.iter().map(process_sample).collect()))
         }
-        SYS_STATS => Some(Note::Machine(machine(Message::decode(body)?)?)),
-        SYSTEM_INFO => Some(Note::System(system(Message::decode(body)?))),
-        CLOCK_SNAPSHOT => {
-            boot_realtime(&Message::decode(body)?).filter(|_| !ours).map(Note::System)
-        }
-        _ => Some(Note::Smaps(Arc::new(smaps(Message::decode(body)?)?))),
+        SYS_STATS => Some(Note::Machine(machine(rows.decode(body)?)?)),
+        SYSTEM_INFO => Some(Note::System(system(rows.decode(body)?))),
+        CLOCK_SNAPSHOT => boot_realtime(&rows.decode(body)?).filter(|_| !ours).map(Note::System),
+        _ => Some(Note::Smaps(Arc::new(smaps(rows.decode(body)?, rows)?))),
     })
 }
 
@@ -61,7 +65,7 @@ pub fn from_extension(extension: Extension) -> Result<Vec<Note>, Malformed> {
         });
         notes.push(Note::Counters(counts.collect::<Result<_, Malformed>>()?));
     }
-    notes.extend(extension.notice.map(Note::Notice));
+    notes.extend(extension.notice.map(|text| Note::Notice(bounded(text.as_bytes()))));
     Ok(notes)
 }
 
@@ -73,17 +77,17 @@ fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
     let processes = tree.processes.iter().map(|process| {
         let command = process.cmdline.first().filter(|_| !process.cmdline_is_comm());
         let name = command.map(|command| match command.starts_with(b"/") && !ours {
-            true => lossy(command.rsplit(|&byte| byte == b'/').next().unwrap_or(command)),
-            false => lossy(command),
+            true => bounded(command.rsplit(|&byte| byte == b'/').next().unwrap_or(command)),
+            false => bounded(command),
         });
-        let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| lossy(comm));
+        let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| bounded(comm));
         let process_name = name.filter(|name| !name.is_empty());
         TaskInfo { tid: process.pid(), tgid: process.pid, name: comm, process_name }
     });
     let threads = tree.threads.iter().map(|thread| TaskInfo {
         tid: thread.tid(),
         tgid: thread.tgid,
-        name: thread.name.as_deref().map(lossy),
+        name: thread.name.as_deref().map(bounded),
         process_name: None,
     });
     processes.chain(threads).collect()
@@ -139,7 +143,7 @@ fn boot_realtime(snapshot: &proto::ClockSnapshot) -> Option<System> {
     Some(System { boot_realtime_ns: Some(at_boot), ..System::default() })
 }
 
-fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
+fn smaps(packet: proto::SmapsPacket, rows: &mut Rows) -> Result<Smaps, Damage> {
     const AFTER_FORK: u32 = 2;
     let entries = packet.entries.iter().map(|entry| {
         let parts = Usage {
@@ -154,7 +158,7 @@ fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
         };
         Mapping {
             start: entry.start_address,
-            name: lossy(entry.path()).into(),
+            name: bounded(entry.path()).into(),
             protection: entry.protection_flags,
             count: entry.count.unwrap_or(1),
             usage: Usage { rss: entry.rss_kb.or(parts.resident_parts()), ..parts },
@@ -162,6 +166,7 @@ fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
     });
     let mut mappings: Vec<_> = entries.collect();
     if let Some(packed) = &packet.packed_entries {
+        rows.add(packed.name_id.len())?;
         unpack(packed, &mut mappings)?;
     }
     // A forked child shares every page, so PSS and the private share would mislead.
@@ -175,7 +180,8 @@ fn smaps(packet: proto::SmapsPacket) -> Result<Smaps, Malformed> {
 }
 
 fn unpack(packed: &proto::smaps_packet::Packed, out: &mut Vec<Mapping>) -> Result<(), Malformed> {
-    let names: Vec<Arc<str>> = packed.string_table.iter().map(|name| lossy(name).into()).collect();
+    let names: Vec<Arc<str>> =
+        packed.string_table.iter().map(|name| bounded(name).into()).collect();
     let rows = if packed.name_id.is_empty() { names.len() } else { packed.name_id.len() };
     for row in 0..rows {
         let name = packed.name_id.get(row).map_or(row, |&id| id as usize);
