@@ -9,13 +9,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::census::Census;
-use crate::event::{Batch, MILLISECOND, Note, Progress, SECOND};
+use crate::event::{Batch, Note, Progress, SECOND};
 use crate::perfetto::encode::{Chunk, Encoder, put_plain};
 use crate::source::file::{self, Saved};
 
 const FLIGHT_NS: u64 = 30 * SECOND;
-/// Batches come at least four times a second, so a chunk is written within a second.
-const CHUNK_NS: u64 = 700 * MILLISECOND;
 
 pub struct Flight {
     encoder: Encoder,
@@ -24,6 +22,8 @@ pub struct Flight {
     notes: Vec<Note>,
     /// As of the oldest chunk.
     census: Census,
+    /// Of the trace's clock, as of the last batch.
+    second: u64,
     bytes: usize,
     max_bytes: usize,
 }
@@ -31,18 +31,20 @@ pub struct Flight {
 impl Flight {
     pub fn new(max_bytes: usize) -> Self {
         let (encoder, chunks, notes, census) = Default::default();
-        Self { encoder, chunks, notes, census, bytes: 0, max_bytes }
+        Self { encoder, chunks, notes, census, second: 0, bytes: 0, max_bytes }
     }
 
     /// Returns a chunk, if this batch completed one.
     pub fn add(&mut self, batch: &Batch) -> Option<Arc<Chunk>> {
+        // A live source sends a batch just after each whole second.
+        let is_due = std::mem::replace(&mut self.second, batch.until / SECOND) != self.second;
         self.encoder.add(batch);
         if self.max_bytes > 0 {
             self.notes.extend(
                 batch.notes.iter().map(|note| &note.1).filter(|note| Census::counts(note)).cloned(),
             );
         }
-        self.encoder.is_ripe(CHUNK_NS).then(|| self.cut())
+        (is_due || self.encoder.is_full()).then(|| self.cut())
     }
 
     pub fn cut(&mut self) -> Arc<Chunk> {

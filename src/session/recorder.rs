@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::Output;
 use crate::event::heap::HeapDump;
 use crate::perfetto::encode::{Chunk, FileWriter, Written};
+use crate::source::beat::receive;
 
 const QUEUED_CHUNKS: usize = 16;
 
@@ -121,7 +122,9 @@ impl Job {
         let report =
             |written| self.status.lock().unwrap_or_else(PoisonError::into_inner).written = written;
         let mut whole = true;
-        for chunk in self.first.drain(..).chain(&self.rest) {
+        for chunk in
+            self.first.drain(..).chain(std::iter::from_fn(|| receive(&self.rest, None).ok()))
+        {
             whole = writer.write(&chunk)?;
             report(writer.written);
             if !whole {

@@ -1,5 +1,6 @@
 //! Live tracefs, /proc and each file format in, batches out.
 
+pub mod beat;
 mod excerpt;
 pub mod file;
 pub mod live;

@@ -41,7 +41,8 @@ pub fn run(session: Session, options: Options, ending: &Receiver<()>) -> Result<
     'running: loop {
         if Instant::now() >= due || app.is_stale() {
             let elapsed = std::mem::replace(&mut refreshed, Instant::now()).elapsed();
-            due = refreshed + app.refresh(elapsed);
+            let wait = app.refresh(elapsed);
+            due = Instant::now() + wait;
         }
         if terminal.draw(|buffer| app.draw(buffer)).is_err() {
             break;

@@ -9,10 +9,10 @@ use crate::heap;
 use crate::model::Query;
 use crate::report::units;
 use crate::session::{Mode, Status};
+use crate::source::beat::Beat;
 use crate::source::live::Request;
 use crate::source::proc::own_usage;
 
-const LIVE_PERIOD: Duration = Duration::from_secs(1);
 /// While a file plays, or an answer is on its way.
 const QUICK_PERIOD: Duration = Duration::from_millis(250);
 const BUSY_PERIOD: Duration = Duration::from_millis(60);
@@ -113,7 +113,7 @@ impl App {
             _ if self.is_busy() => BUSY_PERIOD,
             Mode::Playing(_) => QUICK_PERIOD,
             _ if self.refresher.since_change < QUICK_FOR => QUICK_PERIOD,
-            _ => LIVE_PERIOD,
+            _ => Beat::Draw.wait(),
         }
     }
 
@@ -196,7 +196,7 @@ impl App {
     fn measure_self(&mut self, elapsed: Duration) {
         let (before, period) = &mut self.refresher.own;
         *period += elapsed;
-        if self.scene.is_local && *period >= LIVE_PERIOD * 9 / 10 {
+        if self.scene.is_local && *period >= Duration::from_millis(900) {
             let (cpu, rss_kb) = own_usage();
             self.scene.own = Some(((cpu - *before).div_duration_f64(*period), rss_kb));
             self.refresher.own = (cpu, Duration::ZERO);

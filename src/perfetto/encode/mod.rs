@@ -41,6 +41,7 @@ pub struct Encoder {
     layouts: Vec<u8>,
     chunk: Chunk,
     scratch: Vec<u8>,
+    column: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -101,14 +102,12 @@ impl Encoder {
         }
     }
 
-    /// Whether enough has gathered to compress well, or it is `age` nanoseconds old.
-    pub fn is_ripe(&self, age: u64) -> bool {
+    /// Whether enough has gathered to compress well.
+    pub fn is_full(&self) -> bool {
         const EVENTS: u64 = 30_000;
         const BYTES: usize = 1 << 20;
         let bytes = self.bundles.iter().map(|bundle| bundle.events.len()).sum::<usize>();
-        self.chunk.events >= EVENTS
-            || self.chunk.packets.len() + bytes >= BYTES
-            || self.chunk.until.saturating_sub(self.chunk.start) >= age
+        self.chunk.events >= EVENTS || self.chunk.packets.len() + bytes >= BYTES
     }
 
     /// Everything added since the last call.
@@ -117,7 +116,7 @@ impl Encoder {
         for (cpu, bundle) in self.bundles.iter_mut().enumerate() {
             let compact = &mut self.scratch;
             compact.clear();
-            bundle.compact.take(compact);
+            bundle.compact.take(compact, &mut self.column);
             let fields = &mut bundle.events;
             if fields.is_empty() && compact.is_empty() && !bundle.lost {
                 continue;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -11,9 +11,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use super::tracer::Tracer;
 use super::{Request, Shared};
 use crate::event::Note;
+use crate::source::beat::{Beat, receive};
 use crate::source::proc::{Pass, Sampler};
-
-const PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Keeper {
     pub shared: Arc<Shared>,
@@ -29,9 +28,9 @@ impl Keeper {
         // If this thread panics, the run ends and cleans up like any other.
         let _end = EndOnDrop(self.shared.clone());
         self.sample(Pass::First);
-        let mut due = Instant::now() + PERIOD;
+        let mut due = Instant::now() + Beat::Sample.wait();
         loop {
-            match self.requests.recv_deadline(due) {
+            match receive(&self.requests, Some(due)) {
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                 Ok(Request::Switch(event, true)) => self.change(|tracer| tracer.enable(&event)),
                 Ok(Request::Switch(event, false)) => self.change(|tracer| tracer.disable(&event)),
@@ -43,7 +42,7 @@ impl Keeper {
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     self.sample(Pass::Routine);
-                    due = (due + PERIOD).max(Instant::now() + PERIOD / 2);
+                    due = Instant::now() + Beat::Sample.wait();
                 }
             }
         }
@@ -55,7 +54,7 @@ impl Keeper {
     fn sample(&mut self, pass: Pass) {
         let traced = self.shared.with_tracer(|tracer| tracer.is_on("sched/sched_switch"));
         let (shared, notes) = (&self.shared, &self.notes);
-        self.sampler.sample(pass, traced == Some(true), &|| shared.now(), &mut |ts, note| {
+        self.sampler.sample(pass, traced == Some(true), &|| shared.note_time(), &mut |ts, note| {
             drop(notes.send((ts, note)))
         });
         if pass != Pass::Routine {
@@ -69,9 +68,10 @@ impl Keeper {
             let notices: Vec<_> =
                 tracer.notices.drain(..).chain(refusal).map(Note::Notice).collect();
             for note in notices.into_iter().chain([tracer.enabled()]) {
-                let _ = self.notes.send((self.shared.now(), note));
+                let _ = self.notes.send((self.shared.note_time(), note));
             }
         });
+        self.shared.wake_reader();
     }
 }
 

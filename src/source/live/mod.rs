@@ -32,12 +32,12 @@ use self::pipes::Pipes;
 use self::reader::Reader;
 pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
-use super::Feed;
 use super::proc::{self, Sampler};
+use super::{Feed, beat};
 use crate::event::{Batch, Note};
 
 /// Batches between the reader and whoever takes them. The kernel's buffer is the real queue.
-const BATCHES_IN_FLIGHT: usize = 2;
+const BATCHES_IN_FLIGHT: usize = 1;
 const NOTES_IN_FLIGHT: usize = 64;
 
 #[derive(Clone, Debug, Default)]
@@ -85,6 +85,7 @@ struct Shared {
     tracer: Option<Mutex<Tracer>>,
     clock: ClockId,
     alarm: PipeWriter,
+    started: u64,
     /// When tracing went off. The last samples are dated then.
     stopped: AtomicU64,
     last_round: AtomicBool,
@@ -97,6 +98,13 @@ struct Shared {
 impl Shared {
     fn now(&self) -> u64 {
         proc::read_clock(self.clock).min(self.stopped.load(Relaxed))
+    }
+
+    /// Early enough for the reader's next round to pass the note on.
+    fn note_time(&self) -> u64 {
+        proc::read_clock(self.clock)
+            .saturating_sub(reader::SLACK)
+            .clamp(self.started, self.stopped.load(Relaxed))
     }
 
     fn with_tracer<T>(&self, work: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
@@ -189,6 +197,7 @@ impl Live {
             tracer,
             clock,
             alarm: alarm_writer,
+            started: start,
             stopped: u64::MAX.into(),
             last_round: false.into(),
             abandoned: false.into(),
@@ -244,7 +253,7 @@ fn visit_each_cpu() {
 
 impl Feed for Live {
     fn next(&mut self, out: &mut Batch) -> bool {
-        let Ok(batch) = self.batches.recv() else {
+        let Ok(batch) = beat::receive(&self.batches, None) else {
             const CUT_SHORT: &str =
                 "the last events were dropped, as the output was not being read";
             out.clear();

@@ -18,6 +18,9 @@ use crate::ftrace::{format, tables};
 use crate::source::pending::Pending;
 use crate::source::ring::{Lane, PageDecoder};
 
+/// Each batch costs two context switches, so a usual round should fit in one.
+const BATCH_BYTES: usize = 768 << 10;
+
 struct Pipe {
     /// `None` for a CPU that had no buffer yet.
     file: Option<File>,
@@ -87,7 +90,7 @@ impl Pipes {
     /// the round is over.
     pub fn drain(&mut self, pending: &mut Pending) -> Option<u64> {
         while let Some(Reverse((reached, index))) = self.behind.pop() {
-            if pending.is_ripe() {
+            if pending.is_ripe() && pending.batch.payloads.used() >= BATCH_BYTES {
                 self.behind.push(Reverse((reached, index)));
                 return Some(reached);
             }

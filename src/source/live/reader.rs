@@ -15,12 +15,14 @@ use nix::poll::{PollFd, PollFlags, poll};
 use super::Shared;
 use super::pipes::Pipes;
 use crate::event::{Batch, MILLISECOND, Note};
+use crate::source::beat::Beat;
 use crate::source::pending::Pending;
 
 /// An event gets its time a little before it can be read.
-const SLACK: u64 = 5 * MILLISECOND;
-const LONGEST_WAIT_MS: u16 = 250;
-/// With no kernel to wake us, a burst must fit between two rounds.
+pub const SLACK: u64 = 5 * MILLISECOND;
+const LONGEST_WAIT_MS: u16 = 1000;
+/// Before Linux 6.9 `poll` may miss a filling buffer, and a burst must fit between two rounds.
+const LONGEST_WARY_WAIT_MS: u16 = 200;
 const LONGEST_BLIND_WAIT_MS: u16 = 100;
 /// Wake-ups for nearly empty buffers, in a row, after which `poll` is not believed.
 const MAX_FALSE_ALARMS: u8 = 3;
@@ -40,7 +42,8 @@ pub struct Reader {
 impl Reader {
     pub fn run(mut self) {
         let mut pending = Pending::default();
-        let (mut wait_ms, mut false_alarms) = (20, 0);
+        let (mut wait_ms, mut false_alarms, mut last_round) = (20, 0, self.shared.now());
+        let longest_wait_ms = if polls_reliably() { LONGEST_WAIT_MS } else { LONGEST_WARY_WAIT_MS };
         loop {
             let by_kernel = self.wait(wait_ms, false_alarms < MAX_FALSE_ALARMS);
             let last = self.shared.last_round.load(Relaxed);
@@ -60,13 +63,15 @@ impl Reader {
                     false_alarms = if pipes.fill() < 0.1 { false_alarms + 1 } else { 0 };
                 }
                 let longest = if false_alarms < MAX_FALSE_ALARMS {
-                    LONGEST_WAIT_MS
+                    longest_wait_ms
                 } else {
                     LONGEST_BLIND_WAIT_MS
                 };
-                // Aim to find the fullest buffer a quarter full.
-                let scale = (0.25 / pipes.fill().max(0.01)).clamp(0.25, 2.0);
-                wait_ms = ((f64::from(wait_ms) * scale).ceil() as u16).clamp(1, longest);
+                // Aim to find the fullest buffer a third full.
+                let round_ms =
+                    now.saturating_sub(std::mem::replace(&mut last_round, now)) / MILLISECOND;
+                let ideal_ms = round_ms.max(1) as f64 / 3.0 / pipes.fill().max(1e-6);
+                wait_ms = (ideal_ms as u16).clamp(wait_ms / 4, wait_ms * 2).clamp(1, longest);
                 if last {
                     pipes.finish(now, &mut pending.batch);
                 }
@@ -85,6 +90,7 @@ impl Reader {
         let pipes = self.pipes.iter().filter(|_| believe_poll).flat_map(Pipes::descriptors);
         let watched = [self.alarm.as_fd()].into_iter().chain(pipes);
         let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let wait_ms = wait_ms.min(Beat::Drain.wait().as_millis() as u16 + 1);
         let ready = poll(&mut watched, wait_ms).unwrap_or(0) > 0;
         let alarmed = watched[0].any() == Some(true);
         if alarmed {
@@ -126,4 +132,15 @@ impl Reader {
             }
         }
     }
+}
+
+fn polls_reliably() -> bool {
+    let release =
+        nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned());
+    let version: Vec<u32> = release
+        .iter()
+        .flat_map(|it| it.split(['.', '-']))
+        .map_while(|part| part.parse().ok())
+        .collect();
+    version[..] >= [6, 9][..]
 }

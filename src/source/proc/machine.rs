@@ -34,6 +34,8 @@ pub fn system(clock: ClockId) -> System {
 }
 
 pub struct MachineFiles {
+    /// Tasks made since boot, as of the last read.
+    pub forks: Option<u64>,
     buffer: Vec<u8>,
     /// By CPU; empty where the kernel doesn't scale frequencies.
     frequencies: Vec<String>,
@@ -43,13 +45,14 @@ impl MachineFiles {
     pub fn open() -> Self {
         let path = |cpu| format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq");
         let scaled = if Path::new(&path(0)).exists() { cpu_count() } else { 0 };
-        Self { buffer: Vec::new(), frequencies: (0..scaled).map(path).collect() }
+        Self { forks: None, buffer: Vec::new(), frequencies: (0..scaled).map(path).collect() }
     }
 
     pub fn read(&mut self) -> Machine {
         let text =
             String::from_utf8_lossy(read_into("/proc/stat", &mut self.buffer).unwrap_or_default());
         let cpu_times = text.lines().skip(1).map_while(cpu_times).collect();
+        self.forks = value(text.as_bytes(), "\nprocesses ");
         let mut machine = Machine { cpu_times, ..Machine::default() };
         let text = read_into("/proc/vmstat", &mut self.buffer).unwrap_or_default();
         (machine.faults, machine.major_faults) =

@@ -81,7 +81,7 @@ impl Sampler {
         }
         let Some(processes) = &mut self.processes else { return };
         if pass != Pass::Mappings {
-            processes.scan(traced, now(), emit);
+            processes.scan(traced, self.machine.forks, now(), emit);
             processes.read_rollups(pass, now, emit);
         }
         self.mappings.read_due(processes, pass == Pass::Last, &mut |note| emit(now(), note));

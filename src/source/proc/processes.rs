@@ -24,6 +24,7 @@ const LARGE_BUDGET: Duration = Duration::from_millis(300);
 pub const REST_FACTOR: u32 = 50;
 /// PSS also changes with what other processes do.
 const STALE_AFTER: Duration = Duration::from_secs(60);
+const SLIGHT_CHANGE_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Process {
     pub stat: Stat,
@@ -35,12 +36,27 @@ pub struct Process {
     /// When its rollup was last read, and how long that took.
     read: Option<(Instant, Duration)>,
     changed: bool,
+    /// Its faults and the kB by which its RSS has moved, since then.
+    stir: (u64, u64),
+}
+
+impl Process {
+    /// How old its rollup may get.
+    fn patience(&self) -> Duration {
+        match self.stir {
+            _ if !self.changed => STALE_AFTER,
+            (..64, ..256) => SLIGHT_CHANGE_AFTER,
+            _ => Duration::ZERO,
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Processes {
     pub known: FxHashMap<i32, Process>,
     scanned: bool,
+    /// At the last two scans.
+    forks: [Option<u64>; 2],
     /// Time spent beyond earlier budgets.
     debt: Duration,
     buffer: Vec<u8>,
@@ -54,9 +70,23 @@ struct News {
 }
 
 impl Processes {
-    pub fn scan(&mut self, traced: bool, now: u64, emit: &mut dyn FnMut(u64, Note)) {
+    /// `forks` is the kernel's count of tasks made. While it stands still there is nobody new.
+    pub fn scan(
+        &mut self,
+        traced: bool,
+        forks: Option<u64>,
+        now: u64,
+        emit: &mut dyn FnMut(u64, Note),
+    ) {
         let mut news = News::default();
-        for (pid, inode) in numbered("/proc") {
+        // A fork is counted a moment before /proc shows it, so the list is read once more.
+        let is_settled = forks.is_some() && self.forks == [forks; 2];
+        self.forks = [self.forks[1], forks];
+        let listed: Vec<_> = match is_settled {
+            true => self.known.iter().map(|(&pid, process)| (pid, process.inode)).collect(),
+            false => numbered("/proc").collect(),
+        };
+        for (pid, inode) in listed {
             match self.known.get_mut(&pid) {
                 // Only its CPU time changes. Another process with its pid would have a new inode.
                 Some(known) if traced && known.stat.is_kernel_thread && known.inode == inode => {
@@ -88,7 +118,17 @@ impl Processes {
                 ..Stat::default()
             };
             let (name, threads, memory) = Default::default();
-            Process { stat, name, inode, seen: now, threads, memory, read: None, changed: true }
+            Process {
+                stat,
+                name,
+                inode,
+                seen: now,
+                threads,
+                memory,
+                read: None,
+                changed: true,
+                stir: (0, 0),
+            }
         });
         let old = std::mem::replace(&mut process.stat, stat);
         (process.inode, process.seen) = (inode, now);
@@ -112,6 +152,8 @@ impl Processes {
         // Kernel threads and zombies have no memory of their own.
         if changed && stat.size_kb > 0 {
             process.changed = true;
+            process.stir.0 += stat.faults.saturating_sub(old.faults);
+            process.stir.1 += stat.rss_kb.abs_diff(old.rss_kb);
             process.memory.size = Some(stat.size_kb);
             // The rollup's RSS is exact, and this one is a running estimate.
             if process.memory.pss.is_none() || stat.rss_kb != old.rss_kb {
@@ -138,7 +180,7 @@ impl Processes {
         let is_due = |process: &Process| match process.read {
             _ if process.stat.size_kb == 0 => false,
             Some((at, took)) if pass == Pass::Routine => {
-                start - at >= took * REST_FACTOR && (process.changed || start - at >= STALE_AFTER)
+                start - at >= process.patience().max(took * REST_FACTOR)
             }
             _ => process.changed,
         };
@@ -153,7 +195,8 @@ impl Processes {
                 break;
             }
             let usage = rollup(pid, &mut self.buffer);
-            (process.read, process.changed) = (Some((before, before.elapsed())), false);
+            (process.read, process.changed, process.stir) =
+                (Some((before, before.elapsed())), false, (0, 0));
             let memory = usage.map_or(process.memory, |usage| usage.or(process.memory));
             if memory != std::mem::replace(&mut process.memory, memory) {
                 samples.push(ProcessSample { pid, cpu_ns: None, memory });

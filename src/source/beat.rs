@@ -1,0 +1,40 @@
+//! Waking up costs more than a quiet second's events do, so each thread wakes once a second, and
+//! in the order in which they hand their work on.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Select};
+use nix::time::ClockId;
+
+use super::proc::read_clock;
+use crate::event::{MILLISECOND, SECOND};
+
+/// In milliseconds after each whole second of the boot clock.
+#[derive(Clone, Copy)]
+pub enum Beat {
+    Sample = 900,
+    Drain = 10,
+    Draw = 120,
+}
+
+impl Beat {
+    /// The time until the next.
+    pub fn wait(self) -> Duration {
+        let since_last =
+            (read_clock(ClockId::CLOCK_BOOTTIME) + SECOND - self as u64 * MILLISECOND) % SECOND;
+        Duration::from_nanos(SECOND - since_last)
+    }
+}
+
+/// A plain `recv` spins and yields before it sleeps, and every yield is another context switch.
+pub fn receive<T>(channel: &Receiver<T>, deadline: Option<Instant>) -> Result<T, RecvTimeoutError> {
+    let mut select = Select::new();
+    select.recv(channel);
+    let ready = match deadline {
+        Some(deadline) => {
+            select.select_deadline(deadline).map_err(|_| RecvTimeoutError::Timeout)?
+        }
+        None => select.select(),
+    };
+    Ok(ready.recv(channel)?)
+}
