@@ -23,7 +23,7 @@ fn main() {
     while writer.written.bytes < BYTES {
         for batch in &mut lap {
             encoder.add(batch);
-            if encoder.is_ripe(u64::MAX) {
+            if encoder.is_full() {
                 writer.write(&encoder.take()).unwrap();
             }
             batch.records.iter_mut().for_each(|record| record.ts += lap_ns);

@@ -61,9 +61,7 @@ fn encode(bencher: Bencher, deflate: bool) {
             (Encoder::default(), FileWriter::new(std::io::sink(), None, false).unwrap());
         for batch in &batches {
             encoder.add(batch);
-            if let Some(chunk) =
-                encoder.is_ripe(u64::MAX).then(|| encoder.take()).filter(|_| deflate)
-            {
+            if let Some(chunk) = encoder.is_full().then(|| encoder.take()).filter(|_| deflate) {
                 writer.write(&chunk).unwrap();
             }
         }

@@ -14,7 +14,7 @@ from figures import Samples, ratio, show
 from tools import OUTPUT, SCHED, Tool, wait_until
 
 RUNS = int(os.environ.get("RUNS", "3"))
-TRIPS = 250_000
+TRIPS = 60_000
 IDLE_SECONDS = 15
 FLOOD = ["mm_event/mm_event_record", "mali/tracing_mark_write", "perf_trace_counters/sched_switch_with_ctrs"]
 
@@ -119,9 +119,10 @@ def soak() -> None:
 
 def inputs() -> None:
     """Makes the files for the native measures, with every format of the kernel in their headers."""
-    for name, trips in [("small", 145_000), ("large", 1_650_000)]:
+    for name, events in [("small", 450_000), ("large", 5_000_000)]:
         tool = tools.trace_cmd(SCHED, "-a")
-        work("pingpong", trips)
+        while tool.statistic("read events") + tool.statistic("entries") < events:
+            work("threads", 5000)
         tool.stop()
         shutil.copy(OUTPUT, f"target/peers/{name}.dat")
 

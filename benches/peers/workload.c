@@ -2,6 +2,7 @@
  * The work that the tools are measured on.
  *
  *   workload pingpong N   N round trips between two processes, over pipes
+ *   workload threads N    the same between two threads, which is quicker to emulate
  *   workload faults N     N minor faults; prints the nanoseconds for one
  *   workload flood R S    the test module's events, R a second for S seconds; prints the rate held
  *   workload churn S      short-lived threads and processes with names of their own, for S seconds
@@ -25,19 +26,33 @@ static double since(const struct timespec *start)
 	return now.tv_sec - start->tv_sec + (now.tv_nsec - start->tv_nsec) / 1e9;
 }
 
-static int pingpong(long trips)
+static int there[2], back[2];
+static long trips;
+
+/* The side that is given anything serves. */
+static void *play(void *serves)
 {
-	int there[2], back[2], child;
 	char ball = 0;
 
-	if (pipe(there) || pipe(back) || (child = fork()) < 0)
-		return 1;
-	while (trips--) {
-		if (child ? write(there[1], &ball, 1) < 1 || read(back[0], &ball, 1) < 1
-			  : read(there[0], &ball, 1) < 1 || write(back[1], &ball, 1) < 1)
-			return 1;
+	for (long trip = 0; trip < trips; trip++) {
+		if (serves ? write(there[1], &ball, 1) < 1 || read(back[0], &ball, 1) < 1
+			   : read(there[0], &ball, 1) < 1 || write(back[1], &ball, 1) < 1)
+			exit(1);
 	}
-	return child && wait(NULL) < 0;
+	return NULL;
+}
+
+static int pingpong(long count, int in_threads)
+{
+	pthread_t other;
+
+	trips = count;
+	if (pipe(there) || pipe(back) || (in_threads && pthread_create(&other, NULL, play, NULL)))
+		return 1;
+	if (!in_threads && fork() == 0)
+		return play(NULL) != NULL;
+	play(&trips);
+	return in_threads ? pthread_join(other, NULL) : wait(NULL) < 0;
 }
 
 static int faults(long pages, const struct timespec *start)
@@ -93,8 +108,8 @@ int main(int count, char **words)
 	struct timespec start;
 
 	clock_gettime(CLOCK_MONOTONIC, &start);
-	if (count == 3 && !strcmp(words[1], "pingpong"))
-		return pingpong(atol(words[2]));
+	if (count == 3 && (!strcmp(words[1], "pingpong") || !strcmp(words[1], "threads")))
+		return pingpong(atol(words[2]), words[1][0] == 't');
 	if (count == 3 && !strcmp(words[1], "faults"))
 		return faults(atol(words[2]), &start);
 	if (count == 4 && !strcmp(words[1], "flood"))

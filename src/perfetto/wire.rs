@@ -91,3 +91,25 @@ pub fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
     put_head(out, number, bytes.len());
     out.extend_from_slice(bytes);
 }
+
+/// `scratch` is only ever grown, so that the loop neither clears nor lengthens it.
+#[inline]
+pub fn put_packed(
+    out: &mut Vec<u8>,
+    number: u32,
+    values: impl ExactSizeIterator<Item = u64>,
+    scratch: &mut Vec<u8>,
+) {
+    const LONGEST_VARINT: usize = 10;
+    scratch.resize(scratch.len().max(values.len() * LONGEST_VARINT), 0);
+    let (bytes, mut len) = (&mut scratch[..], 0);
+    for mut value in values {
+        while value >= 0x80 {
+            bytes[len] = value as u8 | 0x80;
+            (value, len) = (value >> 7, len + 1);
+        }
+        bytes[len] = value as u8;
+        len += 1;
+    }
+    put_bytes(out, number, &bytes[..len]);
+}

@@ -13,6 +13,22 @@ pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String
     value.map_or_else(|| UNKNOWN.into(), show)
 }
 
+/// A frame has hundreds of these, and formatting a float exactly was its largest cost.
+fn fixed(value: f64, decimals: usize, unit: &str) -> String {
+    let (mut digits, mut text) = (itoa::Buffer::new(), String::with_capacity(8));
+    let digits = digits.format((value.abs() * [1.0, 10.0, 100.0][decimals] + 0.5) as u64);
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+    let sign = if value < 0.0 { "-" } else { "" };
+    text.extend([
+        sign,
+        if whole.is_empty() { "0" } else { whole },
+        &".0"[..decimals.min(1 + decimals - fraction.len())],
+        fraction,
+        unit,
+    ]);
+    text
+}
+
 /// One decimal below ten, in the largest of `units` that leaves at least one.
 fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut index = 0;
@@ -20,7 +36,7 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
         (value, index) = (value / 1000.0, index + 1);
     }
     let decimals = usize::from(value.abs() < 9.95 && (index > 0 || value.fract() != 0.0));
-    format!("{value:.decimals$}{}", units[index])
+    fixed(value, decimals, units[index])
 }
 
 pub fn duration(ns: u64) -> String {
@@ -42,11 +58,11 @@ pub fn count(value: u64) -> String {
 
 pub fn percent(share: f64) -> String {
     let decimals = usize::from(share > 0.0 && share < 0.0995);
-    format!("{:.decimals$}%", share * 100.0)
+    fixed(share * 100.0, decimals, "%")
 }
 
 pub fn ratio(value: f64) -> String {
-    if value < 99.0 { format!("{value:.2}") } else { number(value) }
+    if value < 99.0 { fixed(value, 2, "") } else { number(value) }
 }
 
 pub fn gigahertz(khz: u32) -> String {
@@ -137,7 +153,8 @@ mod tests {
     fn rounding_never_widens_a_figure() {
         let durations = [0, 999, 999_600, 9_960_000, 2_100, 2_000 * SECOND, u64::MAX].map(duration);
         assert_eq!(durations, ["0", "999ns", "1.0ms", "10ms", "2.1µs", "33min", "5.1Mh"]);
-        assert_eq!([0.0, 0.25, 38.0, 12_400.0].map(number), ["0", "0.2", "38", "12k"]);
+        assert_eq!([0.0, 0.25, 38.0, 12_400.0].map(number), ["0", "0.3", "38", "12k"]);
+        assert_eq!([0.0, 0.05, 0.5, 1.256].map(ratio), ["0.00", "0.05", "0.50", "1.26"]);
         assert_eq!([1023, 1536, 412 << 20].map(bytes), ["1023 B", "1.5 KiB", "412 MiB"]);
         assert_eq!(clock(3_739_250 * MILLISECOND, 1), "1:02:19.2");
     }

@@ -9,7 +9,7 @@ use crate::event::sched::{SwitchFields, WakingFields};
 use crate::event::{NO_TID, Record};
 use crate::ftrace::{Comm, Schema, u32_at};
 use crate::perfetto::number;
-use crate::perfetto::wire::{put_bytes, put_varint};
+use crate::perfetto::wire::{put_bytes, put_packed};
 
 pub enum Sched {
     Switch(SwitchFields),
@@ -40,8 +40,8 @@ struct Running {
 
 #[derive(Default)]
 pub struct Compact {
-    switches: Columns<5>,
-    wakings: Columns<6>,
+    switches: Rows<4>,
+    wakings: Rows<5>,
     names: FxHashMap<Comm, u32>,
     name_table: Vec<u8>,
     running: Option<Running>,
@@ -49,33 +49,24 @@ pub struct Compact {
     last_ts: u64,
 }
 
-struct Columns<const N: usize> {
-    columns: [Vec<u8>; N],
-    last_ts: u64,
-}
+/// Rows become columns only at the end: one store for an event, then one tight loop for a column.
+#[derive(Default)]
+struct Rows<const N: usize>(Vec<(u64, [i32; N])>);
 
-impl<const N: usize> Default for Columns<N> {
-    fn default() -> Self {
-        Self { columns: std::array::from_fn(|_| Vec::new()), last_ts: 0 }
-    }
-}
-
-impl<const N: usize> Columns<N> {
-    /// The row's first value is its time.
-    #[inline(always)]
-    fn push(&mut self, mut row: [u64; N]) {
-        (row[0], self.last_ts) = (row[0] - self.last_ts, row[0]);
-        for (column, value) in self.columns.iter_mut().zip(row) {
-            put_varint(column, value);
+impl<const N: usize> Rows<N> {
+    /// `numbers` are those of the time and then of each column.
+    fn take(&mut self, out: &mut Vec<u8>, numbers: &[u32], scratch: &mut Vec<u8>) {
+        if !self.0.is_empty() {
+            let mut last = 0;
+            let deltas = self.0.iter().map(|row| row.0 - std::mem::replace(&mut last, row.0));
+            put_packed(out, numbers[0], deltas, scratch);
+            for (column, &number) in numbers[1..].iter().enumerate().take(N) {
+                put_packed(out, number, self.0.iter().map(|row| row.1[column] as u64), scratch);
+            }
         }
-    }
-
-    fn take(&mut self, out: &mut Vec<u8>, numbers: [u32; N]) {
-        for (column, number) in self.columns.iter_mut().zip(numbers).filter(|c| !c.0.is_empty()) {
-            put_bytes(out, number, column);
-            column.clear();
-        }
-        self.last_ts = 0;
+        // A burst on one CPU of many must not hold memory for good.
+        self.0.shrink_to(4 * self.0.len());
+        self.0.clear();
     }
 }
 
@@ -105,7 +96,6 @@ impl Compact {
         cache: &mut NameCache,
     ) -> bool {
         let word = |offset| u32_at(payload, offset);
-        let int = |value: u32| value as i32 as u64;
         let in_order = record.ts > self.last_ts;
         self.last_ts = self.last_ts.max(record.ts);
         // An event with no thread came from this same form.
@@ -123,8 +113,8 @@ impl Compact {
                     return false;
                 }
                 let name = self.name(next.comm, next.tid as u32, record.cpu, cache);
-                let state = word(fields.prev_state).into();
-                self.switches.push([record.ts, state, next.tid as u64, int(next.prio), name]);
+                let state = word(fields.prev_state) as i32;
+                self.switches.0.push((record.ts, [state, next.tid, next.prio as i32, name]));
             }
             Sched::Waking { fields, flags } => {
                 if !(in_order && (self.running.is_some_and(|r| r.tid == record.tid) || unknown)) {
@@ -134,7 +124,9 @@ impl Compact {
                 let name = self.name(fields.comm.comm(payload), tid, record.cpu, cache);
                 let flags = flags.and_then(|at| payload.get(at as usize)).map_or(0, |&f| f.into());
                 let (cpu, prio) = (word(fields.target_cpu), word(fields.prio));
-                self.wakings.push([record.ts, int(tid), int(cpu), int(prio), name, flags]);
+                self.wakings
+                    .0
+                    .push((record.ts, [tid as i32, cpu as i32, prio as i32, name, flags]));
             }
             Sched::Other => return false,
         }
@@ -142,12 +134,12 @@ impl Compact {
     }
 
     #[inline(always)]
-    fn name(&mut self, comm: Comm, tid: u32, cpu: u16, cache: &mut NameCache) -> u64 {
+    fn name(&mut self, comm: Comm, tid: u32, cpu: u16, cache: &mut NameCache) -> i32 {
         let slot = &mut cache.0[usize::from(tid.wrapping_add(u32::from(cpu) * 37) as u8)];
         if slot.1 != cpu || slot.0 != comm {
             *slot = (comm, cpu, self.intern(comm));
         }
-        slot.2.into()
+        slot.2 as i32
     }
 
     #[inline(never)]
@@ -164,10 +156,10 @@ impl Compact {
     }
 
     /// Writes the message's fields and starts afresh.
-    pub fn take(&mut self, out: &mut Vec<u8>) {
+    pub fn take(&mut self, out: &mut Vec<u8>, scratch: &mut Vec<u8>) {
         out.append(&mut self.name_table);
-        self.switches.take(out, number::SWITCH_COLUMNS);
-        self.wakings.take(out, number::WAKING_COLUMNS);
+        self.switches.take(out, &number::SWITCH_COLUMNS, scratch);
+        self.wakings.take(out, &number::WAKING_COLUMNS, scratch);
         self.names.clear();
         self.forget_running();
     }

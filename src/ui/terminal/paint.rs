@@ -15,7 +15,7 @@ pub struct Painter {
 impl Painter {
     pub fn paint(&self, shown: &Buffer, next: &Buffer, out: &mut Vec<u8>) -> io::Result<()> {
         let (mut cursor, mut pen) = (None, (Color::Reset, Modifier::empty()));
-        for (x, y, cell) in shown.diff(next) {
+        for (x, y, cell) in changes(shown, next) {
             match cursor {
                 Some(at) if at == (x, y) => {}
                 Some((from, row)) if row == y && from < x => {
@@ -46,6 +46,43 @@ impl Painter {
             None => out.extend(std::iter::repeat_n(b'?', symbol.width())),
         }
         plain.is_some()
+    }
+}
+
+/// Most lines are as they were, and comparing cells is far cheaper than diffing them.
+fn changes<'a>(shown: &'a Buffer, next: &'a Buffer) -> impl Iterator<Item = (u16, u16, &'a Cell)> {
+    let width = usize::from(next.area.width);
+    let lines = (0..).zip(shown.content.chunks(width).zip(next.content.chunks(width)));
+    lines.flat_map(|(y, (before, after))| {
+        // A wide symbol covers the next cell, and leaves it unknown when it goes.
+        let (mut covered, mut spoiled) = (0, 0);
+        (0..).zip(before.iter().zip(after)).filter_map(move |(x, (before, after))| {
+            let is_same = after.fg == before.fg
+                && after.modifier == before.modifier
+                && same(after.symbol(), before.symbol());
+            let is_due = x >= covered && (!is_same || x < spoiled);
+            if x >= covered && after.symbol().len() > 1 {
+                covered = x + cells(after.symbol());
+            }
+            if !is_same {
+                spoiled = spoiled.max(x + cells(before.symbol()));
+            }
+            is_due.then_some((x, y, after))
+        })
+    })
+}
+
+/// Spares a call to `memcmp` for a byte or three.
+fn same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
+}
+
+fn cells(symbol: &str) -> u16 {
+    // Box drawing and blocks, which are most of what is not ASCII.
+    if matches!(symbol.as_bytes(), [_] | [0xe2, 0x94..=0x96, _]) {
+        1
+    } else {
+        symbol.width() as u16
     }
 }
 

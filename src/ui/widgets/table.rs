@@ -13,6 +13,27 @@ const GAP: u16 = 1;
 /// Where there is room to spare.
 const WIDE_GAP: u16 = 2;
 
+/// The numbers on screen, written out once for both measuring and drawing.
+struct Numbers {
+    columns: usize,
+    cells: Vec<Option<(String, Style)>>,
+}
+
+impl Numbers {
+    fn new(sheet: &Sheet, rows: &[Row]) -> Self {
+        let cells = rows.iter().flat_map(|row| row.cells.iter().zip(sheet.columns));
+        let cells = cells.map(|(cell, column)| match (cell, column.kind) {
+            (Cell::Number(value), Kind::Number(unit)) => Some(unit.show(*value)),
+            _ => None,
+        });
+        Self { columns: sheet.columns.len(), cells: cells.collect() }
+    }
+
+    fn get(&self, line: usize, column: usize) -> Option<&(String, Style)> {
+        self.cells[line * self.columns + column].as_ref()
+    }
+}
+
 pub fn draw(buffer: &mut Buffer, area: Rect, sheet: &Sheet, cursor: Option<usize>) {
     let mut inner = panel::frame(buffer, area, &sheet.title, &sheet.footer, cursor.is_some());
     if sheet.rows.is_empty() {
@@ -26,7 +47,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, sheet: &Sheet, cursor: Option<usize
         .saturating_sub(height / 2)
         .min(count.saturating_sub(height));
     let rows = &sheet.rows[first..count.min(first + height)];
-    let (widths, gap) = fit(sheet, rows, inner.width, cursor.is_some());
+    let numbers = Numbers::new(sheet, rows);
+    let (widths, gap) = fit(sheet, rows, &numbers, inner.width, cursor.is_some());
     let places = |mut line: Rect| {
         let shown = widths.iter().enumerate().filter(|(_, width)| **width > 0);
         shown.map(move |(index, &width)| {
@@ -47,13 +69,13 @@ pub fn draw(buffer: &mut Buffer, area: Rect, sheet: &Sheet, cursor: Option<usize
             buffer.set_style(line, CHOSEN);
         }
         for (index, place) in places(line) {
-            draw_cell(
-                buffer,
-                place,
-                &sheet.columns[index],
-                &row.cells[index],
-                (!is_chosen).then_some(row.style),
-            );
+            let (column, style) = (&sheet.columns[index], (!is_chosen).then_some(row.style));
+            match numbers.get(number - first, index) {
+                Some((text, own)) => {
+                    put(buffer, place, column, text, style.map_or(PLAIN, |row| own.patch(row)))
+                }
+                None => draw_cell(buffer, place, column, &row.cells[index], style),
+            }
         }
     }
     if count > height && area.height >= 4 && area.width >= 20 {
@@ -72,10 +94,6 @@ pub fn draw(buffer: &mut Buffer, area: Rect, sheet: &Sheet, cursor: Option<usize
 fn draw_cell(buffer: &mut Buffer, place: Rect, column: &Column, cell: &Cell, style: Option<Style>) {
     let styled = |own: Style| style.map_or(PLAIN, |row| own.patch(row));
     match (cell, column.kind) {
-        (Cell::Number(value), Kind::Number(unit)) => {
-            let (text, own) = unit.show(*value);
-            put(buffer, place, column, &text, styled(own));
-        }
         (Cell::Number(share), _) => {
             let cells = (share.unwrap_or(0.0) * f64::from(place.width)).ceil() as usize;
             let mut pen = Pen::new(buffer, place);
@@ -108,12 +126,17 @@ fn put(buffer: &mut Buffer, place: Rect, column: &Column, text: &str, style: Sty
 }
 
 /// Each column's width, 0 if it is left out, and the gap between them.
-fn fit(sheet: &Sheet, rows: &[Row], room: u16, keeps_sort: bool) -> (Vec<u16>, u16) {
+fn fit(
+    sheet: &Sheet,
+    rows: &[Row],
+    numbers: &Numbers,
+    room: u16,
+    keeps_sort: bool,
+) -> (Vec<u16>, u16) {
     let content = |index: usize| {
-        let cells = rows.iter().map(|row| match (&row.cells[index], sheet.columns[index].kind) {
-            (Cell::Number(value), Kind::Number(unit)) => unit.show(*value).0.chars().count(),
-            (Cell::Text(text), _) => width(text),
-            _ => 0,
+        let cells = rows.iter().enumerate().map(|(line, row)| match &row.cells[index] {
+            Cell::Text(text) => width(text),
+            _ => numbers.get(line, index).map_or(0, |number| width(&number.0)),
         });
         cells.max().unwrap_or(0).min(1000) as u16
     };

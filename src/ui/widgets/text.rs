@@ -40,8 +40,7 @@ impl<'a> Pen<'a> {
         if room == 0 {
             return self;
         }
-        // Nearly all text is plain, and needs no search for graphemes.
-        if text.len() <= room && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        if text.len() <= room && is_plain(text) {
             (0..text.len()).for_each(|at| self.symbol(&text[at..=at], style));
             return self;
         }
@@ -64,7 +63,12 @@ impl<'a> Pen<'a> {
 }
 
 pub fn width(text: &str) -> usize {
-    printable(text).width()
+    if is_plain(text) { text.len() } else { printable(text).width() }
+}
+
+/// Nearly all text is, and then needs no search for graphemes or widths.
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
 /// As much of the end of the text as fits.
