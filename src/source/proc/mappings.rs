@@ -16,12 +16,13 @@ use crate::smaps;
 
 /// A little under the sampler's period, so that a quick read is made on every pass.
 const SHORTEST_REST: Duration = Duration::from_millis(500);
+const SLOW: Duration = Duration::from_secs(1);
 
 pub struct Mappings {
     chosen: Vec<String>,
     open: Option<i32>,
-    /// When each may next be read, and what `Stat::memory_signs` gave at its last read.
-    due: FxHashMap<i32, (Instant, [u64; 3])>,
+    /// When each may next be read, and its `Stat::memory_signs` if its last read was slow.
+    due: FxHashMap<i32, (Instant, Option<[u64; 3]>)>,
 }
 
 /// Whether a process is among the numbers and names, which may be globs.
@@ -47,7 +48,7 @@ impl Mappings {
         self.open = pid;
     }
 
-    /// The last pass also reads those that are resting but have changed.
+    /// The last pass also reads those that are resting, unless they are slow and unchanged.
     pub fn read_due(&mut self, processes: &Processes, is_last: bool, emit: &mut dyn FnMut(Note)) {
         if self.chosen.is_empty() && self.open.is_none() {
             return;
@@ -58,14 +59,16 @@ impl Mappings {
             let wanted =
                 self.open == Some(pid) || named(&process.name) || named(&process.stat.comm);
             let (start, signs) = (Instant::now(), process.stat.memory_signs());
-            let can_wait = |&(due, was): &(Instant, _)| start < due && (!is_last || was == signs);
+            let can_wait =
+                |&(due, was): &(Instant, _)| start < due && (!is_last || was == Some(signs));
             if !wanted || self.due.get(&pid).is_some_and(can_wait) {
                 continue;
             }
             let mut text = Vec::new();
             let parsed = read_into(&format!("/proc/{pid}/smaps"), &mut text).map(smaps::parse);
-            let due = start + SHORTEST_REST.max(start.elapsed() * REST_FACTOR);
-            let is_first = self.due.insert(pid, (due, signs)).is_none();
+            let took = start.elapsed();
+            let due = start + SHORTEST_REST.max(took * REST_FACTOR);
+            let is_first = self.due.insert(pid, (due, (took > SLOW).then_some(signs))).is_none();
             // One that exits in mid-read gives a short list and no error.
             let survived = |now: Stat| {
                 now.started == process.stat.started && (now.size_kb > 0 || now.is_kernel_thread)
