@@ -43,6 +43,7 @@ pub enum Other {
         cpu: Field,
         khz: Field,
     },
+    Suspend,
     Counters(CounterFields),
     MmEvent(MmEventFields),
     Pair {
@@ -89,6 +90,7 @@ impl Other {
             ("power", "cpu_frequency") => {
                 Self::Frequency { cpu: int("cpu_id")?, khz: int("state")? }
             }
+            ("power", "suspend_resume") => Self::Suspend,
             (_, "sched_switch_with_ctrs") => Self::Counters(CounterFields::bind(schema)?),
             (_, "mm_event_record") => Self::MmEvent(MmEventFields::bind(schema)?),
             (_, "mm_vmscan_direct_reclaim_begin" | "mm_vmscan_direct_reclaim_end") => {
@@ -187,6 +189,11 @@ impl Model {
                 if cpu < MAX_CPUS as u64 {
                     self.cpu(cpu as u16).khz = Some(khz);
                 }
+            }
+            // The boot clock runs on through a suspend, and the thread that began it does not.
+            Other::Suspend => {
+                cpu.charge(record.ts, &mut context.tasks, &context.clock);
+                cpu.run(NO_TID);
             }
             // The first counts from whenever the CPU came online.
             Other::Counters(_) if !cpu.has_baseline => cpu.has_baseline = true,

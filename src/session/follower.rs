@@ -29,7 +29,7 @@ impl State {
 
     /// Brings the flight recorder up to now, unless that would mean waiting for the disk.
     fn flush(&mut self) {
-        if !self.recorders.iter().any(Recorder::is_behind) {
+        if !self.ended && !self.recorders.iter().any(Recorder::is_behind) {
             let chunk = self.flight.cut();
             self.record(&chunk);
         }

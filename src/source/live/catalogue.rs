@@ -12,7 +12,12 @@ pub const COUNTERS_EVENT: &str = "perf_trace_counters/sched_switch_with_ctrs";
 pub const WANTED: &[(&str, &[&str])] = &[
     (
         "scheduling",
-        &["sched/sched_switch", "sched/sched_waking|sched/sched_wakeup", "sched/sched_wakeup_new"],
+        &[
+            "sched/sched_switch",
+            "sched/sched_waking|sched/sched_wakeup",
+            "sched/sched_wakeup_new",
+            "power/suspend_resume",
+        ],
     ),
     ("process lifetimes", &["task/task_newtask", "task/task_rename", "sched/sched_process_exit"]),
     ("CPU frequency", &["power/cpu_frequency"]),
