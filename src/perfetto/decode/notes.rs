@@ -27,7 +27,8 @@ pub fn read(kind: u32, body: &[u8], ours: bool, rows: &mut Rows) -> Result<Optio
         PROCESS_TREE => Some(Note::Tasks(tasks(&rows.decode(body)?, ours))),
         PROCESS_STATS => {
             let stats: proto::ProcessStats = rows.decode(body)?;
-            Some(Note::Processes(stats.processes.iter().map(process_sample).collect()))
+            let more = stats.more.into_iter().chain(std::iter::repeat_with(Default::default));
+            Some(Note::Processes(stats.processes.iter().zip(more).map(process_sample).collect()))
         }
         SYS_STATS => Some(Note::Machine(machine(rows.decode(body)?)?)),
         SYSTEM_INFO => Some(Note::System(system(rows.decode(body)?))),
@@ -93,16 +94,18 @@ fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
     processes.chain(threads).collect()
 }
 
-fn process_sample(process: &proto::process_stats::Process) -> ProcessSample {
+fn process_sample(
+    (process, more): (&proto::process_stats::Process, proto::process_stats::More),
+) -> ProcessSample {
     let memory = Usage {
         size: process.vm_size_kb,
         rss: process.smr_rss_kb.or(process.vm_rss_kb),
         pss: process.smr_pss_kb,
-        private_dirty: process.private_dirty_kb,
+        private_dirty: more.private_dirty_kb,
         swap: process.vm_swap_kb,
         ..Usage::default()
     };
-    ProcessSample { pid: process.pid(), cpu_ns: process.cpu_ns, memory }
+    ProcessSample { pid: process.pid(), cpu_ns: more.cpu_ns, memory }
 }
 
 fn machine(mut stats: proto::SysStats) -> Result<Machine, Malformed> {

@@ -36,7 +36,11 @@ pub fn put(out: &mut Vec<u8>, ts: u64, note: &Note) {
         }
         Note::Processes(samples) => {
             let processes = samples.iter().map(process_stats).collect();
-            packet.process_stats = Some(proto::ProcessStats { processes });
+            let more = samples.iter().map(|sample| proto::process_stats::More {
+                private_dirty_kb: sample.memory.private_dirty,
+                cpu_ns: sample.cpu_ns,
+            });
+            packet.process_stats = Some(proto::ProcessStats { processes, more: more.collect() });
         }
         &Note::Gone { pid, last_seen } => {
             extension.gone = Some(proto::Gone { pid: Some(pid), last_seen: Some(last_seen) });
@@ -118,8 +122,6 @@ fn process_stats(sample: &ProcessSample) -> proto::process_stats::Process {
         vm_swap_kb: sample.memory.swap,
         smr_rss_kb: None,
         smr_pss_kb: sample.memory.pss,
-        private_dirty_kb: sample.memory.private_dirty,
-        cpu_ns: sample.cpu_ns,
     }
 }
 
