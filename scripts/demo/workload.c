@@ -1,5 +1,5 @@
 /*
- * A small imitation of a phone, for the demo and the screenshots: workload SECONDS.
+ * A small imitation of a phone, for the demo: workload SECONDS.
  *
  * Scheduling, faults and reclaim are the kernel's own. The vendor events' values are made up here
  * and fed to the test module.

@@ -20,7 +20,7 @@ const BLIND_DURATION: Duration = Duration::from_secs(2);
 
 static DEMO: &[u8] = include_bytes!("demo.pftrace");
 const DEMO_NOTICE: &str =
-    "a recording from an emulated machine; its vendor events and heap are made by test programs";
+    "recorded on an emulated machine; vendor events and heap come from test code";
 
 pub fn run(args: &DashboardArgs) -> Result<()> {
     let (input, baseline) = (&args.input, args.baseline.as_deref());
@@ -52,7 +52,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
 pub fn demo(screen: &ScreenArgs) -> Result<()> {
     let saved = file::from_bytes(Arc::new(DEMO), &Progress::default())?;
     if !has_screen() {
-        tell(&format!("this is {DEMO_NOTICE}"));
+        tell(&format!("a demo recording, {DEMO_NOTICE}"));
         return report::print(Reading::of(Input::Saved(saved), &InputArgs::default())?, false, &[]);
     }
     let mut session = Session::play(saved)?;

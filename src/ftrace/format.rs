@@ -108,7 +108,9 @@ fn field(line: &str) -> Option<Field> {
     let kind = match (scalar, chars && !has("unsigned")) {
         (true, _) if has("char") && pointers == 1 => Kind::TextPointer,
         (true, _)
-            if pointers > 0 || matches!(name, "ip" | "parent_ip" | "call_site" | "caller") =>
+            if pointers > 0
+                || matches!(name, "ip" | "parent_ip" | "call_site" | "caller")
+                || name.starts_with("__probe_") =>
         {
             Kind::Address
         }

@@ -11,6 +11,8 @@ pub const MAX_NAMES: usize = 16_384;
 const MAX_NAME_BYTES: usize = 2 << 20;
 const OTHERS: &[u8] = b"(other names)";
 
+type Ids = FxHashMap<Box<[u8]>, u32>;
+
 #[derive(Clone)]
 pub struct Entry<T> {
     pub source: Arc<str>,
@@ -25,7 +27,7 @@ pub struct Names<T> {
     pub entries: Vec<Entry<T>>,
     /// Whether some name has had to give up its own row.
     pub overflowed: bool,
-    sources: Vec<(Arc<str>, FxHashMap<Box<[u8]>, u32>)>,
+    sources: Vec<(Arc<str>, Ids)>,
     bytes: usize,
 }
 

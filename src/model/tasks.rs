@@ -190,14 +190,16 @@ impl Tasks {
         }
     }
 
-    fn leave(&mut self, slot: u32) {
+    /// Returns whether that was its last thread.
+    fn leave(&mut self, slot: u32) -> bool {
         let process = &mut self.processes[slot as usize];
         process.threads -= 1;
-        if process.threads == 0 {
+        let is_empty = process.threads == 0;
+        if is_empty {
             *process = Process::default();
             self.free_processes.push(slot);
-            self.dropped += 1;
         }
+        is_empty
     }
 
     /// From here on `tid` means another thread.
@@ -337,7 +339,7 @@ impl Tasks {
         match thread.process {
             Some(process) => {
                 self.processes[process as usize].account.absorb(&thread.account, clock);
-                self.leave(process);
+                self.dropped += u64::from(self.leave(process));
             }
             None => self.dropped += 1,
         }

@@ -43,7 +43,7 @@ impl Reel {
     fn run_to(&mut self, ts: u64, mut tail: Option<&mut Tail>, deadline: Instant) -> bool {
         loop {
             while let Some(item) = self.batch.next(&mut self.cursor, ts) {
-                tail.as_mut().map(|tail| tail.add(&self.batch, item));
+                tail.iter_mut().for_each(|tail| tail.add(&self.batch, item));
                 self.model.add_item(&self.batch, item);
             }
             self.at = self.at.max(ts.min(self.batch.until));
@@ -135,7 +135,7 @@ impl Player {
         let tail_is_new = tail.as_mut().is_some_and(|tail| tail.start_playing());
         if self.reel.at > target || self.reel.at < best.at || tail_is_new {
             self.reel = best.fork();
-            tail.as_mut().map(|tail| tail.restart());
+            tail.iter_mut().for_each(|tail| tail.restart());
         }
         drop(scan);
         !self.reel.run_to(target, tail, Instant::now() + SLICE) || is_scanning

@@ -17,7 +17,7 @@ use super::keys::{self, Action};
 use super::list::List;
 use super::page::{Page, TABS};
 use super::scene::Scene;
-use super::theme::{self, CHOSEN, COOL, FAINT, GOOD, HOT, PLAIN, STRONG, WARM};
+use super::theme::{CHOSEN, COOL, FAINT, GOOD, HOT, PLAIN, STRONG, WARM};
 use super::widgets::text::{Pen, take_bottom, take_top, width, wrap};
 use super::{help, views};
 use crate::event::MILLISECOND;
@@ -217,10 +217,9 @@ fn draw_timeline(buffer: &mut Buffer, line: Rect, timeline: &Timeline) {
         let (symbol, style) = match trouble.worst_stall_ns / MILLISECOND {
             _ if index == here && timeline.mode != Mode::Live => ("┃", STRONG),
             _ if trouble.has_loss => ("x", HOT),
-            ms @ 4.. => (
-                ["▃", "▅", "█"][usize::from(ms >= 16) + usize::from(ms >= 100)],
-                theme::for_stall(trouble.worst_stall_ns),
-            ),
+            4..16 => ("▃", COOL),
+            16..100 => ("▅", WARM),
+            100.. => ("█", HOT),
             _ if index <= here => ("━", COOL),
             _ => ("─", FAINT),
         };

@@ -132,7 +132,7 @@ impl Cell<'_> {
         Self::Number(id.filter(|&id| id >= 0).map(f64::from))
     }
 
-    /// Scaled so that its own least and most fill the height.
+    /// Scaled so that its values, and 0, fill the height.
     pub fn history(values: impl Iterator<Item = Option<f64>> + Clone) -> Self {
         let (least, most) = values
             .clone()

@@ -202,7 +202,9 @@ fn totals<'a>(scene: &Scene, process: &ProcessRow, ticks: u64) -> Sheet<'a> {
     let history = |value: fn(&crate::model::Point) -> u64| {
         let times = (0..ticks).rev().map(|back| snapshot.now.checked_sub(back * snapshot.tick_ns));
         let points = times.map(|ts| process.history.iter().rfind(|point| Some(point.ts) <= ts));
-        Cell::history(points.map(|point| point.map(|point| value(point) as f64)))
+        // A leak is small beside the whole, so the floor is just under the least.
+        let least = points.clone().flatten().map(value).min().unwrap_or(0) as f64;
+        Cell::history(points.map(|point| Some(value(point?) as f64 - 0.9 * least)))
     };
     let resident = cells![
         if usage.pss.is_some() { "PSS" } else { "RSS" },

@@ -5,8 +5,8 @@ pub mod panel;
 pub mod table;
 pub mod text;
 
-/// From 0 to 1. Anything above 0 rises off the floor.
+/// From 0 to 1. The full block is left out, or the lines of a table would run together.
 pub fn level_symbol(share: f32) -> &'static str {
-    const LEVELS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-    LEVELS[((share * 7.0 + 0.8) as usize).min(7)]
+    const LEVELS: [&str; 7] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇"];
+    LEVELS[((share * 6.0 + 0.7) as usize).min(6)]
 }

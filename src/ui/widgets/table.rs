@@ -12,6 +12,7 @@ use crate::ui::theme::{self, CHOSEN, COOL, FAINT, PLAIN, STRONG};
 const GAP: u16 = 1;
 /// Where there is room to spare.
 const WIDE_GAP: u16 = 2;
+const WIDEST_TEXT: u16 = 48;
 
 /// The numbers on screen, written out once for both measuring and drawing.
 struct Numbers {
@@ -191,7 +192,14 @@ fn fit(
     let mut shares: u16 = (0..widths.len()).filter(|&index| widths[index] > 0).map(growth).sum();
     for index in (0..widths.len()).filter(|&index| growth(index) > 0) {
         if widths[index] > 0 {
-            let extra = spare * growth(index) / shares;
+            // Numbers far from their names are hard to follow.
+            let is_text = matches!(sheet.columns[index].kind, Kind::Text(_) | Kind::Path);
+            let most = if is_text {
+                contents[index].max(WIDEST_TEXT).saturating_sub(widths[index])
+            } else {
+                spare
+            };
+            let extra = most.min(spare * growth(index) / shares);
             (widths[index], spare, shares) =
                 (widths[index] + extra, spare - extra, shares - growth(index));
         }
