@@ -1,8 +1,9 @@
 //! Sums reachable objects by class.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
-use super::groups::Groups;
+use super::dominators::Tree;
 use crate::event::heap::{ClassIndex, HeapDump};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,23 +28,44 @@ struct Tally {
     count: u64,
     self_bytes: u64,
     retained_bytes: u64,
-    /// How many of its instances dominate the object being visited.
-    open: u32,
+    /// Where the subtree of its last outermost instance ends.
+    covered_until: u32,
 }
 
 impl Tally {
-    fn enter(&mut self, self_bytes: u64, retained_bytes: u64) {
+    fn add(&mut self, subtree: Range<u32>, self_bytes: u64, retained_bytes: u64) {
         self.count += 1;
         self.self_bytes = self.self_bytes.saturating_add(self_bytes);
-        if self.open == 0 {
+        if subtree.start >= self.covered_until {
             self.retained_bytes = self.retained_bytes.saturating_add(retained_bytes);
+            self.covered_until = subtree.end;
         }
-        self.open += 1;
     }
 }
 
+/// The tree's numbers, ordered so that each subtree is one run, and by number those runs' lengths.
+fn preorder(tree: &Tree) -> (Vec<u32>, Vec<u32>) {
+    let links = || {
+        (0..tree.dominators.len())
+            .zip(&tree.dominators)
+            .skip(1)
+            .map(|(n, &above)| (n, above as usize))
+    };
+    let mut sizes = vec![1; tree.dominators.len()];
+    links().rev().for_each(|(number, above)| sizes[above] += sizes[number]);
+    // For each, where its next child's run starts.
+    let (mut next, mut order) = (vec![1u32; sizes.len()], vec![0; sizes.len()]);
+    for (number, above) in links() {
+        order[next[above] as usize] = number as u32;
+        next[number] = next[above] + 1;
+        next[above] += sizes[number];
+    }
+    (order, sizes)
+}
+
 impl ClassTotals {
-    pub fn new(dump: &HeapDump, children: &Groups, retained: &[u64]) -> Self {
+    /// `retained` goes by the tree's numbers.
+    pub fn new(dump: &HeapDump, tree: &Tree, retained: &[u64]) -> Self {
         let mut firsts = HashMap::new();
         let first_of_name: Vec<usize> = (dump.classes.iter().enumerate())
             .map(|(index, class)| *firsts.entry(&class.name).or_insert(index))
@@ -51,21 +73,23 @@ impl ClassTotals {
         let mut by_class = vec![Tally::default(); dump.classes.len()];
         let mut by_name = by_class.clone();
 
-        // Each object on the way down the dominator tree, with how many children it has visited.
-        let top = dump.objects().end;
-        let mut stack = vec![(top, 0u32)];
-        while let Some((parent, visited)) = stack.last_mut() {
-            if let Some(&object) = children.get(*parent).get(*visited as usize) {
-                *visited += 1;
-                let class = dump.class_index(object) as usize;
+        let (order, sizes) = preorder(tree);
+        let (mut places, mut gathered) = (1.., Vec::new());
+        for chunk in order[1..].chunks(4096) {
+            // Gathered first, so that the cache misses overlap.
+            gathered.extend(chunk.iter().map(|&number| number as usize).map(|number| {
+                let object = tree.objects[number];
+                (
+                    dump.class_index(object) as usize,
+                    sizes[number],
+                    dump.self_bytes(object),
+                    retained[number],
+                )
+            }));
+            for ((class, size, own, retained), place) in gathered.drain(..).zip(&mut places) {
                 for tally in [&mut by_class[class], &mut by_name[first_of_name[class]]] {
-                    tally.enter(dump.self_bytes(object), retained[object as usize]);
+                    tally.add(place..place + size, own, retained);
                 }
-                stack.push((object, 0));
-            } else if let Some((object, _)) = stack.pop().filter(|&(object, _)| object != top) {
-                let class = dump.class_index(object) as usize;
-                by_class[class].open -= 1;
-                by_name[first_of_name[class]].open -= 1;
             }
         }
         Self { by_class: summaries(dump, by_class), by_name: summaries(dump, by_name) }

@@ -9,23 +9,24 @@ use crate::event::heap::ObjectIndex;
 
 /// No object has number 0, so it also marks "not seen" and the end of a list.
 const TOP: u32 = 0;
+const CHUNK: usize = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Link {
-    pub object: ObjectIndex,
-    /// One past the last object when no object dominates this one.
-    pub dominator: ObjectIndex,
+/// The reachable objects by number, each after its dominator.
+pub struct Tree {
+    /// Number 0 is one past the last object.
+    pub objects: Vec<ObjectIndex>,
+    /// As numbers. An object's is usually close to its own, which the cache likes.
+    pub dominators: Vec<u32>,
 }
 
-/// Every reachable object, each after its dominator. Reports its progress in percent.
-pub fn tree(graph: &StrongGraph, reached: impl Fn(usize)) -> Vec<Link> {
+/// Reports its progress in percent.
+pub fn tree(graph: &StrongGraph, reached: impl Fn(usize)) -> Tree {
     let Search { objects, numbers, parents } = Search::run(graph);
     reached(30);
-    let predecessors = predecessors(graph, numbers, objects.len());
+    let predecessors = predecessors(graph, numbers, &parents);
     reached(60);
     let dominators = immediate_dominators(parents, predecessors, |done| reached(60 + done * 2 / 5));
-    let link = |(&object, dominator)| Link { object, dominator: objects[dominator as usize] };
-    objects.iter().zip(dominators).skip(1).map(link).collect()
+    Tree { objects, dominators }
 }
 
 struct Search {
@@ -76,14 +77,31 @@ impl Search {
     }
 }
 
-fn predecessors(graph: &StrongGraph, numbers: Vec<u32>, count: usize) -> Groups {
-    let number = |object: ObjectIndex| numbers[object as usize];
-    let from_top = graph.roots.iter().map(|&root| (number(root), TOP));
-    let reachable = graph.dump.objects().filter(|&object| number(object) != TOP);
-    let from_objects = reachable.flat_map(|owner| {
-        graph.references(owner).map(move |it| (number(graph.dump.target(it)), number(owner)))
-    });
-    Groups::new(count, from_top.chain(from_objects))
+/// Without each node's parent in the search, which is most of them and is known already.
+fn predecessors(graph: &StrongGraph, numbers: Vec<u32>, parents: &[u32]) -> Groups {
+    let mut pairs: Vec<_> = graph.roots.iter().map(|&root| (numbers[root as usize], TOP)).collect();
+    let mut chunk = Vec::with_capacity(2 * CHUNK);
+    let mut owners = graph.dump.objects().zip(&numbers).filter(|it| *it.1 != TOP).peekable();
+    while owners.peek().is_some() {
+        for (owner, &from) in owners.by_ref() {
+            chunk.extend(graph.references(owner).map(|it| (graph.dump.target(it), from)));
+            if chunk.len() >= CHUNK {
+                break;
+            }
+        }
+        // Look-ups that no branch waits for can all miss the cache at once.
+        chunk.iter_mut().for_each(|pair| pair.0 = numbers[pair.0 as usize]);
+        let mut kept = 0;
+        for index in 0..chunk.len() {
+            let (to, from) = chunk[index];
+            chunk[kept] = (to, from);
+            kept += usize::from(parents[to as usize] != from);
+        }
+        pairs.extend(chunk.drain(..).take(kept));
+    }
+    drop(numbers);
+    pairs.shrink_to_fit();
+    Groups::new(parents.len(), pairs.iter().copied())
 }
 
 fn immediate_dominators(
@@ -105,13 +123,18 @@ fn immediate_dominators(
             let answer = if least.semidominator < node { least.node } else { node };
             waiting = std::mem::replace(&mut dominators[waiting as usize], answer);
         }
+        // Only later turns shorten the way up from this node.
+        let parent = forest.nodes[node as usize].ancestor;
         let offers = predecessors.get(node).iter().map(|&from| {
             if from <= node { from } else { forest.least_above(from, node).semidominator }
         });
-        let Some(semidominator) = offers.min() else { continue };
+        let semidominator = offers.fold(parent, u32::min);
         forest.nodes[node as usize].least = Least { semidominator, node };
-        let next = std::mem::replace(&mut first_waiting[semidominator as usize], node);
-        dominators[node as usize] = next;
+        dominators[node as usize] = match semidominator == parent {
+            // Nothing lies between the two, so there is nothing to wait for.
+            true => parent,
+            false => std::mem::replace(&mut first_waiting[semidominator as usize], node),
+        };
         // Its own list is done with, which leaves a place to remember this.
         first_waiting[node as usize] = semidominator;
         if node % 65_536 == 0 {

@@ -29,6 +29,17 @@ impl Groups {
         Self { starts, values }
     }
 
+    /// By the key, and then by value.
+    pub fn sort_each<K: Ord>(&mut self, key: impl Fn(u32) -> K) {
+        let mut keyed = Vec::new();
+        for ends in self.starts.windows(2).filter(|ends| ends[1] - ends[0] > 1) {
+            let values = &mut self.values[ends[0] as usize..ends[1] as usize];
+            keyed.extend(values.iter().map(|&value| (key(value), value)));
+            keyed.sort_unstable();
+            values.iter_mut().zip(keyed.drain(..)).for_each(|(value, sorted)| *value = sorted.1);
+        }
+    }
+
     pub fn get(&self, key: u32) -> &[u32] {
         &self.values[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]
     }

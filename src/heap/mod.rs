@@ -11,7 +11,9 @@ mod paths;
 mod strong;
 
 use std::cmp::Reverse;
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 
 pub use classes::ClassSummary;
 pub use growth::{ClassGrowth, growth};
@@ -20,6 +22,7 @@ pub use paths::Path;
 pub use paths::Via;
 
 use self::classes::ClassTotals;
+use self::dominators::Tree;
 use self::groups::Groups;
 use self::paths::ShortestPaths;
 use self::strong::StrongGraph;
@@ -40,7 +43,6 @@ pub struct ObjectSummary<'a> {
 #[derive(Debug)]
 pub struct Analysis {
     dump: Arc<HeapDump>,
-    reachable_objects: u64,
     /// By object, with one more at the end for the root above all roots.
     retained: Vec<u64>,
     /// Keyed like `retained`.
@@ -56,38 +58,15 @@ impl Analysis {
         let reached = |percent| progress.set(percent, 100);
         reached(0);
         let graph = StrongGraph::new(&dump);
-        let tree = dominators::tree(&graph, |percent| reached(percent * 60 / 100));
-
-        let top = dump.objects().end;
-        let mut retained = vec![0; top as usize + 1];
-        for link in tree.iter().rev() {
-            let bytes = dump.self_bytes(link.object).saturating_add(retained[link.object as usize]);
-            retained[link.object as usize] = bytes;
-            let above = &mut retained[link.dominator as usize];
-            *above = above.saturating_add(bytes);
-        }
-        reached(65);
-
-        // Grouping keeps order, so one sort serves every list. Carrying the key spares cache misses.
-        let mut ranked: Vec<_> =
-            tree.iter().map(|&link| (Reverse(retained[link.object as usize]), link)).collect();
-        drop(tree);
-        ranked.sort_unstable();
-        reached(75);
-        let links = ranked.iter().map(|&(_, link)| link);
-        let children =
-            Groups::new(retained.len(), links.clone().map(|it| (it.dominator, it.object)));
-        let by_class = links.map(|link| (dump.class_index(link.object), link.object));
-        let instances = Groups::new(dump.classes.len(), by_class);
-        let reachable_objects = ranked.len() as u64;
-        drop(ranked);
-        reached(82);
-
-        let totals = ClassTotals::new(&dump, &children, &retained);
-        reached(90);
-        let paths = ShortestPaths::new(&graph);
+        // Both halves mostly wait for memory.
+        let (paths, (retained, children, instances, totals)) = thread::scope(|scope| {
+            let paths = scope.spawn(|| ShortestPaths::new(&graph));
+            let tree = dominators::tree(&graph, |percent| reached(percent * 70 / 100));
+            let figures = measure(&dump, tree, reached);
+            (paths.join().unwrap_or_else(|panic| resume_unwind(panic)), figures)
+        });
         reached(100);
-        Self { dump, reachable_objects, retained, children, instances, totals, paths }
+        Self { dump, retained, children, instances, totals, paths }
     }
 
     pub fn dump(&self) -> &Arc<HeapDump> {
@@ -95,7 +74,7 @@ impl Analysis {
     }
 
     pub fn reachable_objects(&self) -> u64 {
-        self.reachable_objects
+        self.totals.by_class.iter().map(|class| class.count).sum()
     }
 
     pub fn reachable_bytes(&self) -> u64 {
@@ -133,4 +112,41 @@ impl Analysis {
     pub fn path(&self, object: ObjectIndex) -> Option<Path> {
         self.paths.to(&self.dump, object)
     }
+}
+
+/// Retained sizes by object, then children, instances and class totals.
+fn measure(
+    dump: &HeapDump,
+    tree: Tree,
+    reached: impl Fn(usize),
+) -> (Vec<u64>, Groups, Groups, ClassTotals) {
+    let own = tree.objects[1..].iter().map(|&object| dump.self_bytes(object));
+    let mut by_number: Vec<_> = [0].into_iter().chain(own).collect();
+    for (number, &dominator) in tree.dominators.iter().enumerate().skip(1).rev() {
+        by_number[dominator as usize] =
+            by_number[dominator as usize].saturating_add(by_number[number]);
+    }
+    let totals = ClassTotals::new(dump, &tree, &by_number);
+    reached(80);
+
+    let mut retained = vec![0; dump.objects().len() + 1];
+    tree.objects
+        .iter()
+        .zip(by_number)
+        .for_each(|(&object, bytes)| retained[object as usize] = bytes);
+    let objects = tree.objects[1..].iter().copied();
+    let dominators = tree.dominators[1..].iter().map(|&number| tree.objects[number as usize]);
+    let mut children = Groups::new(retained.len(), dominators.zip(objects));
+    // In the dump's own order, which the cache likes better than the tree's.
+    let mut is_reachable = vec![false; retained.len()];
+    tree.objects.iter().for_each(|&object| is_reachable[object as usize] = true);
+    drop(tree);
+    let reachable = dump.objects().filter(|&object| is_reachable[object as usize]);
+    let mut instances =
+        Groups::new(dump.classes.len(), reachable.map(|it| (dump.class_index(it), it)));
+    reached(90);
+    for groups in [&mut children, &mut instances] {
+        groups.sort_each(|object| Reverse(retained[object as usize]));
+    }
+    (retained, children, instances, totals)
 }
