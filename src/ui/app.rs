@@ -17,7 +17,7 @@ use super::list::List;
 use super::page::{EVENTS_TAB, HEAP_TAB, PROCESSES_TAB, Page, TABS, Target};
 use super::refresh::Refresher;
 use super::scene::{HeapScene, Labels, Scene};
-use super::views;
+use super::views::{self, Focus};
 use crate::model::{Query, Window};
 use crate::session::{Session, Status};
 use crate::source::live::Request;
@@ -100,14 +100,12 @@ impl App {
         list.follow(&list.apply(views::list(&self.scene, &list.page)));
     }
 
-    pub fn draw(&self, buffer: &mut Buffer) {
-        frame::draw(
-            buffer,
-            &self.scene,
-            &self.chrome,
-            self.list(),
-            self.stacks[self.chrome.tab].len() > 1,
-        );
+    pub fn draw(&mut self, buffer: &mut Buffer) {
+        let stack = &mut self.stacks[self.chrome.tab];
+        let (is_nested, list) = (stack.len() > 1, stack.last_mut().expect("a tab has a page"));
+        let sheet = list.apply(views::list(&self.scene, &list.page));
+        list.follow(&sheet);
+        frame::draw(buffer, &self.scene, &self.chrome, Focus { sheet, list }, is_nested);
     }
 
     pub fn finish(self) -> Vec<Status> {
@@ -118,6 +116,7 @@ impl App {
         // A key acts on what the keys before it have led to.
         if self.is_stale() {
             self.refresh(Duration::ZERO);
+            self.arrange();
         }
         self.chrome.flash = None;
         let done = match event {

@@ -13,13 +13,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::help;
 use super::keys::{self, Action};
 use super::list::List;
 use super::page::{Page, TABS};
 use super::scene::Scene;
 use super::theme::{CHOSEN, COOL, FAINT, GOOD, HOT, PLAIN, STRONG, WARM};
+use super::views::{self, Focus};
 use super::widgets::text::{Pen, take_bottom, take_top, width, wrap};
-use super::{help, views};
 use crate::event::MILLISECOND;
 use crate::report::units::{self, clock};
 use crate::session::{Mode, Timeline};
@@ -64,7 +65,7 @@ impl Areas {
     }
 }
 
-pub fn draw(buffer: &mut Buffer, scene: &Scene, chrome: &Chrome, list: &List, is_nested: bool) {
+pub fn draw(buffer: &mut Buffer, scene: &Scene, chrome: &Chrome, focus: Focus, is_nested: bool) {
     let Areas { status, tabs, mut body, timeline, keys } = Areas::new(buffer.area, scene);
     draw_status(Pen::new(buffer, status), scene, status.width);
     let mut pen = Pen::new(buffer, tabs);
@@ -84,7 +85,7 @@ pub fn draw(buffer: &mut Buffer, scene: &Scene, chrome: &Chrome, list: &List, is
     let flash: Vec<_> =
         chrome.flash.iter().flat_map(|flash| wrap(flash, room)).take(MOST_NOTICE_LINES).collect();
     if flash.is_empty() {
-        draw_keys(Pen::new(buffer, keys), scene, chrome, list, is_nested);
+        draw_keys(Pen::new(buffer, keys), scene, chrome, focus.list, is_nested);
     }
     if flash.len() < 2 {
         draw_timeline(buffer, timeline, &scene.timeline);
@@ -97,7 +98,7 @@ pub fn draw(buffer: &mut Buffer, scene: &Scene, chrome: &Chrome, list: &List, is
     }
     match chrome.help {
         Some(scrolled) => help::draw(buffer, body, scene, scrolled),
-        None => views::draw(buffer, body, scene, list),
+        None => views::draw(buffer, body, scene, focus),
     }
 }
 

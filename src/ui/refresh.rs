@@ -147,7 +147,10 @@ impl App {
             .for_each(|row| scene.baseline.see(row));
         self.scene.heap.progress = if needs.heap { self.fetch_heap(&needs).err() } else { None };
         self.refresher.is_current = true;
-        self.arrange();
+        // These lists are long, and what they need doesn't depend on the cursor. `draw` finds it.
+        if !matches!(self.list().page, Page::Overview | Page::Processes) {
+            self.arrange();
+        }
         self.refresher.is_busy = is_seeking || self.scene.heap.progress.is_some();
     }
 

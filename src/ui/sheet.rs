@@ -2,7 +2,7 @@
 //! rows on screen are ever formatted.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::hash::{BuildHasher, Hash};
 
 use ratatui::style::Style;
@@ -258,8 +258,23 @@ impl<'a> Sheet<'a> {
             let (a, b) = if is_reversed { (b, a) } else { (a, b) };
             a.cells[column].compare(&b.cells[column])
         };
-        self.rows.sort_by(order);
+        // A row is large and its cells are elsewhere, so numbers are sorted as keys of their own.
+        let key = |row: &Row| match row.cells[column] {
+            Cell::Number(Some(value)) => Some(ordered_bits(value)),
+            _ => None,
+        };
+        match (self.columns[column].kind, is_reversed) {
+            (Kind::Number(_), true) => self.rows.sort_by_cached_key(key),
+            (Kind::Number(_), false) => self.rows.sort_by_cached_key(|row| Reverse(key(row))),
+            _ => self.rows.sort_by(order),
+        }
         self.rows.iter_mut().for_each(|row| row.children.sort_by(order));
         self
     }
+}
+
+/// An integer that sorts as the number does.
+fn ordered_bits(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    bits ^ (bits >> 63 & i64::MAX)
 }

@@ -51,17 +51,18 @@ impl Driver {
         for key in keys.bytes() {
             self.app.handle(&Event::parse_from(&[key]).unwrap().unwrap(), self.area);
             self.pass(Duration::ZERO);
+            self.buffer();
         }
         self.screen()
     }
 
-    fn buffer(&self) -> Buffer {
+    fn buffer(&mut self) -> Buffer {
         let mut buffer = Buffer::empty(self.area);
         self.app.draw(&mut buffer);
         buffer
     }
 
-    pub fn screen(&self) -> String {
+    pub fn screen(&mut self) -> String {
         let buffer = self.buffer();
         let line = |cells: &[ratatui::buffer::Cell]| {
             cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned() + "\n"
@@ -70,7 +71,7 @@ impl Driver {
     }
 
     /// The words of the row under the cursor.
-    pub fn chosen(&self) -> Vec<String> {
+    pub fn chosen(&mut self) -> Vec<String> {
         let buffer = self.buffer();
         // The tabs are on the second line.
         let cells = buffer.content.iter().skip(2 * usize::from(self.area.width));

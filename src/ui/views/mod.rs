@@ -20,8 +20,8 @@ use super::widgets::table;
 
 /// A page's list, ready to be drawn wherever its view puts it.
 pub struct Focus<'a> {
-    sheet: Sheet<'a>,
-    list: &'a List,
+    pub sheet: Sheet<'a>,
+    pub list: &'a List,
 }
 
 impl Focus<'_> {
@@ -52,8 +52,8 @@ pub fn list<'a>(scene: &'a Scene, page: &Page) -> Sheet<'a> {
     }
 }
 
-pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, chosen: &List) {
-    let mut focus = Focus { sheet: chosen.apply(list(scene, &chosen.page)), list: chosen };
+pub fn draw(buffer: &mut Buffer, area: Rect, scene: &Scene, mut focus: Focus) {
+    let chosen = focus.list;
     if !chosen.filter.is_empty() {
         focus.sheet.title = format!("{}, matching `{}`", focus.sheet.title, chosen.filter);
     }

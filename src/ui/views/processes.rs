@@ -51,7 +51,7 @@ pub fn sheet(scene: &Scene) -> Sheet<'_> {
     };
     // Among equals, the largest comes first.
     let mut processes: Vec<&ProcessRow> = snapshot.processes.iter().collect();
-    processes.sort_by_key(|process| std::cmp::Reverse(process.memory.rss));
+    processes.sort_by_cached_key(|process| std::cmp::Reverse(process.memory.rss));
     let rows = processes.into_iter().map(|process| {
         let (key, is_alive) = ((process.pid, process.born), !process.ended);
         let growth = if marked_at.is_some() {
@@ -80,10 +80,8 @@ pub fn sheet(scene: &Scene) -> Sheet<'_> {
             );
             Row::new((key, thread.tid), cells).opening(target.clone()).faint_if(thread.ended)
         });
-        Row {
-            children: threads.collect(),
-            ..Row::new(key, cells).opening(target.clone()).faint_if(process.ended)
-        }
+        let children = threads.collect();
+        Row { children, ..Row::new(key, cells).opening(target).faint_if(process.ended) }
     });
     let sheet = match marked_at {
         Some(ts) => Sheet::new(
