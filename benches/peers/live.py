@@ -15,7 +15,8 @@ from tools import OUTPUT, SCHED, Tool, wait_until
 
 RUNS = int(os.environ.get("RUNS", "3"))
 TRIPS = 60_000
-IDLE_SECONDS = 15
+HALF_A_BUFFER = tools.BUFFER_KB * 1024 // 2 // 50
+IDLE_SECONDS = 10
 FLOOD = ["mm_event/mm_event_record", "mali/tracing_mark_write", "perf_trace_counters/sched_switch_with_ctrs"]
 
 
@@ -41,9 +42,10 @@ def busy() -> None:
         rss[name].append(tool.memory_kb("VmHWM:") / 1024)
         assert tool.statistic("overrun") == 0 and read > switches, f"{name} read {read} events"
         # Only what has been read is paid for: trace-cmd leaves up to half a buffer until it stops.
-        assert tool.statistic("entries") < read / 20, f"{name} is behind"
+        assert tool.statistic("entries") < HALF_A_BUFFER, f"{name} is behind"
         tool.stop()
         cpu[name].append(spent / read)
+        print(f"{name}: {read} events, {spent / read:.2f} us each", file=sys.stderr)
         if OUTPUT.exists():
             events = json.loads(subprocess.check_output(["/run/tracetop", "report", "--json", OUTPUT]))["events"]
             assert events["total"] >= read and events["by_name"][SCHED[0]] >= switches, f"{name} saved {events}"

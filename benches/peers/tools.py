@@ -69,7 +69,8 @@ class Tool:
 
     def wait_for_tracing(self, event: str) -> None:
         files = ["tracing_on", f"events/{event}/enable"]
-        wait_until(lambda: all((self.buffer() / file).read_text() == "1\n" for file in files))
+        # A new instance's folder shows before its files do.
+        wait_until(lambda: all(path.exists() and path.read_text() == "1\n" for path in map(self.buffer().joinpath, files)))
         # Start-up is measured apart.
         time.sleep(3)
 
