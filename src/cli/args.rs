@@ -51,7 +51,7 @@ pub struct DashboardArgs {
     pub screen: ScreenArgs,
     #[command(flatten)]
     pub flight: FlightArgs,
-    /// A second heap dump, to see what has grown since this one
+    /// An earlier heap dump, to see what has grown since
     #[arg(long, value_name = "DUMP", requires = "source")]
     pub baseline: Option<PathBuf>,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub struct ReportArgs {
     /// Print one JSON object, with every row
     #[arg(long)]
     pub json: bool,
-    /// A second heap dump, to see what has grown since this one
+    /// An earlier heap dump, to see what has grown since
     #[arg(long, value_name = "DUMP", requires = "source")]
     pub baseline: Option<PathBuf>,
     #[command(flatten)]
