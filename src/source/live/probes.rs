@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::{Tracefs, instance};
 
 const FILE: &str = "kprobe_events";
-const NAMES: [&str; 2] = ["fault_begin", "fault_end"];
+pub const NAMES: [&str; 2] = ["fault_begin", "fault_end"];
 /// Faults that can be in progress at once, which is the kernel's limit. They sleep on I/O.
 const MAX_ACTIVE: u32 = 4096;
 

@@ -248,7 +248,7 @@ impl Tracer {
     }
 
     pub fn enabled(&self) -> Note {
-        let faults = ["fault_begin", "fault_end"].map(|name| format!("{PROBE_GROUP}/{name}"));
+        let faults = probes::NAMES.map(|name| format!("{PROBE_GROUP}/{name}"));
         let faults = faults.into_iter().filter(|_| self.faults);
         Note::Enabled(self.enabled.iter().cloned().chain(faults).collect())
     }
