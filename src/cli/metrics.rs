@@ -1,16 +1,14 @@
 //! `tracetop metrics`.
 
-use std::ffi::OsString;
-use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
 use super::args::{InputArgs, MetricsArgs};
 use super::input::Extras;
+use super::metrics_file::MetricsFile;
 use super::reading::Reading;
 use super::record::check_not_source;
 use super::{ensure_room_for_names, tell};
@@ -29,9 +27,9 @@ const EARLY_BY: Duration = Duration::from_millis(300);
 
 pub fn run(args: &MetricsArgs) -> Result<()> {
     let input = &args.input;
-    let file =
-        (args.output != Path::new("-")).then(|| MetricsFile::new(&args.output)).transpose()?;
     check_not_source(input.source.as_deref(), &args.output)?;
+    let mut file =
+        (args.output != Path::new("-")).then(|| MetricsFile::claim(&args.output)).transpose()?;
     let needs_an_end = file.is_none() && input.source.is_none() && input.live.command.is_empty();
     let duration = input.duration.or(needs_an_end.then(|| args.every.unwrap_or(DURATION_TO_PRINT)));
     let extras = Extras { evidence: Evidence::Beside, spare_processes: true, ..Extras::default() };
@@ -45,7 +43,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
     while ensure_room_for_names(&exporter.model).is_ok() && reading.next(&mut batch) {
         exporter.add(&batch);
         let is_due = written_at.is_none_or(|at| at.elapsed() + EARLY_BY >= exporter.period);
-        if let Some(file) = file.as_ref().filter(|_| is_due && !is_saved) {
+        if let Some(file) = file.as_mut().filter(|_| is_due && !is_saved) {
             written_at = Some(Instant::now());
             // A full disk may pass, and the counters would be lost with the run.
             let failure = file.replace(&exporter.text(true)).err();
@@ -59,7 +57,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
     drop(reading);
     let text = exporter.text(false);
     match file {
-        Some(file) => file.replace(&text)?,
+        Some(mut file) => file.replace(&text)?,
         None => io::stdout().write_all(text.as_bytes())?,
     }
     ensure_room_for_names(&exporter.model)
@@ -107,51 +105,4 @@ impl Exporter {
 
 fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-/// It is replaced whole, so that a reader never sees a part.
-struct MetricsFile {
-    path: PathBuf,
-    /// Beside it, under a name that node_exporter does not read.
-    unfinished: PathBuf,
-}
-
-impl MetricsFile {
-    /// Fails now if a write would.
-    fn new(path: &Path) -> Result<Self> {
-        let is_replaceable = path.symlink_metadata().map_or(true, |entry| entry.is_file());
-        let name = path.file_name().filter(|_| is_replaceable);
-        ensure!(
-            name.is_some(),
-            "{} is not a regular file; give -o one such as tracetop.prom",
-            path.display()
-        );
-        let hidden = OsString::from_iter([".".as_ref(), name.unwrap_or_default(), ".tmp".as_ref()]);
-        let file = Self { path: path.into(), unfinished: path.with_file_name(hidden) };
-        file.write_unfinished("")
-            .and_then(|()| fs::remove_file(&file.unfinished))
-            .with_context(|| file.failure())?;
-        Ok(file)
-    }
-
-    fn replace(&self, text: &str) -> Result<()> {
-        let replaced =
-            self.write_unfinished(text).and_then(|()| fs::rename(&self.unfinished, &self.path));
-        replaced
-            .inspect_err(|_| drop(fs::remove_file(&self.unfinished)))
-            .with_context(|| self.failure())
-    }
-
-    /// Always a new file, so that no link is followed.
-    fn write_unfinished(&self, text: &str) -> io::Result<()> {
-        let _ = fs::remove_file(&self.unfinished);
-        let mut file = OpenOptions::new().write(true).create_new(true).open(&self.unfinished)?;
-        // node_exporter runs as another user.
-        file.set_permissions(Permissions::from_mode(0o644))?;
-        file.write_all(text.as_bytes())
-    }
-
-    fn failure(&self) -> String {
-        format!("cannot write {}, whose folder must exist and have room", self.path.display())
-    }
 }

@@ -9,6 +9,7 @@ mod input;
 mod manual;
 mod meter;
 mod metrics;
+mod metrics_file;
 mod near_matches;
 mod range;
 mod reading;
