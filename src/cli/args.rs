@@ -215,6 +215,10 @@ pub struct InputArgs {
     /// only them, and --when waits only for them
     #[arg(short, long = "pid", value_name = "PID|NAME", value_delimiter = ',')]
     pub pids: Vec<String>,
+    /// Keep whole command lines in recordings and JSON, with any secrets in them [default: from a
+    /// live run, only the program and its script]
+    #[arg(long)]
+    pub cmdlines: bool,
     /// The tick rate of a saved trace whose mm_event counts jiffies
     #[arg(long, requires = "source", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     pub hz: Option<u64>,

@@ -115,6 +115,7 @@ pub fn options(args: &InputArgs) -> Options {
         interrupts: live.interrupts,
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
+        cmdlines: args.cmdlines,
         has_command: !live.command.is_empty(),
         tell: Some(tell),
         ..Options::default()

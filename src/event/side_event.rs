@@ -212,8 +212,11 @@ pub struct TaskInfo {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProcessDetails {
     pub ppid: Option<i32>,
-    /// With spaces between its words.
+    /// With spaces between its words. From a live run it is only the program and its script, unless
+    /// the user asked for more.
     pub cmdline: Option<String>,
+    /// The whole command line, for a live dashboard. It may hold secrets, and is never encoded.
+    pub cmdline_on_screen: Option<String>,
     pub cgroup: Option<String>,
 }
 

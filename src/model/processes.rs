@@ -196,7 +196,7 @@ impl ProcessList<'_> {
                 born: process.id.born,
                 name: process.name.as_deref().unwrap_or_default().into(),
                 ppid: process.ppid,
-                cmdline: process.cmdline.clone(),
+                cmdline: process.cmdline_on_screen.as_ref().or(process.cmdline.as_ref()).cloned(),
                 ..ProcessRow::default()
             };
             if let Some(account) = self.accounts.find_process(ProcessLink { id: process.id, index })

@@ -30,6 +30,7 @@ impl Trackers {
         ProcessDetails {
             ppid: process.ppid,
             cmdline: process.cmdline.as_deref().map(String::from),
+            cmdline_on_screen: None,
             cgroup: leader.cgroup.map(|id| self.labels().cgroups[id].text.to_string()),
         }
     }

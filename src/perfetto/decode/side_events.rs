@@ -262,6 +262,7 @@ fn details(process: &proto::process_tree::Process, ours: bool) -> ProcessDetails
     ProcessDetails {
         ppid: process.ppid,
         cmdline: (!cmdline.is_empty()).then(|| bounded(&cmdline)),
+        cmdline_on_screen: None,
         cgroup: process.cgroup.as_ref().map(|path| bounded(path.as_bytes())),
     }
 }

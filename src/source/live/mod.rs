@@ -170,6 +170,7 @@ impl Live {
                 evidence: evidence != Evidence::None,
                 is_only_explaining: evidence == Evidence::Only,
                 process_memory: evidence != Evidence::Only && !options.spare_processes,
+                whole_cmdlines: options.whole_cmdlines(),
                 cgroups: !options.has_screen,
                 ..Wanted::default()
             },

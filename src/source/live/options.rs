@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::starvation::Tell;
 use crate::event::EventGroup;
+use crate::source::proc::WholeCmdlines;
 
 /// How much is gathered to explain waits with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +45,8 @@ pub struct Options {
     pub interrupts: bool,
     /// Read no process's PSS or command line.
     pub spare_processes: bool,
+    /// Keep every argument of each process's command line in recordings and JSON.
+    pub cmdlines: bool,
     /// A screen will ask for what is costly while it shows it.
     pub has_screen: bool,
     /// Fail rather than show /proc alone.
@@ -62,6 +65,14 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn whole_cmdlines(&self) -> WholeCmdlines {
+        match (self.cmdlines, self.has_screen) {
+            (true, _) => WholeCmdlines::Everywhere,
+            (false, true) => WholeCmdlines::OnScreen,
+            (false, false) => WholeCmdlines::Nowhere,
+        }
+    }
+
     pub(super) fn times_interrupts(&self) -> bool {
         self.interrupts
             || self.evidence == Evidence::Only

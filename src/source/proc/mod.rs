@@ -3,6 +3,7 @@
 mod budget;
 mod cgroups;
 mod clock;
+mod cmdline;
 mod counters;
 mod cpus;
 mod disks;
@@ -30,6 +31,7 @@ use anyhow::{Result, ensure};
 
 use self::cgroups::{Cgroups, Hierarchy};
 pub use self::clock::read_clock;
+pub use self::cmdline::WholeCmdlines;
 pub use self::counters::Counters;
 use self::cpus::OnlineCpus;
 pub use self::cpus::cpu_count;
@@ -81,6 +83,7 @@ pub struct Wanted {
     pub is_only_explaining: bool,
     /// PSS and command lines, whose reading holds up the process that is read.
     pub process_memory: bool,
+    pub whole_cmdlines: WholeCmdlines,
     /// These two are read in every pass if they are wanted, and otherwise now and then.
     pub cgroups: bool,
     pub interrupts: bool,

@@ -16,6 +16,8 @@ pub struct Process {
     pub name: String,
     /// As last sent.
     pub details: ProcessDetails,
+    /// Its command line could not be read when that was last tried.
+    pub lacks_cmdline: bool,
     /// Of its folder in /proc.
     pub inode: u64,
     /// The time and the number of the last scan that found it.

@@ -4,10 +4,10 @@ use std::mem;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
 use super::process::{MemoryChange, Process};
 use super::stat::Stat;
-use super::{Entry, Hierarchy, Sink, Wanted, is_chosen, numbered_entries, read_into};
-use crate::event::text::lossy;
+use super::{Entry, Hierarchy, Sink, Wanted, is_chosen, numbered_entries};
 use crate::event::{ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadState};
 
 /// Thread states are sent after this many reads, so that each is dated soon after it was read.
@@ -26,7 +26,7 @@ pub struct Processes {
     scans: u64,
     /// The kernel's count of forks at the last scan but one, and at the last.
     earlier_forks: [Option<u64>; 2],
-    buffer: Vec<u8>,
+    cmdlines: CmdlineReader,
 }
 
 /// One scan, with what it has found and not yet sent.
@@ -119,18 +119,14 @@ impl Processes {
         }
 
         let is_renamed = is_new || process.stat.comm != old.comm;
-        if is_renamed {
-            process.name = full_name(pid, &process.stat, &mut self.buffer);
-        }
         // A new process is often moved or renames itself at once, and the trace may have missed a move.
         let may_have_changed = is_renamed
             || process.needs_second_sample
+            || process.lacks_cmdline
             || process.stat.ppid != old.ppid
             || scan.wanted.thread_states
             || scan.wanted.cpu_time && process.stat.cpu_ns != old.cpu_ns;
-        let details = may_have_changed.then(|| self.details(pid, &process.stat, scan.wanted));
-        if let Some(details) = details.filter(|details| is_renamed || *details != process.details) {
-            process.details = details;
+        if may_have_changed && self.describe(pid, &mut process, is_renamed, scan.wanted) {
             scan.tasks.push(TaskInfo {
                 tid: pid,
                 tgid: Some(pid),
@@ -161,19 +157,45 @@ impl Processes {
         self.known.insert(pid, process);
     }
 
-    fn details(&mut self, pid: i32, stat: &Stat, wanted: Wanted) -> ProcessDetails {
-        // Reading it takes a lock that a blocked process may be holding.
-        let is_blocked = stat.waiting_state == Some(ThreadState::Blocked);
-        let has_cmdline = wanted.process_memory && stat.has_memory() && !is_blocked;
+    /// Reads a process's name and details again. Returns whether they should be sent.
+    fn describe(
+        &mut self,
+        pid: i32,
+        process: &mut Process,
+        is_renamed: bool,
+        wanted: Wanted,
+    ) -> bool {
+        let stat = &process.stat;
+        let is_name_due = is_renamed || process.lacks_cmdline;
+        let needs_cmdline = wanted.process_memory || is_name_due && is_name_cut(stat);
+        let read = if needs_cmdline { self.cmdlines.read(pid, stat) } else { Ok(None) };
+        process.lacks_cmdline = read.is_err();
+        let cmdline = read.unwrap_or(None);
+
+        let name = is_name_due.then(|| full_name(stat, cmdline.as_ref()));
+        let cmdline = cmdline.filter(|_| wanted.process_memory);
         let cgroup = |hierarchy: Hierarchy| match stat.is_kernel_thread {
             true => Some("/".into()),
             false => hierarchy.path_of(pid),
         };
-        ProcessDetails {
+        let for_files = match wanted.whole_cmdlines {
+            WholeCmdlines::Everywhere => Cmdline::whole,
+            WholeCmdlines::OnScreen | WholeCmdlines::Nowhere => Cmdline::without_arguments,
+        };
+        let has_screen = wanted.whole_cmdlines == WholeCmdlines::OnScreen;
+        let details = ProcessDetails {
             ppid: Some(stat.ppid),
-            cmdline: has_cmdline.then(|| cmdline(pid, stat, &mut self.buffer)).flatten(),
+            cmdline: cmdline.as_ref().map(for_files),
+            cmdline_on_screen: cmdline.as_ref().filter(|_| has_screen).map(Cmdline::whole),
             cgroup: self.hierarchy.and_then(cgroup),
+        };
+        let new_name = name.filter(|name| *name != process.name);
+        let has_changed = is_renamed || new_name.is_some() || details != process.details;
+        process.details = details;
+        if let Some(name) = new_name {
+            process.name = name;
         }
+        has_changed
     }
 
     /// What a process that is met for the first time is compared with.
@@ -196,7 +218,8 @@ pub fn chosen_threads(chosen: &[String]) -> Vec<i32> {
     if pids.len() < chosen.len() {
         let is_named = |&pid: &i32| {
             Stat::of_process(pid).is_some_and(|stat| {
-                let name = full_name(pid, &stat, &mut Vec::new());
+                let read = || CmdlineReader::default().read(pid, &stat).ok().flatten();
+                let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
                 is_chosen(chosen, pid, &stat.comm) || is_chosen(chosen, pid, &name)
             })
         };
@@ -288,28 +311,18 @@ impl<'a> Scan<'a> {
     }
 }
 
-fn cmdline(pid: i32, stat: &Stat, buffer: &mut Vec<u8>) -> Option<String> {
-    let bytes = read_into(stat.memory_file(pid, "cmdline"), buffer)?;
-    let text = lossy(&bytes[..bytes.len().min(ProcessDetails::MAX_CMDLINE_BYTES)]);
-    Some(text.trim_end_matches('\0').replace('\0', " ")).filter(|text| !text.is_empty())
+/// The kernel keeps 15 bytes of a name: a program's first, or an Android app's last.
+fn is_name_cut(stat: &Stat) -> bool {
+    const COMM_BYTES: usize = 15;
+    stat.comm.len() == COMM_BYTES && !stat.is_kernel_thread
 }
 
-/// The kernel keeps 15 bytes of a name: a program's first, or an Android app's last. The command
-/// line may have the rest.
-fn full_name(pid: i32, stat: &Stat, buffer: &mut Vec<u8>) -> String {
-    const COMM_BYTES: usize = 15;
+/// Completes a name that the kernel has cut, where the command line has the rest.
+fn full_name(stat: &Stat, cmdline: Option<&Cmdline>) -> String {
     const MAX_NAME_BYTES: usize = 256;
-    if stat.comm.len() != COMM_BYTES || stat.is_kernel_thread {
-        return stat.comm.clone();
-    }
-    let cmdline = read_into(stat.memory_file(pid, "cmdline"), buffer).unwrap_or_default();
-    let program = lossy(cmdline.split(|&byte| byte == 0).next().unwrap_or_default());
-    let file_name = program.rsplit('/').next().unwrap_or_default();
-    if file_name.len() <= MAX_NAME_BYTES && file_name.contains(&stat.comm) {
-        file_name.to_owned()
-    } else {
-        stat.comm.clone()
-    }
+    let completes = |name: &&str| name.len() <= MAX_NAME_BYTES && name.contains(&stat.comm);
+    let name = cmdline.map(Cmdline::program_name).filter(|_| is_name_cut(stat)).filter(completes);
+    name.unwrap_or(&stat.comm).into()
 }
 
 #[cfg(test)]

@@ -50,8 +50,9 @@ impl Tasks {
         };
         let Some((ts, earlier)) = process.renamed.take_if(is_late) else { return };
         let process_name = std::mem::replace(&mut process.name, earlier).map(|it| it.to_string());
-        let cmdline = process.cmdline.take().map(|it| it.to_string());
-        let details = ProcessDetails { cmdline, ..ProcessDetails::default() };
+        let [cmdline, cmdline_on_screen] = [&mut process.cmdline, &mut process.cmdline_on_screen]
+            .map(|text| text.take().map(|it| it.to_string()));
+        let details = ProcessDetails { cmdline, cmdline_on_screen, ..ProcessDetails::default() };
         let info = TaskInfo { tid: id.tid, tgid: Some(id.tid), name: None, process_name, details };
         self[old].late_listing.get_or_insert_with(|| Box::new(Listing { ts, info }));
     }
@@ -201,6 +202,8 @@ impl Tasks {
             process.ppid = info.details.ppid.or(process.ppid);
             if let Some(cmdline) = &info.details.cmdline {
                 process.cmdline = Some(cmdline.as_str().into());
+                process.cmdline_on_screen =
+                    info.details.cmdline_on_screen.as_deref().map(Into::into);
             }
             if let Some(name) = &info.process_name
                 && process.name.as_deref() != Some(name)
@@ -221,6 +224,7 @@ impl Tasks {
         process.name.take_if(|name| comm.bytes().len() < 15 || !is_in(name));
         // After `exec`, it would be that of the program before.
         process.cmdline.take_if(|cmdline| !is_in(cmdline));
+        process.cmdline_on_screen.take_if(|cmdline| !is_in(cmdline));
     }
 
     /// Returns the process, unless the trace has already shown the next one with this id.

@@ -93,6 +93,8 @@ pub struct Process {
     renamed: Option<(u64, Option<Arc<str>>)>,
     pub ppid: Option<i32>,
     pub cmdline: Option<Arc<str>>,
+    /// With all its arguments. Only a live dashboard has it.
+    pub cmdline_on_screen: Option<Arc<str>>,
     /// /proc no longer has it.
     pub is_gone: bool,
     /// In the table, whether ended or not.
