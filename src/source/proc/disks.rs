@@ -12,6 +12,11 @@ use crate::event::{DiskName, SideEvent, Stuck};
 pub struct Disks {
     /// As last sent.
     names: Vec<DiskName>,
+    /// Every device in /proc/diskstats. Unlike /proc/partitions, that has the hidden disks on which a
+    /// multipath NVMe namespace does its I/O.
+    devices: Vec<DiskName>,
+    /// /proc/partitions when they were listed. It is cheaper to read, and changes with most of them.
+    partitions: String,
     /// By name, those that had requests when the counters were last read.
     busy: BTreeMap<String, Busy>,
     pub counted_at: Option<u64>,
@@ -28,7 +33,11 @@ impl Disks {
     /// `None` if they are as they were.
     pub fn read(&mut self) -> Option<SideEvent> {
         let partitions = read_text("/proc/partitions").unwrap_or_default();
-        let mut names = Vec::from_iter(partitions.lines().filter_map(parse_partition));
+        if partitions != self.partitions {
+            self.partitions = partitions;
+            self.read_devices();
+        }
+        let mut names = self.devices.clone();
         for disk in &mut names {
             let first = self.busy.get(&disk.name).map(|busy| busy.first);
             let was_read_twice = |first: &Stuck| Some(first.since) < self.counted_at;
@@ -40,8 +49,19 @@ impl Disks {
         })
     }
 
-    pub fn read_counters(&mut self, now: u64) {
+    /// Returns the text of /proc/diskstats.
+    fn read_devices(&mut self) -> String {
         let text = read_text("/proc/diskstats").unwrap_or_default();
+        let listed = text.lines().filter_map(|line| parse_device(line, 2));
+        // A phone's shell may be allowed only the shorter list.
+        let partitions = self.partitions.lines().filter_map(|line| parse_device(line, 3));
+        let by_number = BTreeMap::from_iter(partitions.chain(listed).map(|it| (it.device, it)));
+        self.devices = by_number.into_values().collect();
+        text
+    }
+
+    pub fn read_counters(&mut self, now: u64) {
+        let text = self.read_devices();
         let earlier = std::mem::take(&mut self.busy);
         for (name, completed, requests) in text.lines().filter_map(parse_counters) {
             let unchanged = earlier.get(name).filter(|busy| busy.completed == completed);
@@ -59,12 +79,13 @@ fn takes_requests(name: &str) -> bool {
     Path::new("/sys/block").join(name).join("mq").exists()
 }
 
-fn parse_partition(line: &str) -> Option<DiskName> {
-    let [major, minor, _size, name] = line.split_ascii_whitespace().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-    Some(DiskName { device, name: name.into(), stuck: None })
+/// A line starts with the major and the minor number, and has the name in the column `name_at`. Older
+/// kernels give every hidden disk the number 0, which names none of them.
+fn parse_device(line: &str, name_at: usize) -> Option<DiskName> {
+    let words = Vec::from_iter(line.split_ascii_whitespace().take(name_at + 1));
+    let name = words.get(name_at)?.to_string();
+    let device = words[0].parse::<u32>().ok()? << 20 | words[1].parse::<u32>().ok()?;
+    (device != 0).then_some(DiskName { device, name, stuck: None })
 }
 
 /// Its name, how many requests it has completed, and how many it has now.
