@@ -1,5 +1,7 @@
 //! What a cgroup's path says: where it lies, and what people call it.
 
+use std::borrow::Cow;
+
 use wildmatch::WildMatch;
 
 pub const ROOT: &str = "/";
@@ -9,6 +11,14 @@ const MAX_DEPTH: usize = 32;
 const ID_DIGITS: usize = 64;
 const SHORT_ID_DIGITS: usize = 12;
 
+/// A path as text. A byte that is not UTF-8 is written as systemd would, such as `\xe9`, so that two
+/// cgroups never come to share a path.
+pub fn path_text(path: &[u8]) -> Cow<'_, str> {
+    let escaped =
+        |chunk: std::str::Utf8Chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    str::from_utf8(path).map_or_else(|_| path.utf8_chunks().map(escaped).collect(), Cow::from)
+}
+
 /// The cgroups that a cgroup lies in, from the root down to itself.
 pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
     let between = path.match_indices('/').skip(1).take(MAX_DEPTH).map(|(end, _)| &path[..end]);
@@ -17,15 +27,26 @@ pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
 
 /// Its systemd unit, its container's short id, or its pod.
 pub fn cgroup_name(path: &str) -> String {
-    let Some(folder) = path.rsplit('/').next().filter(|folder| !folder.is_empty()) else {
-        return path.into();
-    };
-    container(folder).or_else(|| pod(folder)).unwrap_or_else(|| unescaped(folder))
+    // crun puts a container's processes in a cgroup called `container`, inside the one that is named.
+    let is_named =
+        |parent: &&str| parent.ends_with(".scope") || container_id(folder_of(parent)).is_some();
+    folder_name(path.strip_suffix("/container").filter(is_named).unwrap_or(path))
 }
 
 /// The path with each folder by its usual name, and with no slash first.
 pub fn short_path(path: &str) -> String {
-    Vec::from_iter(lineage(path).skip(1).map(cgroup_name)).join("/")
+    Vec::from_iter(lineage(path).skip(1).map(folder_name)).join("/")
+}
+
+fn folder_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn folder_name(path: &str) -> String {
+    match folder_of(path) {
+        "" => path.into(),
+        folder => container(folder).or_else(|| pod(folder)).unwrap_or_else(|| unescaped(folder)),
+    }
 }
 
 /// Chooses cgroups by a glob, in any form in which people have them to hand.
@@ -34,6 +55,8 @@ pub struct CgroupPattern(WildMatch);
 impl CgroupPattern {
     pub fn new(glob: &str) -> Self {
         let path = glob.strip_prefix("/sys/fs/cgroup").unwrap_or(glob);
+        // Kubernetes gives a container's id as `containerd://ID`.
+        let path = path.split_once("://").map_or(path, |(_runtime, id)| id);
         Self(WildMatch::new(path.trim_matches('/')))
     }
 
@@ -43,11 +66,17 @@ impl CgroupPattern {
     }
 
     fn names(&self, path: &str) -> bool {
-        let name = cgroup_name(path);
-        let bare = name.strip_prefix("pod ").or(name.strip_suffix(".service")).unwrap_or(&name);
-        let long_id = path.rsplit('/').next().and_then(container_id);
-        let forms = [path.trim_matches('/'), &short_path(path), &name, bare];
-        forms.into_iter().chain(long_id).any(|form| self.0.matches(form))
+        let folder = folder_of(path);
+        // containerd can put a pod's slice, its own name and the container's id in one folder's name.
+        let pod_of_container = folder.split_once(':').and_then(|(slice, _)| pod(slice));
+        let names = [Some(folder_name(path)), Some(folder.into()), pod_of_container];
+        let is_named = |name: &String| {
+            let bare = name.strip_prefix("pod ").or(name.strip_suffix(".service"));
+            self.0.matches(name) || bare.is_some_and(|bare| self.0.matches(bare))
+        };
+        let forms = [path.trim_matches('/'), &short_path(path), &unescaped(path.trim_matches('/'))];
+        names.iter().flatten().any(is_named)
+            || forms.into_iter().chain(container_id(folder)).any(|form| self.0.matches(form))
     }
 }
 
@@ -118,6 +147,23 @@ mod tests {
     }
 
     #[test]
+    fn a_unit_is_chosen_by_its_escaped_name_too() {
+        let path = r"/system.slice/systemd-fsck@dev-disk-by\x2duuid.service";
+        for glob in
+            [r"systemd-fsck@dev-disk-by\x2duuid.service", r"*by\x2duuid", "*by-uuid.service"]
+        {
+            assert!(CgroupPattern::new(glob).covers(path), "{glob}");
+        }
+        assert!(!CgroupPattern::new(r"by\x2duuid.service").covers(path));
+    }
+
+    #[test]
+    fn paths_that_are_not_utf8_stay_apart() {
+        assert_eq!([b"/caf\xe9", b"/caf\xe8"].map(|it| path_text(it)), [r"/caf\xe9", r"/caf\xe8"]);
+        assert_eq!(path_text("/café".as_bytes()), "/café");
+    }
+
+    #[test]
     fn every_runtime_and_driver_gives_the_usual_name() {
         let id = "0123456789ab".to_owned() + &"f".repeat(52);
         for folder in [
@@ -127,6 +173,8 @@ mod tests {
             "kubepods-besteffort.slice:cri-containerd:ID",
             "crio-ID",
             "machine.slice/libpod-ID.scope",
+            "machine.slice/libpod-ID.scope/container",
+            "crio-ID/container",
         ] {
             assert_eq!(cgroup_name(&format!("/{}", folder.replace("ID", &id))), "0123456789ab");
         }
@@ -138,6 +186,7 @@ mod tests {
             ("/system.slice/podman.service", "podman.service"),
             (r"/system.slice/system-systemd\x2dfsck.slice", "system-systemd-fsck.slice"),
             (r"/odd\xzz\x", r"odd\xzz\x"),
+            ("/jobs/container", "container"),
             ("/", "/"),
         ] {
             assert_eq!(cgroup_name(path), name);
