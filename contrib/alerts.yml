@@ -23,7 +23,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "The OOM killer has struck on {{ $labels.instance }}"
+          summary: "A process was killed for memory on {{ $labels.instance }}"
 
       - alert: DiskSlow
         expr: histogram_quantile(0.99, rate(tracetop_disk_request_seconds_bucket[5m])) > 0.27
@@ -47,6 +47,15 @@ groups:
           severity: warning
         annotations:
           summary: "tracetop's figures on {{ $labels.instance }} are no longer being written"
+
+      # Remove this rule where tracetop-record.service is not meant to run.
+      - alert: TracetopNotRecording
+        expr: avg_over_time(tracetop_recorders_watching[10m]) < 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No recorder is watching for incidents on {{ $labels.instance }}"
 
       - alert: TracetopNotSeeing
         expr: tracetop_tracing == 0 or rate(tracetop_unseen_seconds_total[15m]) > 0.1

@@ -154,12 +154,15 @@ pub struct RecordArgs {
     /// Save this many hits, or with 0 all, each to a numbered file, and print a line on each
     #[arg(long, value_name = "N", requires = "when")]
     pub repeat: Option<u64>,
-    /// How long after the end of one file to ignore hits
+    /// How long after the end of a file to ignore hits of its kind, unless three times as long
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_duration, requires = "repeat")]
     pub cooldown: Duration,
     /// Stop before the numbered files together pass this size
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_total_size, requires = "repeat")]
     pub max_total: u64,
+    /// At --max-total, remove this series' oldest files and go on
+    #[arg(long, requires = "repeat")]
+    pub keep_newest: bool,
     #[command(flatten)]
     pub flight: FlightArgs,
     #[command(flatten)]

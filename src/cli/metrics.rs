@@ -16,7 +16,8 @@ use crate::event::Batch;
 use crate::model::{Model, Query, Settings, Window};
 use crate::report::{Metrics, Run};
 use crate::source::live::Evidence;
-use crate::source::proc::own_usage;
+use crate::source::proc::{WatchSign, is_in_pid_namespace, own_usage};
+use crate::track::{Tasks, Thread};
 use crate::why::LostTime;
 
 const USUAL_PERIOD: Duration = Duration::from_secs(15);
@@ -97,10 +98,24 @@ impl Exporter {
         let query = Query { window: Window::All, cgroups: true, disks: true, ..Query::default() };
         let run = self.started.map(|started| {
             let (cpu_time, rss_kb) = own_usage();
-            Run { started, now: since_epoch(), period: self.period, is_running, cpu_time, rss_kb }
+            Run {
+                started,
+                now: since_epoch(),
+                period: self.period,
+                is_running,
+                cpu_time,
+                rss_kb,
+                recorders_watching: recorders_watching(self.model.trackers().tasks()),
+            }
         });
         self.metrics.text(&self.model.snapshot(&query), &self.lost, run.as_ref())
     }
+}
+
+fn recorders_watching(tasks: &Tasks) -> Option<usize> {
+    let has_its_name = |thread: &&Thread| thread.comm.bytes() == WatchSign::THREAD_NAME.as_bytes();
+    let signs = tasks.threads().filter(has_its_name).filter(|thread| !tasks.has_ended(thread));
+    (!is_in_pid_namespace()).then(|| signs.filter(|sign| WatchSign::is_up(sign.id.tid)).count())
 }
 
 fn since_epoch() -> Duration {

@@ -4,6 +4,7 @@ mod args;
 mod dashboard;
 mod doctor;
 mod events;
+mod incident_line;
 mod incidents;
 mod input;
 mod manual;

@@ -1,8 +1,10 @@
 //! `tracetop record`.
 
+use std::fs::Metadata;
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
@@ -12,6 +14,7 @@ use super::meter::Meter;
 use super::reading::Reading;
 use super::{incidents, tell};
 use crate::event::Batch;
+use crate::perfetto::encode::Chunk;
 use crate::report::units;
 use crate::session::{Chunker, Output, Recorder, Status};
 use crate::source::live::Evidence;
@@ -26,8 +29,9 @@ pub fn run(args: &RecordArgs) -> Result<()> {
 }
 
 pub fn check_not_source(source: Option<&Path>, output: &Path) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let is_source = source.and_then(identity).is_some_and(|file| Some(file) == identity(output));
+    let identity = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+    let source = source.and_then(|path| identity(path.metadata()));
+    let is_source = source.is_some() && source == identity(output.symlink_metadata());
     ensure!(!is_source, "{} is the SOURCE too; choose another name", output.display());
     Ok(())
 }
@@ -42,9 +46,11 @@ fn record_all(args: &RecordArgs) -> Result<()> {
     let output = Output::create(&args.output, args.force)?;
     let heaps = std::mem::take(&mut reading.heaps);
     let mut recorder = Recorder::start(output, args.max_size, Vec::new(), heaps)?;
-    send_all(&args.output, &recorder, Chunker::new(args.max_size), |batch| {
-        reading.next(batch).then(|| reading.fraction())
+    let mut chunker = Chunker::new(args.max_size);
+    send_all(&args.output, &recorder, |batch| {
+        reading.next(batch).then(|| (chunker.add(batch), reading.fraction()))
     });
+    recorder.send(chunker.cut());
     if recorder.is_open() {
         reading.check_range()?;
     }
@@ -52,21 +58,21 @@ fn record_all(args: &RecordArgs) -> Result<()> {
     conclude(&recorder.finish())
 }
 
-/// `next` fills a batch and says how much of a file has been read, until it gives `None`.
+/// `next` reads a batch. It returns the chunks that this completes and how much of a file has been
+/// read, or `None` at the end.
 pub fn send_all(
     path: &Path,
     recorder: &Recorder,
-    mut chunker: Chunker,
-    mut next: impl FnMut(&mut Batch) -> Option<Option<f64>>,
+    mut next: impl FnMut(&mut Batch) -> Option<(Vec<Arc<Chunk>>, Option<f64>)>,
 ) {
     let mut batch = Batch::default();
     let mut meter = Meter::new();
     // Whoever reads the pipe may be drawing on this terminal.
     let is_quiet = path == Path::new("-") && !io::stdout().is_terminal();
     while recorder.is_open()
-        && let Some(fraction) = next(&mut batch)
+        && let Some((chunks, fraction)) = next(&mut batch)
     {
-        for chunk in chunker.add(&batch) {
+        for chunk in chunks {
             recorder.send(chunk);
         }
         if !is_quiet {
@@ -79,7 +85,6 @@ pub fn send_all(
             });
         }
     }
-    recorder.send(chunker.cut());
 }
 
 pub fn conclude(status: &Status) -> Result<()> {

@@ -1,22 +1,30 @@
-//! The numbered files of `record --repeat`. None is ever replaced or removed.
+//! The numbered files of `record --repeat`. None is ever replaced, and only `--keep-newest` removes any.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File, TryLockError};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::OFlag;
 
+use crate::event::{Batch, Progress, SideEvent};
 use crate::report::units::bytes;
 use crate::session::Output;
+use crate::source::file;
 
 /// A smaller file would hold little of an incident.
 pub const LEAST_ROOM: u64 = 64 << 10;
 
+#[derive(Clone)]
 pub struct Series {
     /// As `-o` gave it. A number goes before its extension.
     pattern: PathBuf,
     max_total: u64,
+    keeps_newest: bool,
 }
 
 struct Member {
@@ -25,36 +33,68 @@ struct Member {
 }
 
 impl Series {
-    pub fn new(path: &Path, max_total: u64) -> Result<Self> {
+    pub fn new(path: &Path, max_total: u64, keeps_newest: bool) -> Result<Self> {
         let is_name = path != Path::new("-") && path.file_name().is_some() && !path.is_dir();
         ensure!(is_name, "--repeat writes numbered files; give -o a name such as stall.pftrace");
-        let series = Self { pattern: path.into(), max_total };
-        Output::check(&series.next_path(), false)?;
-        Ok(series)
+        Output::check_folder(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { pattern: path.into(), max_total, keeps_newest })
     }
 
-    /// A later run goes on from an earlier one's numbers.
-    pub fn next_path(&self) -> PathBuf {
-        let last = self.members().map(|member| member.number).max().unwrap_or(0);
-        let [start, end] = self.around_number();
-        let number = last.saturating_add(1).to_string().into();
-        self.pattern.with_file_name(OsString::from_iter([start, number, end]))
+    /// Creates the file with the next free number. A run goes on from the numbers of other runs.
+    pub fn create_next(&self) -> Result<(Output, PathBuf)> {
+        let last = self.members().last().map_or(0, |member| member.number);
+        let numbers = (last..u64::MAX).map(|number| number + 1);
+        let (mut output, path) = Output::first_free(numbers.map(|number| self.path(number)))?;
+        // The lock keeps any run from removing the file while it is being written.
+        let _ = output.file.try_lock();
+        if self.keeps_newest {
+            let (series, path) = (self.clone(), path.clone());
+            output.make_room = Some(Box::new(move |bytes| series.remove_oldest(bytes, &path)));
+        }
+        Ok((output, path))
     }
 
-    /// What the next file may take. The files of earlier runs count too.
+    /// What the next file may take. The files of other runs count too.
     pub fn room(&self) -> Result<u64> {
-        let used = self.members().map(|member| member.bytes).fold(0, u64::saturating_add);
+        let members = self.members();
+        let stays =
+            |it: &&Member| !self.keeps_newest || !is_finished_incident(&self.path(it.number));
+        let used = total(members.iter().filter(stays));
         let room = self.max_total.saturating_sub(used);
+        let (which, option) = match self.keeps_newest {
+            true => (" that are not finished incidents", ""),
+            false => ("", "add --keep-newest, "),
+        };
         ensure!(
             room >= LEAST_ROOM,
-            "the files numbered after {} take {} of the {} allowed, and the next needs {}; move some \
-             away, or raise --max-total",
+            "the files numbered after {}{which} take {} of the {} allowed, and the next needs {}; \
+             move some away, {option}or raise --max-total",
             self.pattern.display(),
             bytes(used),
             bytes(self.max_total),
             bytes(LEAST_ROOM)
         );
         Ok(room)
+    }
+
+    /// Removes as few incidents as will let the file at `growing` take so many bytes more.
+    fn remove_oldest(&self, more_bytes: u64, growing: &Path) {
+        let members = self.members();
+        let mut needed = total(&members).saturating_add(more_bytes);
+        for member in &members {
+            if needed <= self.max_total {
+                break;
+            }
+            let path = self.path(member.number);
+            if path != growing && is_finished_incident(&path) && fs::remove_file(path).is_ok() {
+                needed = needed.saturating_sub(member.bytes);
+            }
+        }
+    }
+
+    fn path(&self, number: u64) -> PathBuf {
+        let [start, end] = self.around_number();
+        self.pattern.with_file_name(OsString::from_iter([start, number.to_string().into(), end]))
     }
 
     fn around_number(&self) -> [OsString; 2] {
@@ -64,16 +104,44 @@ impl Series {
         [start, end.unwrap_or_default()]
     }
 
-    fn members(&self) -> impl Iterator<Item = Member> {
+    /// The oldest first. A name such as `stall-01` is not one that we would have given.
+    fn members(&self) -> Vec<Member> {
         let [start, end] = self.around_number();
-        let entries =
-            fs::read_dir(self.pattern.with_file_name(".")).into_iter().flatten().flatten();
-        entries.filter_map(move |entry| {
+        let member = |entry: fs::DirEntry| {
             let name = entry.file_name();
             let digits =
                 name.as_bytes().strip_prefix(start.as_bytes())?.strip_suffix(end.as_bytes())?;
-            let number = str::from_utf8(digits).ok()?.parse().ok()?;
+            let number: u64 = str::from_utf8(digits).ok()?.parse().ok()?;
+            (number.to_string().as_bytes() == digits).then_some(())?;
             Some(Member { number, bytes: entry.metadata().ok()?.len() })
-        })
+        };
+        let entries = fs::read_dir(self.pattern.with_file_name(".")).into_iter().flatten();
+        let mut members = Vec::from_iter(entries.flatten().filter_map(member));
+        members.sort_unstable_by_key(|member| member.number);
+        members
     }
+}
+
+fn total<'a>(members: impl IntoIterator<Item = &'a Member>) -> u64 {
+    members.into_iter().map(|member| member.bytes).fold(0, u64::saturating_add)
+}
+
+/// Whether this is a recording of a hit that nobody is writing. A name alone is no proof, since the
+/// user's own `stall-20261230.pftrace` has one of the series' names too.
+fn is_finished_incident(path: &Path) -> bool {
+    /// The hit comes straight after a recording's header.
+    const START_BYTES: u64 = 16 << 10;
+    let starts_with_hit = || {
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+        let file = File::options().read(true).custom_flags(flags.bits()).open(path).ok()?;
+        let is_being_written = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        (file.metadata().ok()?.is_file() && !is_being_written).then_some(())?;
+        let mut start = Vec::new();
+        file.take(START_BYTES).read_to_end(&mut start).ok()?;
+        let mut replay = file::from_bytes(Arc::new(start), &Progress::default()).ok()?.replay;
+        let mut batch = Batch::default();
+        replay.next(&mut batch);
+        Some(batch.side_events.iter().any(|(_, event)| matches!(event, SideEvent::Hit(_))))
+    };
+    starts_with_hit().unwrap_or(false)
 }

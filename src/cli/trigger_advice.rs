@@ -52,8 +52,11 @@ impl Advice {
 
 /// For each way in which it can fire without a marker, how the names of the events end.
 fn events_needed(trigger: &Trigger) -> Vec<&'static [&'static str]> {
-    if trigger.over_ns.is_none() && trigger.subject == Killer::Oom.name() {
-        return vec![&["/mark_victim"]];
+    if trigger.covers_kill(Killer::Oom) {
+        return vec![&["/mark_victim"], &["/signal_generate"]];
+    }
+    if Killer::DAEMONS.into_iter().any(|daemon| trigger.covers_kill(daemon)) {
+        return vec![&["/signal_generate"]];
     }
     if trigger.is_of_disks() {
         return vec![&["/block_rq_issue", "/block_rq_complete"]];

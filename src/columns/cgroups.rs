@@ -32,7 +32,7 @@ pub fn cgroups(snapshot: &Snapshot) -> Columns<'_, &CgroupRow> {
         .json("oom_kills")
         .metric("cgroup_oom_kills_total")
         .rank(2)
-        .help("Processes that the OOM killer ended.");
+        .help("Processes that the OOM killer, systemd-oomd or earlyoom ended.");
     columns
 }
 

@@ -21,9 +21,9 @@ pub fn kills<'a>(start: u64) -> Columns<'a, &'a Kill> {
     columns
         .add("by", Unit::Text, |kill| kill.by.name())
         .json("by")
-        .width(3)
+        .width(12)
         .rank(2)
-        .help("The kernel's OOM killer, or Android's low-memory killer.");
+        .help("The kernel's OOM killer, systemd-oomd, earlyoom, or Android's low-memory killer.");
     columns.add("RSS", Unit::Kilobytes, |kill| kill.rss_kb).json("rss_kb");
     columns.add_json("cgroup", Unit::Path, |kill| kill.cgroup.as_deref());
     columns
@@ -32,6 +32,11 @@ pub fn kills<'a>(start: u64) -> Columns<'a, &'a Kill> {
         .stretch(1)
         .help("The victim's own. The limit that was met may be one above it, or the machine's.");
     columns
+}
+
+/// Who killed whom, without the time.
+pub fn sentence(kill: &Kill) -> String {
+    format!("the {} chose {}", kill.by.title(), describe(kill))
 }
 
 /// One kill in words, without its time.

@@ -108,7 +108,7 @@ pub fn hit(hit: &Hit) -> String {
     if let Some(killer) = hit.killer() {
         return format!("the {} chose {}-{}", killer.title(), hit.thread, hit.tid);
     }
-    let length = duration(hit.end.saturating_sub(hit.start));
+    let length = duration(hit.ns());
     format!("{} took {length} in {}-{} on CPU {}", hit.what, hit.thread, hit.tid, hit.cpu)
 }
 

@@ -11,6 +11,8 @@ pub struct EventGroup {
     /// How many of those, from the first, are needed together. While one of them is off, nothing
     /// that the group measures is known. Each of the rest stands alone.
     pub needed: usize,
+    /// The kernel's filter for its events, where only a few of them are of use.
+    pub filter: Option<&'static str>,
     /// Heard where a trace has them, but never switched on.
     pub also_heard: &'static [&'static str],
     /// False for events that are switched on by other means, such as our own probes.
@@ -31,6 +33,7 @@ impl EventGroup {
         name: "",
         events: &[],
         needed: usize::MAX,
+        filter: None,
         also_heard: &[],
         is_default: true,
         is_default_on_android: false,

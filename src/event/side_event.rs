@@ -21,6 +21,8 @@ pub enum SideEvent {
     /// The CPUs that are online from now.
     OnlineCpus(Vec<u16>),
     Tasks(Vec<TaskInfo>),
+    /// How /proc showed these threads to be set up, where that is out of the ordinary or has been.
+    ThreadSettings(Vec<ThreadSettings>),
     /// The states in which these threads were found at the side event's time.
     ThreadStates(Vec<StateSample>),
     /// What these CPUs were running at the side event's time, in a recording that starts then.
@@ -83,6 +85,10 @@ impl Hit {
     /// A kill is explained by this much of its victim's time.
     pub const BEFORE_KILL_NS: u64 = SECOND;
 
+    pub fn ns(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+
     pub fn killer(&self) -> Option<Killer> {
         Killer::named(&self.what).filter(|_| self.start == self.end)
     }
@@ -101,22 +107,36 @@ impl Hit {
 /// Who ends processes for want of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Killer {
+    /// The kernel's own.
     Oom,
     /// Android's, in lmkd or in an old kernel.
     LowMemory,
+    SystemdOomd,
+    EarlyOom,
 }
 
 impl Killer {
+    /// The daemons that kill before the kernel has to. Each one's threads have its `name`.
+    pub const DAEMONS: [Self; 2] = [Self::SystemdOomd, Self::EarlyOom];
+
     /// What its kills go by, in a trigger, in a hit and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Oom => "oom",
             Self::LowMemory => "lmk",
+            Self::SystemdOomd => "systemd-oomd",
+            Self::EarlyOom => "earlyoom",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Oom, Self::LowMemory].into_iter().find(|killer| killer.name() == name)
+        let mut all = [Self::Oom, Self::LowMemory].into_iter().chain(Self::DAEMONS);
+        all.find(|killer| killer.name() == name)
+    }
+
+    /// Whether its kills count as OOM kills. Android's are routine, and are counted apart.
+    pub fn is_oom(self) -> bool {
+        self != Self::LowMemory
     }
 
     /// To follow "the".
@@ -124,6 +144,8 @@ impl Killer {
         match self {
             Self::Oom => "OOM killer",
             Self::LowMemory => "low-memory killer",
+            Self::SystemdOomd => "systemd-oomd daemon",
+            Self::EarlyOom => "earlyoom daemon",
         }
     }
 }
@@ -223,6 +245,22 @@ pub struct ProcessDetails {
 impl ProcessDetails {
     /// One is kept for each process, and a JVM's can run to many kilobytes.
     pub const MAX_CMDLINE_BYTES: usize = 1024;
+}
+
+/// What can be set for one thread apart from its process, and no event shows. `None` leaves it as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ThreadSettings {
+    pub tid: i32,
+    /// Whether its scheduling policy is SCHED_IDLE.
+    pub has_idle_policy: Option<bool>,
+    pub cgroup: Option<String>,
+}
+
+/// Whether a thread has asked to run only when nothing else wants to, so that its waits are no fault.
+/// `priority` is the kernel's.
+pub fn is_background(priority: Option<i32>, has_idle_policy: bool) -> bool {
+    const NICE_19: i32 = 139;
+    has_idle_policy || priority == Some(NICE_19)
 }
 
 /// What a thread is doing, as the scheduler sees it.

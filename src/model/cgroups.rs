@@ -135,8 +135,8 @@ impl Cgroups {
         known.filter_map(reading).collect()
     }
 
-    /// Parents come before their children.
-    pub fn rows(&self, list: &ProcessList) -> Vec<CgroupRow> {
+    /// Parents come before their children. `has_every_kill` says that the trace can have missed none.
+    pub fn rows(&self, list: &ProcessList, has_every_kill: bool) -> Vec<CgroupRow> {
         let labels = list.trackers.labels();
         if labels.cgroups.count() == 0 {
             return Vec::new();
@@ -152,13 +152,16 @@ impl Cgroups {
                 row.oom_kills.merge(&own.oom_kills);
             }
         }
+        let unplaced_kills = self.all.get(&None).map_or(0, |it| it.traced_kills.sum(list.span));
         for (&id, cgroup) in self.all.iter().filter(|(id, _)| id.is_some()) {
             let row = rows.entry(path_of(id)).or_default();
             row.counted = cgroup.counted.sum(list.span);
             row.levels = cgroup.levels;
             row.has_kill_counter = cgroup.has_kill_counter;
-            // The trace may have lost a kill, and the counter may not have been read since one.
-            row.oom_kills = row.oom_kills.max(cgroup.counted_kills.sum(list.span));
+            // The counter can count a victim twice. So it adds only the kills that the trace may have
+            // missed, or whose cgroup the trace does not know.
+            let most = if has_every_kill { row.oom_kills + unplaced_kills } else { u64::MAX };
+            row.oom_kills = row.oom_kills.max(cgroup.counted_kills.sum(list.span).min(most));
         }
         let worthy = rows.iter().filter(|(_, row)| row.is_worth_a_row());
         let shown = FxHashSet::from_iter(worthy.flat_map(|(&path, _)| lineage(path)));
@@ -175,9 +178,10 @@ impl Cgroups {
             let activity = list.activity_of(thread);
             let row = rows.entry(thread.cgroup).or_default();
             row.add(&activity, labels);
-            let process = thread.process_id();
+            // A process counts where its first thread is, and not where a single thread was put.
+            let stands_for_process = !thread.has_own_cgroup && list.is_living(thread, &activity);
             row.process_count +=
-                u64::from(list.is_living(thread, &activity) && living.insert(process));
+                u64::from(stands_for_process && living.insert(thread.process_id()));
         }
         for (&id, cgroup) in &self.all {
             let row = rows.entry(id).or_default();

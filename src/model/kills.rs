@@ -59,7 +59,7 @@ impl Kills {
         if self.listed.len() == MAX_LISTED {
             self.listed.pop_front();
         }
-        self.oom_count += u64::from(kill.by == Killer::Oom);
+        self.oom_count += u64::from(kill.by.is_oom());
         self.listed.push_back(kill);
         self.count += 1;
     }

@@ -11,6 +11,7 @@ mod frames;
 mod frequency;
 mod gaps;
 mod histogram;
+mod hits;
 mod interrupts;
 mod kills;
 mod machine;
@@ -41,6 +42,7 @@ pub use self::disks::{DiskRow, Requests};
 pub use self::frames::{FrameRow, TimedFrame};
 pub use self::frequency::FrequencyStep;
 pub use self::histogram::Histogram;
+pub use self::hits::chosen_threads;
 pub use self::interrupts::{Handled, InterruptRow};
 pub use self::kills::{Kill, Kills};
 pub use self::markers::{CounterRow, Level, MarkerRow, Slices};
@@ -55,7 +57,7 @@ pub use self::stalls::{Figures, Outlier, StallRow};
 pub use self::startups::{StartupRow, Startups};
 pub use self::states::StateTimes;
 use self::totals::Totals;
-pub use self::trigger::{NamePattern, Trigger, chosen_threads};
+pub use self::trigger::{NamePattern, Trigger};
 use self::unfinished::Unfinished;
 use self::window::HISTORY_TICKS;
 pub use self::window::Window;
@@ -74,6 +76,9 @@ pub struct Settings {
     pub triggers: Vec<Trigger>,
     /// The only processes that can fire them, by number or name. Empty for all.
     pub trigger_processes: Vec<String>,
+    /// Asks the running kernel about the thread with this id. No event shows a change of scheduling
+    /// policy, and a trigger can't wait for the next reading of /proc.
+    pub is_in_background_now: Option<fn(i32) -> bool>,
 }
 
 impl Settings {
@@ -82,6 +87,7 @@ impl Settings {
         keep_ended: 2_000,
         triggers: Vec::new(),
         trigger_processes: Vec::new(),
+        is_in_background_now: None,
     };
     /// Totals need no history, so there is one endless tick.
     pub const REPORT: Self = Self {
@@ -89,6 +95,7 @@ impl Settings {
         keep_ended: 100_000,
         triggers: Vec::new(),
         trigger_processes: Vec::new(),
+        is_in_background_now: None,
     };
 
     /// For a range of this length that has only one window, which is all of it.
@@ -200,7 +207,7 @@ impl Model {
                     let in_tick = totals.take_tick(&mut records);
                     trackers.add_records(batch, in_tick, &mut Both(totals, other));
                     totals.advance(trackers.now());
-                    totals.triggers.settle(trackers);
+                    totals.hits.settle(trackers);
                 }
             }
         }
@@ -230,12 +237,17 @@ impl Model {
     }
 
     pub fn hit(&self) -> Option<&Hit> {
-        self.totals.triggers.hit.as_ref()
+        self.totals.hits.first()
     }
 
-    /// Forgets the hit, and waits for one that ends at this time or later.
-    pub fn arm_again(&mut self, from: u64) {
-        self.totals.triggers.arm_again(from);
+    /// The hits since that one which are of another kind, or much worse.
+    pub fn later_hits(&self) -> impl Iterator<Item = &Hit> {
+        self.totals.hits.later()
+    }
+
+    /// Forgets the hit, and waits for another. Hits like it are ignored until this time.
+    pub fn cool_down(&mut self, until: u64) {
+        self.totals.hits.cool_down(until);
     }
 
     /// The gaps of missing switches that have been found since the last call.

@@ -15,7 +15,7 @@ use super::window::{Merge, Span, Tally};
 use crate::event::Smaps;
 use crate::event::text::lossy;
 use crate::smaps::Usage;
-use crate::track::{Hardware, Labels, ProcessLink, StallKind, Thread, Trackers};
+use crate::track::{Hardware, Labels, ProcessLink, StallKind, TaskId, Thread, Trackers};
 
 /// What a thread or process did in a window.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +56,10 @@ pub struct ProcessRow {
     /// Most names fit it without an allocation, of which a frame would make thousands.
     pub name: CompactString,
     pub ended: bool,
+    /// It is this tracetop or another.
+    pub is_tracetop: bool,
+    /// Some thread of it is neither at nice 19 nor in SCHED_IDLE.
+    pub has_foreground_thread: bool,
     pub activity: Activity,
     pub ppid: Option<i32>,
     pub cmdline: Option<Arc<str>>,
@@ -214,7 +218,9 @@ impl ProcessList<'_> {
             }
             self.add_thread(&mut rows[index], thread);
         }
+        let tracetops = self.trackers.tracetops();
         rows.retain_mut(|row| {
+            row.is_tracetop = tracetops.contains(&TaskId { tid: row.pid, born: row.born });
             row.ended = row.thread_count == 0;
             self.complete(&mut row.activity);
             let is_in_focus = self.query.pid == Some(row.pid);
@@ -272,6 +278,7 @@ impl ProcessList<'_> {
         let mut activity = self.activity_of(thread);
         row.activity.add(&activity);
         let ended = self.has_ended(thread);
+        row.has_foreground_thread |= !thread.is_background();
         row.thread_count += u32::from(self.is_living(thread, &activity));
         if let Some(id) = thread.cgroup.filter(|_| thread.id.tid == row.pid || row.cgroup.is_none())
         {

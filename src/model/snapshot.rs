@@ -321,7 +321,10 @@ impl Model {
                 snapshot.processes = list.rows();
             }
             if query.cgroups {
-                snapshot.cgroups = totals.cgroups.rows(&list);
+                let has_every_kill = snapshot.traced_ns("/mark_victim") == Some(span.ns)
+                    && snapshot.unseen_ns == 0
+                    && !snapshot.system.has_filter;
+                snapshot.cgroups = totals.cgroups.rows(&list, has_every_kill);
             }
         }
         snapshot

@@ -34,6 +34,8 @@ pub struct Run {
     pub is_running: bool,
     pub cpu_time: Duration,
     pub rss_kb: Option<u64>,
+    /// The `record --when` runs that are waiting for a hit. `None` where other processes can't be seen.
+    pub recorders_watching: Option<usize>,
 }
 
 pub struct Metrics {
@@ -156,7 +158,7 @@ fn add_trace(out: &mut Exposition, snapshot: &Snapshot) {
     if snapshot.traces_kills() {
         add(
             "oom_kills_total",
-            "Processes that the OOM killer chose.",
+            "Processes that the OOM killer, systemd-oomd or earlyoom chose.",
             snapshot.kills.oom_count as f64,
         );
     }
@@ -213,6 +215,13 @@ fn add_run(out: &mut Exposition, run: &Run) {
         "The CPU time that tracetop has used.",
         run.cpu_time.as_secs_f64(),
     );
+    if let Some(count) = run.recorders_watching {
+        add(
+            "recorders_watching",
+            "Runs of `record --when` that would catch an incident.",
+            count as f64,
+        );
+    }
     if let Some(kb) = run.rss_kb {
         add("own_resident_bytes", "The memory that tracetop holds.", kb as f64 * 1024.0);
     }

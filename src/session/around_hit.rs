@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::flight::History;
+use super::flight::{FLIGHT_NS, History};
 use crate::event::{Batch, Cursor, Hit, Record, SideEvent};
 use crate::model::{Model, Settings};
 use crate::perfetto::encode::{Chunk, Encoder, FileWriter};
 
-const TOO_BUSY: &str = "the events during the hit did not fit in --max-size, so only the hit was \
-    kept; raise the limit to see what caused it";
-const TOO_OLD: &str = "the hit began before the history in memory, so only its end is here; raise \
+const TOO_BUSY: &str = "the events during the hit did not fit in the file, so only the hit was kept; \
+    raise --max-size, or with --repeat --max-total, to see what caused it";
+const BEFORE_TRACE: &str = "the hit began before the trace did, so only its end is here";
+const TOO_LONG: &str = "the hit lasted longer than the 30 s of history that are kept, so only its end \
+    is here";
+const NO_ROOM: &str = "the hit began before the history in memory, so only its end is here; raise \
     --flight-size";
 
 pub struct Opening {
@@ -27,14 +30,15 @@ pub struct Opening {
 pub fn opening(
     history: &History,
     hit: &Hit,
+    trace_start: u64,
     max_size: Option<u64>,
     wants_more: bool,
 ) -> Result<Opening> {
-    let has_its_start = history.start.is_some_and(|start| start <= hit.start);
+    let missing_start = why_start_is_missing(history, hit, trace_start);
     let (rest, can_go_on) = match max_size {
         None => (history.recording(), true),
         Some(max_size) => {
-            let room = max_size.saturating_sub(file_size(&[heading(hit, Some(TOO_OLD))])?);
+            let room = max_size.saturating_sub(file_size(&[heading(hit, missing_start)])?);
             let spare = if wants_more { max_size / 4 } else { 0 };
             match newest_that_fit(history, hit, room, spare)? {
                 Some(chunks) => (chunks, true),
@@ -42,9 +46,22 @@ pub fn opening(
             }
         }
     };
-    let warning = if can_go_on { (!has_its_start).then_some(TOO_OLD) } else { Some(TOO_BUSY) };
+    let warning = if can_go_on { missing_start } else { Some(TOO_BUSY) };
     let chunks = [heading(hit, warning)].into_iter().chain(rest).collect();
     Ok(Opening { chunks, can_go_on, warning })
+}
+
+/// More memory is advised only where it would have kept the hit's start.
+fn why_start_is_missing(history: &History, hit: &Hit, trace_start: u64) -> Option<&'static str> {
+    if history.start.is_some_and(|start| start <= hit.start) {
+        None
+    } else if hit.start < trace_start {
+        Some(BEFORE_TRACE)
+    } else if hit.ns() > FLIGHT_NS {
+        Some(TOO_LONG)
+    } else {
+        Some(NO_ROOM)
+    }
 }
 
 fn heading(hit: &Hit, warning: Option<&str>) -> Arc<Chunk> {

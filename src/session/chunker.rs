@@ -16,7 +16,6 @@ const BYTES_FOR_A_STEP_EVENT: usize = 32;
 pub struct Chunker {
     encoder: Encoder,
     pub max_size: Option<u64>,
-    chunk_bytes: usize,
     /// Of the trace's clock, as of the last batch.
     second: u64,
 }
@@ -24,16 +23,19 @@ pub struct Chunker {
 impl Chunker {
     /// For a file of at most `max_size` bytes.
     pub fn new(max_size: Option<u64>) -> Self {
-        let share = max_size.map_or(u64::MAX, |size| size / CHUNKS_IN_LIMIT);
-        let chunk_bytes = share.min(CHUNK_BYTES as u64) as usize;
-        Self { encoder: Encoder::for_size(max_size), max_size, chunk_bytes, second: 0 }
+        Self { encoder: Encoder::for_size(max_size), max_size, second: 0 }
+    }
+
+    fn chunk_bytes(&self) -> usize {
+        let share = self.max_size.map_or(u64::MAX, |size| size / CHUNKS_IN_LIMIT);
+        share.min(CHUNK_BYTES as u64) as usize
     }
 
     /// The chunks that this batch completes. If there are any, the last ends where the batch does.
     pub fn add(&mut self, batch: &Batch) -> Vec<Arc<Chunk>> {
         let mut chunks = Vec::new();
         let mut cursor = Cursor::default();
-        let step = (self.chunk_bytes / BYTES_FOR_A_STEP_EVENT).max(1);
+        let step = (self.chunk_bytes() / BYTES_FOR_A_STEP_EVENT).max(1);
         for record in batch.records.iter().skip(step).step_by(step) {
             self.encoder.add_up_to(batch, &mut cursor, record.ts);
             if self.is_full() {
@@ -51,7 +53,7 @@ impl Chunker {
     }
 
     fn is_full(&self) -> bool {
-        self.encoder.event_count() >= CHUNK_EVENTS || self.encoder.bytes() >= self.chunk_bytes
+        self.encoder.event_count() >= CHUNK_EVENTS || self.encoder.bytes() >= self.chunk_bytes()
     }
 
     pub fn cut(&mut self) -> Arc<Chunk> {

@@ -20,7 +20,7 @@ use crate::source::Replay;
 use crate::source::file;
 use crate::track::Collector;
 
-const FLIGHT_NS: u64 = 30 * SECOND;
+pub const FLIGHT_NS: u64 = 30 * SECOND;
 /// A segment takes at most about this part of the time, and of the memory.
 const SEGMENTS: u64 = 6;
 
@@ -43,14 +43,12 @@ pub struct Flight {
     /// Never empty.
     segments: VecDeque<Segment>,
     max_bytes: usize,
-    /// Nothing is let go any more.
-    is_held: bool,
 }
 
 impl Flight {
     /// `model` has seen nothing yet.
     pub fn new(max_bytes: usize, chunker: Chunker, model: &Model) -> Self {
-        let mut flight = Self { chunker, segments: VecDeque::new(), max_bytes, is_held: false };
+        let mut flight = Self { chunker, segments: VecDeque::new(), max_bytes };
         flight.start_segment(model);
         flight
     }
@@ -59,19 +57,29 @@ impl Flight {
     pub fn add(&mut self, batch: &Batch, model: &Model) -> Vec<Arc<Chunk>> {
         let chunks = self.chunker.add(batch);
         self.keep(&chunks, model);
+        self.drop_oldest(&chunks);
         chunks
+    }
+
+    /// Adds the batch in which a hit came, and returns all the history that led up to it. The batch
+    /// pushes none of that out.
+    pub fn add_hit(&mut self, batch: &Batch, model: &Model) -> History {
+        let chunks = [self.chunker.add(batch), vec![self.chunker.cut()]].concat();
+        self.keep(&chunks, model);
+        self.history()
     }
 
     /// Brings what it holds up to the last batch.
     pub fn cut(&mut self, model: &Model) -> Arc<Chunk> {
         let chunk = self.chunker.cut();
         self.keep(std::slice::from_ref(&chunk), model);
+        self.drop_oldest(std::slice::from_ref(&chunk));
         chunk
     }
 
-    /// From now on, what is added pushes nothing out.
-    pub fn hold(&mut self) {
-        self.is_held = true;
+    /// Sets the size limit of the recordings that will be made of it.
+    pub fn set_max_size(&mut self, max_size: Option<u64>) {
+        self.chunker.max_size = max_size;
     }
 
     fn keep(&mut self, chunks: &[Arc<Chunk>], model: &Model) {
@@ -81,11 +89,14 @@ impl Flight {
         let length_ns = newest.start().map_or(0, |start| chunk.until.saturating_sub(start));
         let is_complete =
             newest.bytes > self.max_bytes / SEGMENTS as usize || length_ns >= FLIGHT_NS / SEGMENTS;
-        while !self.is_held && self.can_drop_oldest(chunk.until) {
-            self.segments.pop_front();
-        }
         if is_complete {
             self.start_segment(model);
+        }
+    }
+
+    fn drop_oldest(&mut self, added: &[Arc<Chunk>]) {
+        while added.last().is_some_and(|chunk| self.can_drop_oldest(chunk.until)) {
+            self.segments.pop_front();
         }
     }
 
@@ -98,7 +109,8 @@ impl Flight {
         is_old || bytes > self.max_bytes && self.segments.iter().skip(1).any(has_events)
     }
 
-    fn start_segment(&mut self, model: &Model) {
+    /// Lets a later recording start exactly here. `model` must be at the last cut.
+    pub fn start_segment(&mut self, model: &Model) {
         let checkpoint = Arc::new(model.checkpoint());
         self.segments.push_back(Segment { checkpoint, chunks: Vec::new(), bytes: 0 });
     }
@@ -121,11 +133,6 @@ impl Flight {
     pub fn introduction(&self, model: &Model) -> Vec<Arc<Chunk>> {
         vec![self.chunker.layouts(), preamble(&model.checkpoint(), None)]
     }
-
-    /// For a recording that goes on from the last cut, and needs no history.
-    pub fn into_chunker(self) -> Chunker {
-        self.chunker
-    }
 }
 
 /// What the flight recorder held at one time.
@@ -139,6 +146,13 @@ pub struct History {
 }
 
 impl History {
+    /// Leaves out the segments that end by this time.
+    pub fn since(mut self, ts: u64) -> Self {
+        let first = self.segments.partition_point(|it| it.checkpoint.trackers.now() <= ts);
+        self.segments.drain(..first.saturating_sub(1));
+        Self { start: self.segments.iter().find_map(Segment::start), ..self }
+    }
+
     /// The chunks, after the layouts that they need.
     pub fn chunks(&self) -> Vec<Arc<Chunk>> {
         self.chunks_of(&self.segments)

@@ -34,7 +34,7 @@ use self::arriving::Arriving;
 pub use self::chunker::Chunker;
 pub use self::cut_out::CutOut;
 pub use self::explainer::Explainer;
-pub use self::flight::Flight;
+pub use self::flight::{Flight, History};
 pub use self::follower::Follower;
 pub use self::heaps::Heaps;
 pub use self::job::Job;

@@ -1,13 +1,13 @@
 //! Opens the file that a recording goes to. We may be root in a folder that others can write to.
 
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{self, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 pub struct Output {
@@ -15,6 +15,19 @@ pub struct Output {
     pub file: File,
     /// Whether we made it, and so may cut it back to its last whole packet.
     pub is_ours: bool,
+    /// Called before each write with the number of bytes that are about to be added.
+    pub make_room: Option<Box<dyn Fn(u64) + Send>>,
+}
+
+impl Write for &Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.make_room.iter().for_each(|make_room| make_room(bytes.len() as u64));
+        (&self.file).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        (&self.file).flush()
+    }
 }
 
 impl Output {
@@ -23,14 +36,40 @@ impl Output {
         if path == Path::new("-") {
             Self::check(path, force)?;
             let file = io::stdout().as_fd().try_clone_to_owned()?.into();
-            return Ok(Self { name: "standard output".into(), file, is_ours: false });
+            return Ok(Self {
+                name: "standard output".into(),
+                file,
+                is_ours: false,
+                make_room: None,
+            });
         }
         let (name, is_ours) = (path.display().to_string(), !is_stream(path));
         let file = match is_ours {
             true => check_replaceable(path, force).and_then(|()| Ok(replace(path, force)?)),
             false => open_stream(path),
         };
-        Ok(Self { file: file.with_context(|| format!("cannot write {name}"))?, name, is_ours })
+        let file = file.with_context(|| format!("cannot write {name}"))?;
+        Ok(Self { file, name, is_ours, make_room: None })
+    }
+
+    /// Creates the first of these files that does not exist. Two runs never get the same one.
+    pub fn first_free(paths: impl IntoIterator<Item = PathBuf>) -> Result<(Self, PathBuf)> {
+        for path in paths {
+            let name = path.display().to_string();
+            match replace(&path, false) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
+                file => {
+                    let file = file.with_context(|| format!("cannot write {name}"))?;
+                    return Ok((Self { file, name, is_ours: true, make_room: None }, path));
+                }
+            }
+        }
+        bail!("every numbered name is taken; move some files away, or choose another name")
+    }
+
+    /// Fails now if no file could be made beside `path`.
+    pub fn check_folder(path: &Path) -> io::Result<()> {
+        Ok(access(&path.with_file_name("."), AccessFlags::W_OK | AccessFlags::X_OK)?)
     }
 
     /// Fails now if `create` would fail later, and leaves nothing.
@@ -48,7 +87,7 @@ impl Output {
         let check = || {
             check_replaceable(path, force)?;
             if path.exists() {
-                access(&path.with_file_name("."), AccessFlags::W_OK).map_err(io::Error::from)?;
+                Self::check_folder(path)?;
             } else {
                 replace(path, false)?;
                 fs::remove_file(path)?;
@@ -69,8 +108,7 @@ impl Output {
                 format!("tracetop-{time}.pftrace")
             })
         };
-        let free = (1..100).map(name).find(|path| path.symlink_metadata().is_err());
-        Self::create(&free.unwrap_or_else(|| name(1)), false)
+        Ok(Self::first_free((1..100).map(name))?.0)
     }
 }
 

@@ -117,8 +117,7 @@ impl Job {
 
     /// Returns false if the size limit cut it short.
     fn write(&mut self) -> io::Result<bool> {
-        let mut writer =
-            FileWriter::new(&self.output.file, self.max_bytes, !self.heaps.is_empty())?;
+        let mut writer = FileWriter::new(&self.output, self.max_bytes, !self.heaps.is_empty())?;
         let report =
             |written| self.status.lock().unwrap_or_else(PoisonError::into_inner).written = written;
         let mut whole = true;

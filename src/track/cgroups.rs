@@ -9,6 +9,7 @@ use super::pairing::Pairing;
 use super::tasks::Slot;
 use super::tracker::{Context, Shared, Tracker};
 use super::{Sink, TaskId};
+use crate::event::cgroup_path::path_text;
 use crate::event::{Event, EventGroup, Record, SideEvent};
 use crate::ftrace::{Field, Schema};
 use crate::track::NameId;
@@ -45,7 +46,8 @@ impl Place {
     fn cgroup(&self, event: Event, shared: &mut Shared) -> Option<NameId> {
         let is_listed =
             shared.system.cgroup_hierarchy == Some(self.hierarchy.bits(event.payload) as u32);
-        is_listed.then(|| shared.labels.cgroups.plain_id(self.path.text(event.payload)))
+        let path = path_text(self.path.text(event.payload));
+        is_listed.then(|| shared.labels.cgroups.plain_id(path.as_bytes()))
     }
 }
 
@@ -80,7 +82,16 @@ impl Tracker for Cgroups {
                 self.filled.cancel(caller);
                 let Some(cgroup) = place.cgroup(event, context.shared) else { return };
                 let Some(slot) = context.thread(tid.bits(event.payload) as i32) else { return };
-                move_with_process(slot, cgroup, context.record, context.shared, context.sink);
+                // The kernel tells of a whole process's move as that of its first thread.
+                let members = threads_led_by(slot, context.shared);
+                let thread = &mut context.shared.tasks[slot];
+                thread.has_own_cgroup = thread.process.is_some();
+                for &member in members.iter().flatten() {
+                    context.shared.tasks[member].has_own_cgroup = false;
+                }
+                for slot in members.unwrap_or(vec![slot]) {
+                    move_thread(slot, cgroup, context.record, context.shared, context.sink);
+                }
             }
             // Those above it follow, if they were empty too.
             Fields::Filled { place, has_tasks } if has_tasks.bits(event.payload) != 0 => {
@@ -112,11 +123,25 @@ impl Tracker for Cgroups {
                         continue;
                     };
                     let cgroup = shared.labels.cgroups.plain_id(path.as_bytes());
-                    move_with_process(slot, cgroup, &at, shared, sink);
+                    for slot in threads_led_by(slot, shared).unwrap_or(vec![slot]) {
+                        if !shared.tasks[slot].has_own_cgroup {
+                            move_thread(slot, cgroup, &at, shared, sink);
+                        }
+                    }
                     has_any = true;
                 }
                 if has_any {
                     inherit(shared);
+                }
+            }
+            SideEvent::ThreadSettings(threads) => {
+                for settings in threads {
+                    let Some(path) = &settings.cgroup else { continue };
+                    let Some(thread) = shared.tasks.find(settings.tid) else { continue };
+                    let slot = thread.slot;
+                    let cgroup = shared.labels.cgroups.plain_id(path.as_bytes());
+                    shared.tasks[slot].has_own_cgroup = true;
+                    move_thread(slot, cgroup, &Record::nobodys(shared.now), shared, sink);
                 }
             }
             SideEvent::CgroupReadings(readings) => {
@@ -129,27 +154,20 @@ impl Tracker for Cgroups {
     }
 }
 
-/// The kernel tells of a whole process's move as that of its first thread.
-fn move_with_process(
-    slot: Slot,
-    cgroup: NameId,
-    at: &Record,
-    shared: &mut Shared,
-    sink: &mut dyn Sink,
-) {
+/// All the threads of the process, if this is its first.
+fn threads_led_by(slot: Slot, shared: &Shared) -> Option<Vec<Slot>> {
     let thread = &shared.tasks[slot];
-    let moved = match thread.process.filter(|process| process.id == thread.id) {
-        Some(process) => shared.tasks.members(process).map(|member| member.slot).collect(),
-        None => vec![slot],
-    };
-    for slot in moved {
-        let thread = &mut shared.tasks[slot];
-        if thread.cgroup.is_some() && thread.ended_at.is_some() {
-            continue;
-        }
-        if let Some(from) = thread.cgroup.replace(cgroup).filter(|&from| from != cgroup) {
-            sink.sample(Sample::CgroupMove { from }, at, Some(thread), &shared.labels);
-        }
+    let process = thread.process.filter(|process| process.id == thread.id)?;
+    Some(shared.tasks.members(process).map(|member| member.slot).collect())
+}
+
+fn move_thread(slot: Slot, cgroup: NameId, at: &Record, shared: &mut Shared, sink: &mut dyn Sink) {
+    let thread = &mut shared.tasks[slot];
+    if thread.cgroup.is_some() && thread.ended_at.is_some() {
+        return;
+    }
+    if let Some(from) = thread.cgroup.replace(cgroup).filter(|&from| from != cgroup) {
+        sink.sample(Sample::CgroupMove { from }, at, Some(thread), &shared.labels);
     }
 }
 

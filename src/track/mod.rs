@@ -35,6 +35,8 @@ mod tests;
 mod tracker;
 mod wait_stacks;
 
+use rustc_hash::FxHashSet;
+
 pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKind};
 pub use self::collector::{Collector, Intervals, ThreadInfo};
 use self::coverage::{Coverage, GroupId};
@@ -48,6 +50,7 @@ pub use self::names::{Name, NameId};
 pub use self::resident::RESIDENT;
 use self::scheduler::{Scheduler, Usual};
 pub use self::slice_paths::PathId;
+use self::tasks::Slot;
 pub use self::tasks::{ProcessLink, TaskId, Tasks, Thread};
 use self::tracker::{AnyTracker, Context, Shared, boxed};
 use crate::event::{
@@ -163,6 +166,19 @@ impl Trackers {
 
     pub fn tasks(&self) -> &Tasks {
         &self.shared.tasks
+    }
+
+    /// The processes that are tracetops: the one that made the trace, and any other. The names of their
+    /// threads show them even when the program has been renamed.
+    pub fn tracetops(&self) -> FxHashSet<TaskId> {
+        let is_sign = |thread: &&Thread| {
+            let (name, process) = (thread.comm.bytes(), thread.process_id());
+            self.shared.system.own_pid == Some(process.tid)
+                || name == b"tracetop-read"
+                || name == b"tracetop" && thread.id == process
+                || name.starts_with(b"tracetop-") && thread.process.is_none()
+        };
+        self.tasks().threads().filter(is_sign).map(Thread::process_id).collect()
     }
 
     pub fn android(&self) -> AndroidSigns {
@@ -302,13 +318,17 @@ impl Trackers {
                     self.trim(sink);
                 }
             }
-            // The list of threads may come only afterwards.
             SideEvent::Waits(samples) => {
                 for sample in samples {
-                    if self.shared.tasks.find(sample.tid).is_none() {
-                        self.shared
-                            .tasks
-                            .describe(&TaskInfo { tid: sample.tid, ..TaskInfo::default() }, now);
+                    self.add_if_unlisted(sample.tid);
+                    self.trim(sink);
+                }
+            }
+            SideEvent::ThreadSettings(threads) => {
+                for settings in threads {
+                    let slot = self.add_if_unlisted(settings.tid);
+                    if let Some((slot, is_idle)) = slot.zip(settings.has_idle_policy) {
+                        self.shared.tasks[slot].has_idle_policy = is_idle;
                     }
                     self.trim(sink);
                 }
@@ -329,6 +349,15 @@ impl Trackers {
             tracker.side_event(event, &mut self.shared, sink);
         }
         self.trim(sink);
+    }
+
+    /// The list of threads may come only after what is said of one.
+    fn add_if_unlisted(&mut self, tid: i32) -> Option<Slot> {
+        let Shared { tasks, now, .. } = &mut self.shared;
+        if tasks.find(tid).is_none() {
+            tasks.describe(&TaskInfo { tid, ..TaskInfo::default() }, *now);
+        }
+        tasks.find(tid).map(|thread| thread.slot)
     }
 
     fn bind(&mut self, schemas: &Schemas) {

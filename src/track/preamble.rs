@@ -2,7 +2,7 @@
 
 use super::{Thread, Trackers, tasks};
 use crate::event::text::lossy;
-use crate::event::{ProcessDetails, SideEvent, StateSample, TaskInfo, ThreadState};
+use crate::event::{ProcessDetails, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState};
 
 impl Trackers {
     /// What a recording that starts now must be told first, since the events that said it are gone.
@@ -35,8 +35,8 @@ impl Trackers {
         }
     }
 
-    /// The names and states of those that live.
-    fn describe_threads(&self, is_wanted: impl Fn(&Thread) -> bool) -> [SideEvent; 2] {
+    /// The settings, names and states of those that live.
+    fn describe_threads(&self, is_wanted: impl Fn(&Thread) -> bool) -> [SideEvent; 3] {
         let tasks = &self.shared.tasks;
         let living =
             || tasks.threads().filter(|thread| !tasks.has_ended(thread) && is_wanted(thread));
@@ -57,7 +57,16 @@ impl Trackers {
             (is_known && !open.is_running())
                 .then_some(StateSample { tid: thread.id.tid, state: open.state })
         };
+        let settings = |thread: &Thread| {
+            let cgroup = thread.cgroup.filter(|_| thread.has_own_cgroup);
+            (thread.has_idle_policy || cgroup.is_some()).then(|| ThreadSettings {
+                tid: thread.id.tid,
+                has_idle_policy: Some(thread.has_idle_policy),
+                cgroup: cgroup.map(|id| self.labels().cgroups[id].text.to_string()),
+            })
+        };
         [
+            SideEvent::ThreadSettings(living().filter_map(settings).collect()),
             SideEvent::Tasks(living().map(describe).collect()),
             SideEvent::ThreadStates(living().filter_map(state).collect()),
         ]

@@ -15,7 +15,16 @@ tests:
         values: 0+30x20
       - series: tracetop_cgroup_throttled_seconds_total{instance="alive", name="db"}
         values: 0+1x20
+      - series: tracetop_recorders_watching{instance="alive"}
+        values: 1x8 0 1x10
+      - series: tracetop_recorders_watching{instance="unwatched"}
+        values: 1x4 0x15
     alert_rule_test:
+      - eval_time: 20m
+        alertname: TracetopNotRecording
+        exp_alerts:
+          - exp_labels: {instance: unwatched, severity: warning}
+            exp_annotations: {summary: "No recorder is watching for incidents on unwatched"}
       - eval_time: 20m
         alertname: TracetopStale
         exp_alerts:

@@ -1,6 +1,6 @@
 //! Cgroups: whose time is whose.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -152,4 +152,33 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_pod_is_found_where_it_shares_one_name_with_its_container() {
+    let source = crate::in_project("tests/data/cases/pod-in-name.pftrace");
+    let answer = json_of(&source, &["why", "--cgroup", "5a7e21c9-03bd-4e68-9f12-c4d8b6a0e753"]);
+    let pids = BTreeSet::from_iter(rows(&answer["findings"]).iter().map(|it| number(&it["pid"])));
+    assert_eq!(pids, [240].into());
+}
+
+#[test]
+fn a_thread_keeps_its_own_cgroup_when_its_process_is_listed_and_in_a_part_of_the_recording() {
+    let source = trace(&[
+        "packet { timestamp: 1 tracetop { thread_settings { tid: 11 cgroup: '/vm/vcpu0' } } }
+         packet { timestamp: 1 process_tree { threads { tid: 11 tgid: 10 } } }"
+            .into(),
+        listed(1, 10, "/vm/emulator"),
+        listed(150 * MS, 10, "/vm/emulator"),
+        bundle(
+            0,
+            &[switch(100 * MS, 0, 0, 11), switch(200 * MS, 11, 1, 10), switch(210 * MS, 10, 1, 0)],
+        ),
+    ]);
+    let wanted =
+        |ms| [("/", ms + 10), ("/vm", ms + 10), ("/vm/emulator", 10), ("/vm/vcpu0", ms)].into();
+    assert_eq!(cpu_ms(&lasting_report(&source)), wanted(100));
+    let part = Scratch::unused();
+    stdout(run_on(&source, &["record", "--from", "159999999ns", "-o", part.to_str().unwrap()]));
+    assert_eq!(cpu_ms(&lasting_report(&part)), wanted(40));
 }

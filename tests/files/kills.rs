@@ -44,3 +44,69 @@ fn a_kill_fires_its_trigger_and_why_tells_of_it() {
     let answer = json_of(&file, &["why"]);
     assert_holds(&answer["kills"], &json!([{"pid": 20}]));
 }
+
+/// A made-up trace with signals and victims. Processes 20 to 23 exist, and so does `sender`, as 10.
+struct Signals {
+    trace: Trace,
+    signal: u16,
+    mark: u16,
+}
+
+impl Signals {
+    fn new(sender: &str) -> Self {
+        let mut trace = Trace::default();
+        let spawn = trace.layout("task/task_newtask/format");
+        let fields = [("int sig", 4), ("int pid", 4)];
+        let signal = trace.format("signal", &format_text("signal_generate", &fields));
+        let mark = trace.format("oom", &format_text("mark_victim", &[("int pid", 4)]));
+        for (pid, comm) in [(10, sender), (20, "a"), (21, "b"), (22, "c"), (23, "d")] {
+            trace.event(spawn, (0, 1000 + pid, 1), json!({"pid": pid, "comm": comm}));
+        }
+        trace.event(spawn, (0, 1100, 10), json!({"pid": 30, "comm": "notify-send"}));
+        Self { trace, signal, mark }
+    }
+
+    fn send(&mut self, ts: u64, sender: i32, number: u32, target: i32) {
+        self.trace.event(self.signal, (0, ts, sender), json!({"sig": number, "pid": target}));
+    }
+}
+
+#[test]
+fn a_daemons_deadly_signals_are_kills_and_nobody_elses_are() {
+    for sender in ["earlyoom", "systemd-oomd", "bash"] {
+        let mut signals = Signals::new(sender);
+        // It asks, then insists, kills another, sends a harmless signal, and ends its own helper.
+        for (ts, number, target) in
+            [(2000, 15, 20), (3000, 9, 20), (4000, 9, 21), (5000, 17, 22), (6000, 9, 30)]
+        {
+            signals.send(ts, 10, number, target);
+        }
+        let (source, file) = (Scratch::of(&signals.trace), Scratch::unused());
+        let is_daemon = sender != "bash";
+        let kills =
+            [json!({"ts": 2000, "pid": 20, "by": sender}), json!({"pid": 21, "by": sender})];
+        let wanted = if is_daemon { &kills[..] } else { &[] };
+        assert_holds(&lasting_report(&source)["kills"], &json!(wanted));
+        stdout(run_on(&source, &["record", "--when", "oom", "-o", file.to_str().unwrap()]));
+        assert_eq!(
+            file.exists().then(|| report(&file)["hit"]["what"].clone()),
+            is_daemon.then(|| json!(sender))
+        );
+    }
+}
+
+#[test]
+fn a_task_that_was_dying_anyway_is_no_victim() {
+    let mut signals = Signals::new("bash");
+    signals.send(2000, 10, 9, 20);
+    signals.trace.event(signals.mark, (0, 3000, 20), json!({"pid": 20}));
+    signals.send(4000, 22, 9, 21);
+    signals.trace.event(signals.mark, (0, 4001, 22), json!({"pid": 21}));
+    assert_holds(&lasting_report(&Scratch::of(&signals.trace))["kills"], &json!([{"pid": 21}]));
+}
+
+#[test]
+fn a_group_kill_counts_each_victim_once_in_every_cgroup_above_it() {
+    let figures = lasting_report(&crate::in_project("tests/data/cases/oom-group.pftrace"));
+    assert_eq!(Vec::from_iter(rows(&figures["cgroups"]).iter().map(|it| &it["oom_kills"])), [3; 4]);
+}

@@ -1,10 +1,14 @@
 //! `tracetop metrics` on files. `tests/prometheus.rs` gives them to Prometheus itself.
 
-use std::fs;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use crate::cgroups::listed;
-use crate::common::stdout;
+use crate::common::{TRACETOP, stdout};
 use crate::disks::Step::{Complete, Issue};
 use crate::disks::requests;
 use crate::sched_text::*;
@@ -94,6 +98,64 @@ fn only_a_regular_file_that_is_not_the_source_is_replaced() {
         assert!(!ended.status.success() && stderr(&ended).contains(cause), "{}", stderr(&ended));
     }
     assert_eq!(fs::read(&*source).unwrap(), before);
+}
+
+#[test]
+fn a_file_is_replaced_only_if_it_holds_our_metrics_and_nobody_is_writing_it() {
+    let source = waiting_in(&["/a"]);
+    let write = |output: &Path| run_on(&source, &["metrics", "-o", output.to_str().unwrap()]);
+    let ours = metrics(&source, &[]);
+    let recording = fs::read(&*Scratch::recording_of(&source)).unwrap();
+    for contents in [recording, "node_load1 3\n".into(), format!("{ours}mine 1\n").into()] {
+        let other = Scratch::holding(&contents);
+        assert!(stderr(&write(&other)).contains("is not a file of tracetop's metrics"));
+        assert_eq!(fs::read(&*other).unwrap(), contents);
+    }
+    for file in [Scratch::unused(), Scratch::holding(""), Scratch::holding("tracetop_running 0\n")]
+    {
+        stdout(write(&file));
+        assert_eq!(fs::read_to_string(&*file).unwrap(), ours);
+        assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_second_run_is_refused_before_and_after_the_first_has_written() {
+    let (source, file) = (waiting_in(&["/a"]), Scratch::unused());
+    let args = ["metrics", "--every", "1s", "-o", file.to_str().unwrap()];
+    let mut first =
+        Command::new(TRACETOP).args(args).arg("-").stdin(Stdio::piped()).spawn().unwrap();
+    let is_refused = || stderr(&run_on(&source, &args)).contains("another `tracetop metrics`");
+    let recording = fs::read(crate::in_project("tests/data/server.pftrace")).unwrap();
+    let (start, rest) = recording.split_at(8);
+    let mut pipe = first.stdin.take().unwrap();
+    pipe.write_all(start).unwrap();
+    // It reads its source only once it holds the lock.
+    wait_until(|| unread_bytes(&pipe) == 0);
+    assert!(is_refused() && !file.exists());
+    pipe.write_all(rest).unwrap();
+    wait_until(|| file.exists());
+    assert!(is_refused());
+    drop(pipe);
+    assert!(first.wait().unwrap().success());
+    assert!(!is_refused());
+}
+
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "waited in vain");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn unread_bytes(pipe: &impl AsRawFd) -> i32 {
+    nix::ioctl_read_bad!(unread, nix::libc::FIONREAD, i32);
+    let mut count = 0;
+    // SAFETY: the descriptor is open, and the kernel writes one `int`.
+    unsafe { unread(pipe.as_raw_fd(), &mut count) }.unwrap();
+    count
 }
 
 #[test]

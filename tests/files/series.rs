@@ -1,17 +1,23 @@
 //! `record --repeat`, on a file whose incidents are at known times.
 
-use std::fs;
 use std::path::Path;
 use std::process::Output;
+use std::{fs, thread};
 
 use crate::common::{report, stdout};
 use crate::disks::Step::{Complete, Issue};
 use crate::disks::requests;
+use crate::sched_text::*;
 use crate::support::*;
 
 /// Reads of 201, 202 and so on ms, which begin at these seconds, and a quick one much later.
 fn slow_reads(seconds: &[u64]) -> Scratch {
-    let reads = seconds.iter().copied().zip(201..).chain([(99, 1)]);
+    reads_of(seconds.iter().copied().zip(201..))
+}
+
+/// Each begins at a second, and takes so many milliseconds.
+fn reads_of(reads: impl IntoIterator<Item = (u64, u64)>) -> Scratch {
+    let reads = reads.into_iter().chain([(999, 1)]);
     let read = |(second, ms)| {
         [(second * 1000, 10, Issue, "R", 8, 8), (second * 1000 + ms, 0, Complete, "R", 8, 8)]
     };
@@ -110,4 +116,119 @@ fn a_trigger_on_a_disk_that_is_not_there_says_so() {
         "{}",
         stderr(&ended)
     );
+}
+
+#[test]
+fn a_cooldown_hides_a_like_hit_and_not_a_much_worse_one() {
+    let source = reads_of([(0, 200), (10, 300), (20, 900), (30, 1000), (40, 3000), (700, 150)]);
+    let lines = stdout(repeat(&source, &["--repeat", "0", "--cooldown", "10min"]));
+    let hits = lines.lines().map(|line| line.split(' ').nth(5).unwrap());
+    assert_eq!(Vec::from_iter(hits), ["200ms", "900ms", "3.0s", "150ms"]);
+}
+
+const MS: u64 = 1_000_000;
+
+/// Thread 10 is blocked for each of these spans of milliseconds, and then waits for a CPU for so long.
+fn waits(waits: &[(u64, u64, u64)]) -> Scratch {
+    let wait = |&(from, until, queued): &(u64, u64, u64)| {
+        [
+            switch(from * MS, 10, 2, 0),
+            waking(until * MS, 0, 10),
+            switch((until + queued) * MS, 0, 0, 10),
+        ]
+    };
+    let events = [switch(MS, 0, 0, 10)].into_iter().chain(waits.iter().flat_map(wait));
+    trace(&[bundle(0, &Vec::from_iter(events.chain([switch(900_000 * MS, 10, 1, 0)])))])
+}
+
+#[test]
+fn a_cooldown_does_not_hide_another_kind_and_a_line_names_the_other_kinds_in_its_file() {
+    let source =
+        waits(&[(1000, 1300, 0), (9000, 9300, 0), (20_000, 20_001, 300), (20_500, 22_000, 0)]);
+    let triggers = ["--when", "blocked>100ms", "--when", "runqueue>100ms"];
+    let lines =
+        stdout(repeat(&source, &[&triggers[..], &["--repeat", "0", "--cooldown", "1h"]].concat()));
+    let [first, second] = Vec::from_iter(lines.lines())[..] else { panic!("{lines}") };
+    assert!(first.contains("blocked took 300ms") && !first.contains("Also"), "{first}");
+    assert!(second.contains("runqueue took 300ms"), "{second}");
+    assert!(second.contains("Also in this file: blocked took 1.5s"), "{second}");
+}
+
+#[test]
+fn a_hit_that_began_in_the_last_file_is_whole_in_its_own() {
+    let source = waits(&[(1000, 1200, 0), (2000, 9000, 0)]);
+    let ended = repeat(&source, &["--when", "blocked>100ms", "--repeat", "0"]);
+    assert!(!stderr(&ended).contains("only its end"), "{}", stderr(&ended));
+    let figures = report(&source.with_file_name("hit-2.pftrace"));
+    assert_eq!(figures["waits"][1]["max_ns"], 7000 * MS);
+}
+
+#[test]
+fn more_memory_is_not_advised_for_a_hit_that_outlasts_any_history() {
+    let mut events = vec![switch(MS, 0, 0, 10), switch(2 * MS, 10, 2, 0)];
+    events.extend((1..60_000).map(|ms| mark((ms + 2) * MS, 0, "C|1|tick|1")));
+    events.push(waking(61_000 * MS, 0, 10));
+    let packets = Vec::from_iter(events.chunks(500).map(|part| bundle(0, part)));
+    let said = stderr(&repeat(&trace(&packets), &["--when", "blocked>1s", "--repeat", "1"]));
+    assert!(said.contains("longer than the 30 s") && !said.contains("--flight-size"), "{said}");
+}
+
+#[test]
+fn a_files_line_names_the_kills_within_it() {
+    let source = crate::in_project("tests/data/cases/oom-group.pftrace");
+    let name = Scratch::unused();
+    let line_for = |trigger| {
+        let options = ["--when", trigger, "--repeat", "1", "--after", "1min"];
+        stdout(run_on(&source, &[&["record", "-o", name.to_str().unwrap()], &options[..]].concat()))
+    };
+    for line in ["oom", "memcg_reclaim>1us"].map(line_for) {
+        for victim in ["worker (194)", "sleep (195)", "sleep (196)"] {
+            assert_eq!(line.matches(&format!("OOM killer chose {victim}")).count(), 1, "{line}");
+        }
+    }
+}
+
+#[test]
+fn keep_newest_removes_only_the_series_oldest_incidents_and_stays_within_the_total() {
+    let source = slow_reads(&Vec::from_iter((0..95).map(|n| n * 10)));
+    let beside = |name: &str| source.with_file_name(name);
+    stdout(repeat(&source, &["--repeat", "1"]));
+    let incident = fs::read(beside("hit-1.pftrace")).unwrap();
+    let recording = fs::read(&*Scratch::recording_of(&source)).unwrap();
+    let others: [(&str, &[u8]); 5] = [
+        ("hit-2.pftrace", &recording),
+        ("hit-3.pftrace", b"notes"),
+        ("hit-01.pftrace", &incident),
+        ("hit-1.pftrace.saved", &incident),
+        ("other-1.pftrace", &incident),
+    ];
+    others.iter().for_each(|(name, contents)| fs::write(beside(name), contents).unwrap());
+    std::os::unix::fs::symlink("other-1.pftrace", beside("hit-4.pftrace")).unwrap();
+
+    let total = (64 << 10) + recording.len() as u64 + 100;
+    let options = ["--repeat", "0", "--keep-newest", "--max-total", &total.to_string()];
+    let lines = [(); 2].map(|()| stdout(repeat(&source, &options))).concat();
+    assert_eq!(lines.lines().count(), 190);
+    let size = |n: u64| Some(beside(&format!("hit-{n}.pftrace")).symlink_metadata().ok()?.len());
+    let kept = Vec::from_iter((5..=200).filter(|&n| size(n).is_some()));
+    assert!(kept[0] > 5 && kept.iter().copied().eq(kept[0]..=194) && size(1).is_none(), "{kept:?}");
+    let used: u64 = (1..=200).filter_map(size).sum();
+    assert!(used <= total && used + 2 * size(194).unwrap() > total, "{used} of {total}");
+    for (name, contents) in others {
+        assert_eq!(fs::read(beside(name)).unwrap(), contents, "{name}");
+    }
+    assert!(beside("hit-4.pftrace").is_symlink());
+}
+
+#[test]
+fn two_runs_on_one_name_take_the_next_free_number() {
+    let source = slow_reads(&Vec::from_iter((0..40).map(|n| n * 10)));
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| stdout(repeat(&source, &["--repeat", "0", "--force"])));
+        }
+    });
+    let mut lengths = saved(&source).concat();
+    lengths.sort_unstable();
+    assert_eq!(lengths, Vec::from_iter((201..241).flat_map(|ms| [ms, ms])));
 }

@@ -164,6 +164,56 @@ fn our_own_threads_never_fire_a_trigger_and_a_pid_narrows_it() {
     assert_eq!(hits, [201, 301, 301].map(Value::from));
 }
 
+/// Thread 11 of process 10 waits 500 ms for a CPU that thread 20 has.
+fn starved(priority: u32, name: &str, about: &str) -> Scratch {
+    let run = |ts| {
+        let next = format!("next_comm: '{name}' next_pid: 11 next_prio: {priority}");
+        event(ts, 20, &format!("sched_switch {{ prev_pid: 20 prev_state: 1 {next} }}"))
+    };
+    trace(&[
+        format!("packet {{ timestamp: 1 system_info {{ own_pid: 100 }} }} {about}"),
+        "packet { timestamp: 1 process_tree { threads { tid: 11 tgid: 10 } } }".into(),
+        bundle(
+            0,
+            &[
+                switch(MS, 0, 0, 20),
+                waking(2 * MS, 20, 11),
+                run(502 * MS),
+                switch(503 * MS, 11, 1, 0),
+            ],
+        ),
+    ])
+}
+
+#[test]
+fn background_threads_and_other_tracetops_fire_nothing_and_lead_no_finding_unless_named() {
+    let idle =
+        "packet { timestamp: 1 tracetop { thread_settings { tid: 11 has_idle_policy: true } } }";
+    for (source, counts_unasked, counts_if_named) in [
+        (starved(138, "worker", ""), true, true),
+        (starved(139, "khugepaged", ""), false, true),
+        (starved(120, "indexer", idle), false, true),
+        (starved(120, "tracetop-read", ""), false, false),
+    ] {
+        let fires = |args: &[&str]| {
+            let file = Scratch::unused();
+            record(&source, &file, &[&["--when", "runqueue>100ms"], args].concat());
+            file.exists()
+        };
+        assert_eq!([fires(&[]), fires(&["--pid", "10"])], [counts_unasked, counts_if_named]);
+        for source in [&source, &Scratch::recording_of(&source)] {
+            assert_eq!(
+                rows(&json_of(source, &["why"])["findings"]).len(),
+                usize::from(counts_unasked)
+            );
+            assert_eq!(
+                json_of(source, &["why", "--pid", "10"])["findings"][0]["lost_ns"],
+                500 * MS
+            );
+        }
+    }
+}
+
 #[test]
 fn a_trigger_that_cannot_fire_gets_near_matches() {
     let (source, file) = (three_slow_frames(), Scratch::unused());

@@ -91,7 +91,7 @@ fn a_live_report_has_each_process_with_its_command_line_parent_and_cgroup() {
     for options in ["", "--no-trace"] {
         let report = run(&format!("tracetop report --json -d 1s {options}")).report();
         let process = report.process(job.pid());
-        assert_eq!([&process["cmdline"], &process["cgroup"]], ["workload hold 100", "/tight"]);
+        assert_eq!([&process["cmdline"], &process["cgroup"]], ["workload", "/tight"]);
         assert_eq!(process["ppid"], std::process::id());
         let row = cgroup(&report, "/tight");
         assert_eq!(numbers(row, ["processes", "cpu_ns", "memory_limit_bytes"]), [1, 0, 64 << 20]);
@@ -183,19 +183,21 @@ fn the_machines_pressure_lies_between_readings_inside_and_outside_the_run() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
-fn version_1_agrees_with_its_own_files() {
+fn version_1_agrees_with_its_own_files_and_has_the_hybrid_layouts_pressure() {
     let _guest = Guest::enter();
     let _hierarchies = change(
         "echo -cpu >/sys/fs/cgroup/cgroup.subtree_control; mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup
-         mkdir cpu; ln -s cpu cpuacct; until mount -t cgroup -o cpu,cpuacct none cpu; do sleep 0.1; done",
-        "cd /sys/fs; until rmdir cgroup/cpu/old || [ ! -d cgroup/cpu/old ]; do sleep 0.1; done
-         until grep -qP '^cpu\\t\\d+\\t1\\t' /proc/cgroups; do sleep 0.1; done; umount cgroup/cpu cgroup
+         mkdir cpu unified; mount -t cgroup2 none unified; ln -s cpu cpuacct; until mount -t cgroup -o cpu,cpuacct none cpu; do sleep 0.1; done",
+        "cd /sys/fs; until rmdir cgroup/unified/old || [ ! -d cgroup/unified/old ]; do sleep 0.1; done
+         until rmdir cgroup/cpu/old || [ ! -d cgroup/cpu/old ]; do sleep 0.1; done
+         until grep -qP '^cpu\\t\\d+\\t1\\t' /proc/cgroups; do sleep 0.1; done; umount cgroup/cpu cgroup/unified cgroup
          until echo +cpu >cgroup/cgroup.subtree_control; do sleep 0.1; done",
     );
-    let old = "/sys/fs/cgroup/cpu/old";
+    let (old, unified) = ("/sys/fs/cgroup/cpu/old", "/sys/fs/cgroup/unified/old");
     let recording = record_counters("");
     sh(&format!(
-        "mkdir {old}; echo 30000 >{old}/cpu.cfs_quota_us; echo 0 >{old}/cgroup.procs; {COMPUTE}"
+        "mkdir {old} {unified}; echo 30000 >{old}/cpu.cfs_quota_us
+         echo 0 >{unified}/cgroup.procs; echo 0 >{old}/cgroup.procs; {COMPUTE}"
     ));
     let report = finish(recording);
     let row = cgroup(&report, "/old");
@@ -205,6 +207,63 @@ fn version_1_agrees_with_its_own_files() {
         number_after("throttled_time", &read(format!("{old}/cpu.stat")))
     );
     assert_cpu_agrees(row, read(format!("{old}/cpuacct.usage")).parse().unwrap());
+    let pressure_ns = number_after("total", &read(format!("{unified}/cpu.pressure"))) * 1000;
+    assert!(pressure_ns > 0);
+    assert_eq!(row["cpu_pressure_ns"], pressure_ns);
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_thread_counts_for_its_own_cgroup_and_not_for_its_processs() {
+    let _guest = Guest::enter();
+    let _cgroups = change(
+        "cd /sys/fs/cgroup; mkdir vm vm/emulator vm/vcpu0; cd vm
+         echo threaded | tee emulator/cgroup.type >vcpu0/cgroup.type
+         echo +cpu >cgroup.subtree_control; echo 30000 100000 >vcpu0/cpu.max",
+        "cd /sys/fs/cgroup; until rmdir vm/*/; rmdir vm; do sleep 0.1; done",
+    );
+    let vm = Job::start(
+        "sh -c 'echo 0 >/sys/fs/cgroup/vm/emulator/cgroup.procs
+         exec workload spin-in /sys/fs/cgroup/vm/vcpu0'",
+    )
+    .when_ready();
+    let report = finish(record_counters(""));
+    let cpu_ns = |path| numbers(cgroup(&report, path), ["cpu_ns"])[0];
+    assert!(cpu_ns("/vm/vcpu0") > 10 * cpu_ns("/vm/emulator"), "{}", report["cgroups"]);
+    assert_eq!(["/vm/emulator", "/vm/vcpu0"].map(|it| &cgroup(&report, it)["processes"]), [1, 0]);
+    for answer in [
+        run("tracetop why --json -d 2s --cgroup vcpu0"),
+        run("tracetop why file --json --cgroup vcpu0"),
+    ] {
+        let answer = answer.report();
+        let [finding] = rows(&answer["findings"]) else { panic!("{}", answer.0) };
+        assert!(finding["pid"] == vm.pid() && finding["tid"] != vm.pid());
+        assert_eq!(blames(finding)[0], "quota /vm/vcpu0");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn cgroups_whose_names_are_not_utf8_keep_their_own_figures() {
+    let _guest = Guest::enter();
+    let names = r#"cd /sys/fs/cgroup; one=$(printf 'caf\351'); other=$(printf 'caf\350')"#;
+    let _cgroups = change(
+        &format!(
+            "{names}; mkdir $one $other; echo 30000 >$one/cpu.max; echo 60000 >$other/cpu.max"
+        ),
+        &format!(
+            "{names}; until rmdir $one; do sleep 0.1; done; until rmdir $other; do sleep 0.1; done"
+        ),
+    );
+    let listed = Job::start("workload wait").when_ready();
+    sh(&format!("{names}; echo {} >$other/cgroup.procs", listed.pid()));
+    let recording = record_counters("");
+    sh(&format!("{names}; echo 0 >$one/cgroup.procs; {COMPUTE}"));
+    let report = finish(recording);
+    let [one, other] = [r"/caf\xe9", r"/caf\xe8"].map(|path| cgroup(&report, path));
+    assert_eq!([&one["quota_cpus"], &other["quota_cpus"]], [0.3, 0.6]);
+    assert!(numbers(one, ["cpu_ns", "throttled_ns"]).iter().all(|&ns| ns > 0), "{one}");
+    assert_eq!(numbers(other, ["processes", "throttled_ns"]), [1, 0]);
 }
 
 #[test]

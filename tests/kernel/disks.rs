@@ -97,3 +97,28 @@ fn a_disk_that_hung_before_the_run_is_shown_by_its_counters() {
     assert_eq!(numbers(disk, ["pending", "writes"]), [1, 0]);
     assert!(numbers(disk, ["oldest_pending_ns"])[0] > 0);
 }
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_multipath_nvme_disk_has_its_name_and_fires_its_namespaces_trigger() {
+    let _guest = Guest::enter();
+    let _disk = change(
+        "modprobe -d $KERNEL -a configfs loop nvmet nvme-loop; mount -t configfs none /sys/kernel/config
+         truncate -s 8M /run/shelf; cd /sys/kernel/config/nvmet
+         mkdir ports/1 subsystems/shelf subsystems/shelf/namespaces/1; echo loop >ports/1/addr_trtype
+         (cd subsystems/shelf; echo 1 >attr_allow_any_host
+          printf %s $(losetup -f --show /run/shelf) >namespaces/1/device_path; echo 1 >namespaces/1/enable)
+         ln -s $PWD/subsystems/shelf ports/1/subsystems/; echo transport=loop,nqn=shelf >/dev/nvme-fabrics",
+        "echo 1 >/sys/class/nvme/nvme0/delete_controller; cd /sys/kernel/config/nvmet
+         rm ports/1/subsystems/shelf; rmdir ports/1 subsystems/shelf/namespaces/1 subsystems/shelf
+         losetup -D; rm /run/shelf; cd /; umount /sys/kernel/config",
+    );
+    let read = "dd if=/dev/nvme0n1 of=/dev/null bs=4k count=40 iflag=direct";
+    wait_until("it can be read", || run(read).code == Some(0));
+    let report = run(&format!("tracetop report --json -- {read}")).report();
+    assert_eq!(find(&report["disks"], |row| row["name"] == "nvme0c0n1")["reads"], 40);
+    for (disk, fires) in [("nvme0n1", true), ("nvme0n2", false)] {
+        sh(&format!("tracetop record -o {disk} --when 'disk {disk}>1us' --after 0 -- {read}"));
+        assert_eq!(std::fs::exists(disk).unwrap(), fires);
+    }
+}

@@ -144,3 +144,70 @@ fn the_commands_status_is_passed_on_only_when_asked_for() {
         assert_eq!(run(&format!("tracetop {command}")).code, Some(status), "{command}");
     }
 }
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn the_metrics_show_whether_a_recorder_is_watching() {
+    let _guest = Guest::enter();
+    let exporter = Job::start("tracetop metrics -o tracetop.prom --every 1s");
+    let wait_for = |count: f64| {
+        wait_until("the count is right", || {
+            metric("tracetop.prom", "recorders_watching") == Some(count)
+        })
+    };
+    wait_for(0.0);
+    let recorder = Job::trace("tracetop record -o hit --when oom --repeat 0");
+    wait_for(1.0);
+    recorder.while_stopped(|| wait_for(0.0));
+    wait_for(1.0);
+    recorder.finish().succeeded();
+    wait_for(0.0);
+    exporter.end_with(Signal::SIGTERM).succeeded();
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_hit_is_saved_even_if_its_name_was_taken_during_the_wait() {
+    let _guest = Guest::enter();
+    let mut recorder = Job::trace("tracetop record -o hit --when 'reclaim>50ms' --after 0");
+    fs::write("hit", "someone else's").unwrap();
+    fire("mm 4 1 71000 71000");
+    recorder.wait_for("wrote hit-1");
+    recorder.finish().succeeded();
+    assert_eq!(read("hit"), "someone else's");
+    assert_eq!(Report::of_file("hit-1")["hit"]["what"], "reclaim");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn background_threads_that_wait_for_a_cpu_fire_nothing_and_lead_no_finding() {
+    let _guest = Guest::enter();
+    sh("for name in niced idler; do cp /run/bin/workload $name; done");
+    let _hog = Job::start("taskset -c 1 workload spin").when_ready();
+    let recorder = Job::trace(
+        "tracetop record -o hit --when 'runqueue>150ms' --repeat 0 --cooldown 0 --after 0",
+    );
+    // Each is in the background before it meets the hog.
+    let background =
+        ["nice -n 19 taskset -c 1 ./niced spin", "chrt --idle 0 taskset -c 1 ./idler spin"]
+            .map(Job::start);
+    // The kernel's own count of their waits shows that a trigger had its chance.
+    let has_waited = |job: &Job| {
+        let text = read(format!("/proc/{}/schedstat", job.pid()));
+        text.split(' ').nth(1).unwrap().parse::<u64>().unwrap() > 3_000_000_000
+    };
+    wait_until("both have waited", || background.iter().all(has_waited));
+    let answers = both_answers("");
+    let lines = recorder.finish().succeeded().out;
+    assert!(!lines.contains(" in niced-") && !lines.contains(" in idler-"), "{lines}");
+    for answer in answers {
+        let is_background =
+            |it: &serde_json::Value| background.iter().any(|job| it["pid"] == job.pid());
+        assert!(!rows(&answer["findings"]).iter().any(is_background), "{answer:#}");
+    }
+    let named = Job::start(&format!(
+        "tracetop record -o named --when 'runqueue>150ms' --after 0 --pid {}",
+        background[1].pid()
+    ));
+    assert_has(&named.wait().succeeded().err, "hit: runqueue");
+}

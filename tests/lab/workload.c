@@ -1,6 +1,6 @@
 // Programs with known behaviour, for tracetop to watch.
 //
-//   wait           says "ready", then waits for standard input to close
+//   wait [WORD...] says "ready", then waits for standard input to close
 //   faults PAGES   touches that many pages, swaps a quarter of them out and touches those again,
 //                  then prints its pid and the minor and major faults that the kernel counted
 //   hold COUNT     makes that many mappings of the file "held", writes to every other, then waits
@@ -16,11 +16,13 @@
 //                  starts that many children in a cgroup, as systemd does, one after the other. Each
 //                  computes for 100 ms of CPU time
 //   spin           says "ready", then never sleeps
+//   spin-in CGROUP waits, while a second thread moves itself alone to a cgroup and spins there
 //   ping-pong      says "ready", then passes a byte to and from a child for ever
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -239,10 +241,27 @@ static void ping_pong(void)
 		;
 }
 
+static void *move_and_spin(void *cgroup)
+{
+	int threads = openat(open(cgroup, O_PATH), "cgroup.threads", O_WRONLY);
+	if (threads < 0 || write(threads, "0", 1) != 1)
+		err(1, "cannot move to %s", (char *)cgroup);
+	spin();
+	return NULL;
+}
+
+static void spin_in(char *cgroup)
+{
+	pthread_t thread;
+	if (pthread_create(&thread, NULL, move_and_spin, cgroup))
+		errx(1, "cannot start a thread");
+	pthread_join(thread, NULL);
+}
+
 int main(int count, char **words)
 {
 	page = sysconf(_SC_PAGESIZE);
-	if (count == 2 && !strcmp(words[1], "wait"))
+	if (count >= 2 && !strcmp(words[1], "wait"))
 		wait_for_end();
 	else if (count == 3 && !strcmp(words[1], "faults"))
 		faults(atol(words[2]));
@@ -262,6 +281,8 @@ int main(int count, char **words)
 		start_in(words[2], atol(words[3]));
 	else if (count == 2 && !strcmp(words[1], "spin"))
 		spin();
+	else if (count == 3 && !strcmp(words[1], "spin-in"))
+		spin_in(words[2]);
 	else if (count == 2 && !strcmp(words[1], "ping-pong"))
 		ping_pong();
 	else

@@ -13,6 +13,7 @@ use super::cpus::Cpu;
 use super::disks::Disks;
 use super::frames::Frames;
 use super::gaps::Gaps;
+use super::hits::Hits;
 use super::interrupts::Interrupts;
 use super::kills::Kills;
 use super::machine::MachineTotals;
@@ -20,7 +21,6 @@ use super::markers::Markers;
 use super::minimap::Minimap;
 use super::stalls::Stalls;
 use super::startups::Startups;
-use super::trigger::Triggers;
 use super::watched::Watched;
 use super::window::{Clock, Windowed};
 use crate::event::{Hit, Record, Schemas};
@@ -52,7 +52,7 @@ pub struct Totals {
     pub machine: MachineTotals,
     pub gaps: Gaps,
     pub minimap: Minimap,
-    pub triggers: Triggers,
+    pub hits: Hits,
     /// What the source was recorded for.
     pub recorded_hit: Option<Hit>,
     pub watched: Watched,
@@ -84,7 +84,7 @@ impl Totals {
             machine: MachineTotals::default(),
             gaps: Gaps::default(),
             minimap: Minimap::default(),
-            triggers: Triggers::new(settings),
+            hits: Hits::new(settings),
             recorded_hit: None,
             watched: Watched::default(),
             dropped_pairs: 0,

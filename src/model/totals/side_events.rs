@@ -66,7 +66,7 @@ impl Totals {
                 self.notices.push((clock.now, text.clone()));
             }
             SideEvent::Gap(_) | SideEvent::FileSize(_) | SideEvent::FrameTimeline(_) => {}
-            SideEvent::Running(_) | SideEvent::OpenSlices(_) => {}
+            SideEvent::Running(_) | SideEvent::OpenSlices(_) | SideEvent::ThreadSettings(_) => {}
             SideEvent::Waits(_) | SideEvent::Disks(_) | SideEvent::Cgroups { .. } => {}
             SideEvent::Tasks(_) | SideEvent::ThreadStates(_) | SideEvent::Gone { .. } => {}
         }

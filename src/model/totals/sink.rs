@@ -68,7 +68,7 @@ impl Totals {
     ) {
         let figures = self.stalls.figures(kind, &self.clock);
         figures.tally.merge(&tally);
-        if figures.would_list(tally.max_ns) || self.triggers.could_hit(tally.max_ns) {
+        if figures.would_list(tally.max_ns) || self.hits.could_hit(tally.max_ns) {
             self.add_outlier(
                 kind,
                 Outlier { ns: tally.max_ns, ..Outlier::of(longest, thread) },
@@ -85,8 +85,8 @@ impl Totals {
             figures.list(outlier);
             self.minimap.mark_stall(outlier.ts.saturating_sub(self.clock.start), outlier.ns);
         }
-        if self.triggers.could_hit(outlier.ns) {
-            self.triggers.check(&labels.stall(kind).name, outlier);
+        if self.hits.could_hit(outlier.ns) {
+            self.hits.check(&labels.stall(kind).name, outlier);
         }
     }
 
@@ -141,8 +141,8 @@ impl Totals {
             IntervalKind::Slice { name, parent, children_ns, .. } => {
                 let slice = Slices::one(it, children_ns);
                 self.markers.add(name, parent, thread, &slice, &self.clock);
-                if self.triggers.could_hit(it.ns()) {
-                    self.triggers.check(&labels.slices[name].text, Outlier::of(it, thread));
+                if self.hits.could_hit(it.ns()) {
+                    self.hits.check_slice(&labels.slices[name].text, Outlier::of(it, thread));
                 }
             }
             IntervalKind::DiskRequest { device, transfer } => {
@@ -166,8 +166,8 @@ impl Totals {
     }
 
     fn check_frame(&mut self, frame: &Interval, main_thread: Option<&Thread>) {
-        if self.triggers.could_hit(frame.ns()) {
-            self.triggers.check(Frame::NAME, Outlier::of(frame, main_thread));
+        if self.hits.could_hit(frame.ns()) {
+            self.hits.check(Frame::NAME, Outlier::of(frame, main_thread));
         }
     }
 
@@ -188,8 +188,8 @@ impl Totals {
                 &self.clock,
             );
         }
-        if self.triggers.could_hit(it.ns()) {
-            self.triggers.check_disk(&labels.disk_name(device), outlier);
+        if self.hits.could_hit(it.ns()) {
+            self.hits.check_disk(&labels.disk_name(device), outlier);
         }
     }
 
@@ -206,10 +206,10 @@ impl Totals {
         let account = thread.process.and_then(|process| self.accounts.find_process(process));
         let rss_kb = rss_kb.or_else(|| account?.memory.usage.rss);
         self.kills.add(Kill::new(record.ts, by, name, rss_kb, thread, labels));
-        if by == Killer::Oom {
+        if by.is_oom() {
             self.cgroups.add_kill(thread.cgroup, &self.clock);
         }
-        self.triggers.check_kill(by, record, thread);
+        self.hits.check_kill(by, record, thread);
     }
 
     fn add_gap(&mut self, gap: Gap) {

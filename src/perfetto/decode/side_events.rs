@@ -7,7 +7,7 @@ use super::rows::Rows;
 use crate::event::{CgroupSample, DiskName, Gap, GapReason, Hit, Limit, OnCpu, WaitSample};
 use crate::event::{CpuCounts, CpuTimes, Loss, MAX_CPUS, Machine, ProcessSample, SideEvent};
 use crate::event::{OpenSlice, Skipped, Smaps, StateSample, System, TaskInfo, ThreadState};
-use crate::event::{ProcessDetails, Stuck};
+use crate::event::{ProcessDetails, Stuck, ThreadSettings};
 use crate::perfetto::from_text::STAND_IN_RELEASE;
 use crate::perfetto::number::*;
 use crate::perfetto::proto::{self, Extension};
@@ -98,6 +98,15 @@ pub fn from_extension(extension: Extension) -> Result<Vec<SideEvent>, Malformed>
         let task =
             |t: proto::NamedThread| TaskInfo { tid: t.tid(), name: t.name, ..Default::default() };
         side_events.push(SideEvent::Tasks(extension.threads.into_iter().map(task).collect()));
+    }
+    if !extension.thread_settings.is_empty() {
+        let settings = |it: &proto::ThreadSettings| ThreadSettings {
+            tid: it.tid(),
+            has_idle_policy: it.has_idle_policy,
+            cgroup: it.cgroup.as_ref().map(|path| bounded(path.as_bytes())),
+        };
+        let threads = extension.thread_settings.iter().map(settings).collect();
+        side_events.push(SideEvent::ThreadSettings(threads));
     }
     if let Some(states) = &extension.thread_states {
         side_events.push(SideEvent::ThreadStates(thread_states(states)?));

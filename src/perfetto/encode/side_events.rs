@@ -3,7 +3,7 @@
 use super::{put_extension, put_packet};
 use crate::event::{CgroupSample, DiskName, Limit, TaskInfo, ThreadState, WaitSample};
 use crate::event::{Machine, ProcessSample, SideEvent, Smaps, StateSample, System};
-use crate::event::{OnCpu, OpenSlice};
+use crate::event::{OnCpu, OpenSlice, ThreadSettings};
 use crate::perfetto::compress::Deflater;
 use crate::perfetto::proto::thread_states::State;
 use crate::perfetto::proto::{self, Extension, TracePacket};
@@ -82,6 +82,14 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
                 |t: &TaskInfo| proto::NamedThread { tid: Some(t.tid), name: t.name.clone() };
             extension.threads = tasks.iter().filter(|t| t.tgid.is_none()).map(named).collect();
             packet.process_tree = Some(process_tree(tasks));
+        }
+        SideEvent::ThreadSettings(threads) => {
+            let message = |it: &ThreadSettings| proto::ThreadSettings {
+                tid: Some(it.tid),
+                has_idle_policy: it.has_idle_policy,
+                cgroup: it.cgroup.clone(),
+            };
+            extension.thread_settings = threads.iter().map(message).collect();
         }
         SideEvent::ThreadStates(samples) => extension.thread_states = Some(thread_states(samples)),
         SideEvent::Running(cpus) => {

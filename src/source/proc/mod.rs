@@ -20,6 +20,7 @@ mod scan_pace;
 mod stat;
 mod uname;
 mod waits;
+mod watch_sign;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -45,12 +46,14 @@ use self::processes::Processes;
 pub use self::processes::{chosen_threads, threads_beside};
 use self::rollups::Rollups;
 use self::scan_pace::ScanPace;
+use self::stat::Stat;
 pub use self::stat::own_usage;
 pub use self::uname::Uname;
 pub use self::waits::send_waits;
+pub use self::watch_sign::WatchSign;
 use crate::event::cgroup_path::CgroupPattern;
 use crate::event::text::lossy;
-use crate::event::{SECOND, SideEvent};
+use crate::event::{SECOND, SideEvent, is_background};
 
 const IN_NAMESPACE: &str = "in a PID namespace, the trace's pids are not those in /proc, so there is \
                             no process memory and no cgroups; run on the host, or use --no-trace";
@@ -218,17 +221,31 @@ fn is_slow_reading_due(read_at: Option<u64>, pass: Pass, sink: &dyn Sink) -> boo
     pass == Pass::Last || read_at.is_none_or(|at| sink.now() >= at + SLOW_PERIOD)
 }
 
-/// The processes other than ours that are now in the cgroups that a glob covers.
+/// The processes other than ours that now have a thread in the cgroups that a glob covers.
 pub fn processes_in(glob: &str) -> Vec<i32> {
     let pattern = CgroupPattern::new(glob);
     let Some(hierarchy) = Hierarchy::find().filter(|_| !is_in_pid_namespace()) else {
         return Vec::new();
     };
-    let is_inside = |&pid: &i32| hierarchy.path_of(pid).is_some_and(|path| pattern.covers(&path));
+    let is_inside = |&pid: &i32| {
+        let Some(path) = hierarchy.path_of(pid) else { return false };
+        let has_thread_inside =
+            || hierarchy.paths_of_threads(pid).iter().any(|(_, path)| pattern.covers(path));
+        pattern.covers(&path) || hierarchy.may_hold_single_threads(&path) && has_thread_inside()
+    };
     let others = numbered_entries("/proc")
         .map(|entry| entry.id)
         .filter(|&pid| pid as u32 != std::process::id());
     others.filter(is_inside).collect()
+}
+
+/// Returns a function that asks the kernel whether a thread is at nice 19 or in SCHED_IDLE right now.
+/// There is none where the trace's ids are not those in /proc.
+pub fn background_test() -> Option<fn(i32) -> bool> {
+    let test = |tid| {
+        Stat::of_thread(tid, tid).is_some_and(|it| is_background(it.priority, it.has_idle_policy))
+    };
+    (!is_in_pid_namespace()).then_some(test)
 }
 
 /// The trace always has the first namespace's pids.

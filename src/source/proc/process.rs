@@ -26,6 +26,10 @@ pub struct Process {
     /// Its end has been reported. /proc may still list it, as a zombie.
     pub is_gone: bool,
     pub threads: FxHashSet<i32>,
+    /// Those that were in SCHED_IDLE when last read.
+    pub idle_threads: FxHashSet<i32>,
+    /// Each thread's cgroup, as last read. It is empty while they are all in one.
+    pub thread_cgroups: Vec<(i32, String)>,
     pub memory: Usage,
     /// Its figures are sent again by the next scan even if unchanged, to show that growth is 0.
     pub needs_second_sample: bool,

@@ -8,7 +8,9 @@ use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
 use super::process::{MemoryChange, Process};
 use super::stat::Stat;
 use super::{Entry, Hierarchy, Sink, Wanted, is_chosen, numbered_entries};
-use crate::event::{ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadState};
+use crate::event::{
+    ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState,
+};
 
 /// Thread states are sent after this many reads, so that each is dated soon after it was read.
 const STATES_PER_SIDE_EVENT: usize = 256;
@@ -34,6 +36,7 @@ struct Scan<'a> {
     sink: &'a mut dyn Sink,
     wanted: Wanted,
     start: u64,
+    settings: Vec<ThreadSettings>,
     tasks: Vec<TaskInfo>,
     states: Vec<StateSample>,
     states_read: usize,
@@ -124,6 +127,8 @@ impl Processes {
             || process.needs_second_sample
             || process.lacks_cmdline
             || process.stat.ppid != old.ppid
+            || process.stat.threads != old.threads
+            || !process.thread_cgroups.is_empty()
             || scan.wanted.thread_states
             || scan.wanted.cpu_time && process.stat.cpu_ns != old.cpu_ns;
         if may_have_changed && self.describe(pid, &mut process, is_renamed, scan.wanted) {
@@ -135,7 +140,11 @@ impl Processes {
                 details: process.details.clone(),
             });
         }
-        // A process's `stat` gives the state of its first thread.
+        if may_have_changed {
+            self.read_thread_cgroups(pid, &mut process, scan);
+        }
+        // A process's `stat` gives the policy and the state of its first thread.
+        scan.add_policy(pid, process.stat.has_idle_policy, &mut process.idle_threads);
         scan.add_state(pid, &process.stat);
         let needs_states = scan.wanted.thread_states && process.stat.threads > 1;
         if needs_states || process.stat.threads != old.threads {
@@ -198,6 +207,29 @@ impl Processes {
         has_changed
     }
 
+    /// The trace can't tell a first thread's move from its whole process's, so any change sends all.
+    fn read_thread_cgroups(&self, pid: i32, process: &mut Process, scan: &mut Scan) {
+        let Some((hierarchy, path)) = self.hierarchy.zip(process.details.cgroup.as_ref()) else {
+            return;
+        };
+        let was_apart = !process.thread_cgroups.is_empty();
+        if !was_apart && (process.stat.threads <= 1 || !hierarchy.may_hold_single_threads(path)) {
+            return;
+        }
+        let mut cgroups = hierarchy.paths_of_threads(pid);
+        let is_apart = cgroups.iter().any(|(_, of_thread)| of_thread != path);
+        if (is_apart || was_apart) && cgroups != process.thread_cgroups {
+            let others = cgroups.iter().filter(|(tid, _)| *tid != pid).cloned();
+            let settings =
+                |(tid, path)| ThreadSettings { tid, cgroup: Some(path), has_idle_policy: None };
+            scan.settings.extend(others.map(settings));
+        }
+        if !is_apart {
+            cgroups.clear();
+        }
+        process.thread_cgroups = cgroups;
+    }
+
     /// What a process that is met for the first time is compared with.
     fn new_process(&self, stat: &Stat) -> Process {
         // The first scan counts CPU time from now. A process that a later one finds has begun since
@@ -256,9 +288,11 @@ fn visit_threads(pid: i32, process: &mut Process, scan: &mut Scan) {
             scan.tasks.push(TaskInfo { tid, tgid: Some(pid), name, ..TaskInfo::default() });
         }
         if let Some(stat) = &stat {
+            scan.add_policy(tid, stat.has_idle_policy, &mut process.idle_threads);
             scan.add_state(tid, stat);
         }
     }
+    process.idle_threads.retain(|tid| process.threads.contains(tid));
 }
 
 impl<'a> Scan<'a> {
@@ -267,11 +301,25 @@ impl<'a> Scan<'a> {
             start: sink.backdated(),
             sink,
             wanted,
+            settings: Vec::new(),
             tasks: Vec::new(),
             states: Vec::new(),
             states_read: 0,
             not_asleep: Vec::new(),
             samples: Vec::new(),
+        }
+    }
+
+    /// `idle_threads` holds the threads of its process that were last sent as being in SCHED_IDLE.
+    fn add_policy(&mut self, tid: i32, is_idle: bool, idle_threads: &mut FxHashSet<i32>) {
+        let has_changed =
+            if is_idle { idle_threads.insert(tid) } else { idle_threads.remove(&tid) };
+        if has_changed {
+            self.settings.push(ThreadSettings {
+                tid,
+                has_idle_policy: Some(is_idle),
+                cgroup: None,
+            });
         }
     }
 
@@ -295,6 +343,10 @@ impl<'a> Scan<'a> {
     /// were read, so that a rename or an exit in the trace meanwhile has the last word.
     fn send_threads(&mut self) {
         let read_by = self.sink.now();
+        // A thread with a cgroup of its own must not first be given its process's.
+        if !self.settings.is_empty() {
+            self.sink.send(self.start, SideEvent::ThreadSettings(mem::take(&mut self.settings)));
+        }
         if !self.tasks.is_empty() {
             self.sink.send(self.start, SideEvent::Tasks(mem::take(&mut self.tasks)));
         }

@@ -30,6 +30,8 @@ pub struct Stat {
     pub is_kernel_thread: bool,
     /// The kernel's, on which 120 is nice 0.
     pub priority: Option<i32>,
+    /// Whether its scheduling policy is SCHED_IDLE.
+    pub has_idle_policy: bool,
     /// Where it last ran, or is queued.
     pub cpu: Option<u16>,
     pub faults: u64,
@@ -73,12 +75,13 @@ impl Stat {
     fn parse(text: &[u8]) -> Option<Self> {
         /// The kernel's `PF_KTHREAD`.
         const KERNEL_THREAD: u64 = 0x20_0000;
+        const SCHED_IDLE: u64 = 5;
         // The name may hold brackets and spaces of its own.
         let name_start = memchr::memchr(b'(', text)? + 1;
         let name_end = memchr::memrchr(b')', text)?;
         let words = str::from_utf8(&text[name_end + 1..]).ok()?.split_ascii_whitespace();
         // They are numbered as in proc(5), where the one after the name is the third.
-        let mut fields = [""; 40];
+        let mut fields = [""; 42];
         for (field, word) in fields[3..].iter_mut().zip(words) {
             *field = word;
         }
@@ -90,6 +93,7 @@ impl Stat {
             is_zombie: fields[3] == "Z",
             is_kernel_thread: number(9)? & KERNEL_THREAD != 0,
             priority: fields[18].parse::<i32>().ok().map(|shown| shown + 100),
+            has_idle_policy: number(41) == Some(SCHED_IDLE),
             cpu: fields[39].parse().ok(),
             faults: number(10)? + number(12)?,
             cpu_ns: (number(14)? + number(15)?) * *TICK_NS,

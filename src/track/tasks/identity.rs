@@ -148,11 +148,13 @@ impl Tasks {
 
     /// Gives a new thread what it has from the one that made it.
     pub fn inherit(&mut self, child: Slot, parent: Slot, keeps_cgroup: bool) {
-        let Thread { id, limits, cgroup, .. } = self[parent];
+        let Thread { id, limits, cgroup, has_own_cgroup, has_idle_policy, .. } = self[parent];
         let ppid = self[parent].process_id().tid;
         let thread = &mut self[child];
         thread.parent = Some(id);
         thread.limits = limits;
+        thread.has_idle_policy = has_idle_policy;
+        thread.has_own_cgroup = has_own_cgroup && thread.process_id() != thread.id;
         thread.cgroup = cgroup.filter(|_| keeps_cgroup).or(thread.cgroup);
         thread.is_born_in_other_cgroup = !keeps_cgroup;
         if let Some(led) = thread.process.filter(|process| process.id == thread.id) {

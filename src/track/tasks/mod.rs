@@ -15,8 +15,8 @@ use self::identity::Listing;
 use super::labels::LimitId;
 use super::names::NameId;
 use super::scheduler::OpenState;
-use crate::event::WaitSample;
 use crate::event::text::lossy;
+use crate::event::{WaitSample, is_background};
 use crate::ftrace::Comm;
 
 const CACHE_SIZE: usize = 4096;
@@ -60,8 +60,12 @@ pub struct Thread {
     pub parent: Option<TaskId>,
     /// The kernel's, on which 120 is nice 0 and anything under 100 is real-time.
     pub priority: Option<i16>,
+    /// Whether its scheduling policy is SCHED_IDLE, which only /proc shows.
+    pub has_idle_policy: bool,
     /// In `Labels::cgroups`.
     pub cgroup: Option<NameId>,
+    /// It was put in its cgroup alone, so what a list says of its process does not apply to it.
+    pub has_own_cgroup: bool,
     /// It was started in another cgroup than its parent's, which no event names.
     pub is_born_in_other_cgroup: bool,
     /// The innermost around it that has a limit, by `Limit`.
@@ -77,6 +81,11 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// Whether it is at nice 19 or in SCHED_IDLE.
+    pub fn is_background(&self) -> bool {
+        is_background(self.priority.map(i32::from), self.has_idle_policy)
+    }
+
     /// Its own id, while its process is unknown.
     pub fn process_id(&self) -> TaskId {
         self.process.map_or(self.id, |process| process.id)

@@ -216,6 +216,6 @@ fn waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
     snapshot
         .processes
         .iter()
-        .filter(|it| Some(it.pid) != snapshot.system.own_pid)
+        .filter(|it| !it.is_tracetop && it.has_foreground_thread)
         .filter(has_waited)
 }

@@ -326,7 +326,8 @@ fn task_row(task: &Task) -> Row {
 /// Fast growth in the window, or else steady growth over longer.
 fn fastest_growing(snapshot: &Snapshot) -> Option<String> {
     let fastest = |rate: &dyn Fn(&ProcessRow) -> Option<f64>| {
-        let living = snapshot.processes.iter().filter(|process| !process.ended);
+        // A tracetop's history fills quickly at first, up to its limit.
+        let living = snapshot.processes.iter().filter(|it| !it.ended && !it.is_tracetop);
         let rates = living.filter_map(|process| Some((process, rate(process)?)));
         rates.max_by(|(_, a), (_, b)| a.total_cmp(b))
     };
@@ -336,9 +337,6 @@ fn fastest_growing(snapshot: &Snapshot) -> Option<String> {
     {
         return Some(format!("growing fastest: {} {}/s", process.name, bytes(kb_per_second)));
     }
-    // Our own history fills steadily, up to its limit.
-    let is_ours = |process: &ProcessRow| Some(process.pid) == snapshot.system.own_pid;
-    let (process, kb_per_second) =
-        fastest(&|process| process.steady_growth_kb_per_second.filter(|_| !is_ours(process)))?;
+    let (process, kb_per_second) = fastest(&|process| process.steady_growth_kb_per_second)?;
     Some(format!("growing fastest: {} {}/min, steadily", process.name, bytes(kb_per_second * 60.0)))
 }

@@ -25,6 +25,9 @@ impl Tracer {
         if !options.events.is_empty() {
             self.enable_chosen(options)?;
         }
+        for group in catalogue::defaults(&options.groups) {
+            self.filter_group(group);
+        }
         let has_events = self.switches.on.len() > 1; // The marker event needs no access.
         ensure!(has_events || options.only, "no access to any event; {}", access::more_rights());
         if options.faults {
@@ -60,6 +63,15 @@ impl Tracer {
                 if self.enable(event).is_ok() {
                     break;
                 }
+            }
+        }
+    }
+
+    /// An event that the user has chosen stays whole. Where no filter is allowed it only costs more.
+    fn filter_group(&mut self, group: &EventGroup) {
+        for (event, filter) in group.switchable().zip(group.filter.into_iter().cycle()) {
+            if self.is_on(event) && !self.chosen.contains(event) {
+                let _ = self.set_filter(event, filter);
             }
         }
     }

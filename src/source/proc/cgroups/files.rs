@@ -1,14 +1,18 @@
 //! Where each version of cgroups keeps its figures, and how it writes them.
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::event::{CgroupLevels, Counts, Limit, MICROSECOND};
+use crate::event::cgroup_path::path_text;
+use crate::event::{CgroupLevels, Counts, Limit, MICROSECOND, Pressure};
 use crate::source::proc::pressure::read_pressure;
-use crate::source::proc::read_text;
+use crate::source::proc::{read_into, read_text, threads_beside};
 
 const ROOT: &str = "/sys/fs/cgroup";
+/// In systemd's hybrid layout, version 2 is mounted here with the same cgroups and no controller.
+const UNIFIED: &str = "unified";
 const MAX_CGROUPS: usize = 8192;
 
 /// Version 1 gives "no limit" as the largest number that it can hold.
@@ -32,11 +36,15 @@ pub struct Figures {
     pub levels: CgroupLevels,
     /// How often it has been at its memory limit.
     pub times_short_of_memory: Option<u64>,
+    /// How often the OOM killer has ended all of its processes at once, for `memory.oom.group`.
+    pub group_kills: Option<u64>,
 }
 
 /// A cgroup's path, and its folder's inode, which tells it from an earlier one of that path.
 pub struct Listed {
     pub path: String,
+    /// The path as the file system has it, which need not be UTF-8.
+    pub place: PathBuf,
     pub inode: u64,
 }
 
@@ -50,7 +58,7 @@ impl Hierarchy {
             let has_it = |line: &&str| line.split([':', ',']).any(|word| word == controller);
             own.lines().find(has_it)?.split(':').next()?.parse().ok()
         };
-        let mut mounted = CONTROLLERS.into_iter().filter(|it| folder(it, "/").is_dir());
+        let mut mounted = CONTROLLERS.into_iter().filter(|it| folder(it, top()).is_dir());
         mounted.find_map(number).map(Self::Version1)
     }
 
@@ -64,7 +72,7 @@ impl Hierarchy {
     fn roots(self) -> Vec<PathBuf> {
         match self {
             Self::Version2 => vec![ROOT.into()],
-            Self::Version1(_) => vec![folder("cpu", "/"), folder("memory", "/")],
+            Self::Version1(_) => ["cpu", "memory", UNIFIED].map(|it| folder(it, top())).into(),
         }
     }
 
@@ -75,7 +83,23 @@ impl Hierarchy {
     }
 
     pub fn path_of(self, pid: i32) -> Option<String> {
-        let text = read_text(format!("/proc/{pid}/cgroup"))?;
+        self.path_in(&format!("/proc/{pid}/cgroup"))
+    }
+
+    /// Whether the threads of a process in this cgroup can be in others. Version 2 allows that only in
+    /// a threaded subtree.
+    pub fn may_hold_single_threads(self, path: &str) -> bool {
+        self != Self::Version2
+            || read(&folder("", Path::new(path)), "cgroup.type").contains("threaded")
+    }
+
+    pub fn paths_of_threads(self, pid: i32) -> Vec<(i32, String)> {
+        let path = |tid| Some((tid, self.path_in(&format!("/proc/{pid}/task/{tid}/cgroup"))?));
+        threads_beside(pid).filter_map(path).collect()
+    }
+
+    fn path_in(self, file: &str) -> Option<String> {
+        let text = path_text(read_into(file, &mut Vec::with_capacity(1024))?).into_owned();
         let start = format!("{}:", self.number());
         let (_, path) = text.lines().find_map(|line| line.strip_prefix(&start))?.split_once(':')?;
         Some(path.trim_end_matches(" (deleted)").into())
@@ -86,15 +110,16 @@ impl Hierarchy {
         let mut listed = Vec::new();
         for root in self.roots() {
             for (folder, inode) in folders_under(&root) {
-                let path = Path::new("/").join(folder.strip_prefix(&root).unwrap_or(&folder));
-                listed.push(Listed { path: path.to_string_lossy().into(), inode });
+                let place = top().join(folder.strip_prefix(&root).unwrap_or(&folder));
+                let path = path_text(place.as_os_str().as_bytes()).into();
+                listed.push(Listed { path, place, inode });
             }
         }
         listed
     }
 
     /// Just the CPU time, and on version 2 the throttling, which are in one file.
-    pub fn read_cpu(self, path: &str) -> Counts {
+    pub fn read_cpu(self, path: &Path) -> Counts {
         let mut counts = Counts::default();
         match self {
             Self::Version2 => {
@@ -112,7 +137,7 @@ impl Hierarchy {
     }
 
     /// `cpu` is what `read_cpu` has just given.
-    pub fn read_rest(self, path: &str, cpu: Counts) -> Figures {
+    pub fn read_rest(self, path: &Path, cpu: Counts) -> Figures {
         match self {
             Self::Version2 => read_version_2(&folder("", path), cpu),
             Self::Version1(_) => read_version_1(path, cpu),
@@ -120,7 +145,7 @@ impl Hierarchy {
     }
 
     /// The threads that one limit of this cgroup holds for.
-    pub fn threads_under(self, path: &str, limit: Limit) -> Vec<i32> {
+    pub fn threads_under(self, path: &Path, limit: Limit) -> Vec<i32> {
         let (controller, file) = match (self, limit) {
             (Self::Version2, _) => ("", "cgroup.threads"),
             (Self::Version1(_), Limit::Cpu) => ("cpu", "tasks"),
@@ -133,7 +158,7 @@ impl Hierarchy {
 }
 
 fn read_version_2(folder: &Path, cpu: Counts) -> Figures {
-    let pressure = read_pressure(|it| read_text(folder.join(format!("{}.pressure", it.name()))));
+    let pressure = pressure_in(folder);
     let mut figures = Figures { counts: Counts { pressure, ..cpu }, ..Figures::default() };
     // Each controller has files only where it is switched on.
     if cpu.throttled_ns.is_some() {
@@ -148,19 +173,21 @@ fn read_version_2(folder: &Path, cpu: Counts) -> Figures {
         figures.levels.memory_limit_bytes = limits.into_iter().flatten().min();
         let events = read(folder, "memory.events");
         figures.counts.oom_kills = value(&events, "oom_kill");
+        figures.group_kills = value(&events, "oom_group_kill");
         let met = ["high", "max"].into_iter().filter_map(|key| value(&events, key));
         figures.times_short_of_memory = met.reduce(u64::saturating_add);
     }
     figures
 }
 
-fn read_version_1(path: &str, cpu: Counts) -> Figures {
+fn read_version_1(path: &Path, cpu: Counts) -> Figures {
     let (of_cpu, of_memory) = (folder("cpu", path), folder("memory", path));
     let [quota, period] = ["cpu.cfs_quota_us", "cpu.cfs_period_us"].map(|it| number(&of_cpu, it));
     let limit = number(&of_memory, "memory.limit_in_bytes");
     Figures {
         counts: Counts {
             oom_kills: value(&read(&of_memory, "memory.oom_control"), "oom_kill"),
+            pressure: pressure_in(&folder(UNIFIED, path)),
             ..cpu
         },
         levels: CgroupLevels {
@@ -169,15 +196,26 @@ fn read_version_1(path: &str, cpu: Counts) -> Figures {
             quota_millicpus: millicpus(quota, period),
         },
         times_short_of_memory: number(&of_memory, "memory.failcnt"),
+        group_kills: None,
     }
+}
+
+fn pressure_in(folder: &Path) -> Pressure {
+    read_pressure(|it| read_text(folder.join(format!("{}.pressure", it.name()))))
 }
 
 fn millicpus(quota: Option<u64>, period: Option<u64>) -> Option<u64> {
     quota?.checked_mul(1000)?.checked_div(period?)
 }
 
-fn folder(controller: &str, path: &str) -> PathBuf {
-    Path::new(ROOT).join(controller.trim_start_matches("name=")).join(path.trim_start_matches('/'))
+/// The path of the root cgroup.
+fn top() -> &'static Path {
+    Path::new("/")
+}
+
+fn folder(controller: &str, path: &Path) -> PathBuf {
+    let inner = path.strip_prefix(top()).unwrap_or(path);
+    Path::new(ROOT).join(controller.trim_start_matches("name=")).join(inner)
 }
 
 fn read(folder: &Path, file: &str) -> String {

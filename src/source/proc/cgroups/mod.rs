@@ -7,6 +7,7 @@ mod files;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::time::ClockId;
@@ -48,6 +49,7 @@ pub struct Cgroups {
 
 #[derive(Default)]
 struct Cgroup {
+    place: PathBuf,
     inode: u64,
     /// Whether it was made after `read_at`, so that its counters were 0 then.
     is_new: bool,
@@ -124,7 +126,7 @@ impl Cgroups {
                 path: path.clone(),
                 amount,
                 last_read: (last_checked != self.passed_at).then_some(last_checked),
-                tids: self.hierarchy.threads_under(path, limit),
+                tids: self.hierarchy.threads_under(&cgroup.place, limit),
             }));
             found.readings.push(change.reading);
         }
@@ -152,12 +154,18 @@ impl Cgroups {
             self.listed_at.map(|at| if summary == self.summary { at } else { self.unchanged_at });
         (self.summary, self.listed_at, self.unchanged_at) = (summary, Some(now), now);
         let mut earlier = std::mem::take(&mut self.known);
-        for Listed { path, inode } in self.hierarchy.list() {
+        for Listed { path, place, inode } in self.hierarchy.list() {
             let same = earlier.remove(&path).filter(|cgroup| cgroup.inode == inode);
             let since = made_after.unwrap_or(0);
             let is_new = made_after.is_some();
-            let new =
-                || Cgroup { inode, is_new, read_at: since, checked_at: since, ..Cgroup::default() };
+            let new = || Cgroup {
+                place,
+                inode,
+                is_new,
+                read_at: since,
+                checked_at: since,
+                ..Cgroup::default()
+            };
             self.known.entry(path).or_insert_with(|| same.unwrap_or_else(new));
         }
         let removed = |path| CgroupReading { path, since: now, ..CgroupReading::default() };
@@ -189,7 +197,7 @@ impl Cgroup {
         is_last: bool,
     ) -> Option<Change> {
         self.checked_at = now;
-        let cpu = hierarchy.read_cpu(path);
+        let cpu = hierarchy.read_cpu(&self.place);
         let is_unchanged = |last: Figures| {
             cpu.cpu_ns.is_some()
                 && (last.counts.cpu_ns, last.counts.throttled_ns) == (cpu.cpu_ns, cpu.throttled_ns)
@@ -198,16 +206,21 @@ impl Cgroup {
             self.is_at_a_limit = false;
             return None;
         }
-        let figures = hierarchy.read_rest(path, cpu);
+        let figures = hierarchy.read_rest(&self.place, cpu);
         let last = self.last.replace(figures);
         let at_birth = || Figures {
             counts: figures.counts.map(|_| 0),
             times_short_of_memory: Some(0),
+            group_kills: Some(0),
             ..Figures::default()
         };
         let before = last.or_else(|| self.is_new.then(at_birth));
         let since = std::mem::replace(&mut self.read_at, now);
-        let counts = before.map(|before| figures.counts.since(&before.counts)).unwrap_or_default();
+        let mut counts = before.map(|it| figures.counts.since(&it.counts)).unwrap_or_default();
+        // When it kills a whole group, the kernel counts some victims several times. All that is sure
+        // then is one victim for each group.
+        let group_kills = before.and_then(|it| figures.group_kills?.checked_sub(it.group_kills?));
+        counts.oom_kills = group_kills.filter(|&groups| groups > 0).or(counts.oom_kills);
 
         let times_short =
             |it: Figures| figures.times_short_of_memory?.checked_sub(it.times_short_of_memory?);
