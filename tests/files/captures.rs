@@ -50,6 +50,14 @@ fn a_recording_in_format_1_gives_the_figures_of_its_capture() {
     assert_same(&events(&kept).into(), &events(&capture(name)).into());
 }
 
+/// Release 0.2.0 recorded a hit live, and these are the figures that it gave for that file.
+#[test]
+fn a_recording_of_release_0_2_0_gives_the_figures_that_it_gave() {
+    let figures = fs::File::open(in_project("tests/data/release-0.2.0.json.gz")).unwrap();
+    let figures: Value = serde_json::from_reader(flate2::read::GzDecoder::new(figures)).unwrap();
+    assert_holds(&lasting_report(&in_project("tests/data/release-0.2.0.pftrace")), &figures);
+}
+
 #[test]
 fn text_files_may_have_windows_line_ends() {
     for (name, ending) in [("arm64-16k-6.12", "\r\n"), ("overrun-6.12", "\r\r\n")] {
