@@ -155,14 +155,18 @@ impl Grammar {
     }
 
     fn role_of_letters<'a>(&self, letters: &'a str) -> Role<'a> {
+        let mut role = Role::Complete;
         for (at, letter) in letters.char_indices() {
-            let option = format!("-{letter}");
-            if find_in(self.plain, &option).is_none() {
-                let attached = &letters[at + letter.len_utf8()..];
-                return self.listed_role(&option, attached).unwrap_or(Role::Unknown);
+            let attached = &letters[at + letter.len_utf8()..];
+            match (self.listed_role(&format!("-{letter}"), attached), &role) {
+                (Some(Role::Code), _) => return Role::Code,
+                // The letters after an unknown one may be its value, or further options.
+                (None, _) | (_, Role::Unknown) => role = Role::Unknown,
+                _ if find_in(self.plain, &format!("-{letter}")).is_some() => {}
+                (Some(with_value), _) => return with_value,
             }
         }
-        Role::Complete
+        role
     }
 
     fn listed_role<'a>(&self, option: &str, attached: &'a str) -> Option<Role<'a>> {
@@ -174,8 +178,9 @@ impl Grammar {
             .or(find_in(self.with_code, option).map(|_| Role::Code))
     }
 
-    fn has_extension(&self, word: &str) -> bool {
-        word.rsplit_once('.').is_some_and(|(_, end)| find_in(self.extensions, end).is_some())
+    fn is_file_name(&self, word: &str) -> bool {
+        let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
+        find_in(self.extensions, extension).is_some() && !word.contains([' ', '='])
     }
 }
 
@@ -207,7 +212,7 @@ pub fn script<'a>(program: &str, arguments: &[&'a str], are_joined: bool) -> Vec
                 return target.filter(is_name).map_or(Vec::new(), |target| vec![option, target]);
             }
             Role::Operand => {
-                let is_script = !is_in_doubt || grammar.has_extension(argument);
+                let is_script = !is_in_doubt || grammar.is_file_name(argument);
                 return Vec::from_iter(Some(argument).filter(is_name).filter(|_| is_script));
             }
         }

@@ -143,6 +143,8 @@ mod tests {
             ("/bin/sh|-e|./backup|SECRET", "/bin/sh ./backup"),
             ("bash|-lc|SECRET", "bash"),
             ("bash|-s|SECRET", "bash"),
+            ("bash|-kc|SECRET;run.sh", "bash"),
+            ("bash|-eo|pipefail|backup|SECRET", "bash backup"),
             ("bash|+o|SECRET", "bash"),
             ("java|-Dkey=SECRET|-cp|SECRET|--add-opens|SECRET|a.Main|SECRET", "java a.Main"),
             ("java|-Xmx2g|-jar|shop.jar|SECRET", "java -jar shop.jar"),
