@@ -213,7 +213,11 @@ fn cgroup(sample: &CgroupSample) -> proto::cgroups::Sample {
 fn clock_snapshot(ts: u64, system: &System) -> proto::ClockSnapshot {
     let realtime = system.boot_realtime_ns.map(|at_boot| at_boot.saturating_add(ts));
     let clocks = [(number::BOOT_CLOCK, Some(ts)), (number::REALTIME_CLOCK, realtime)].into_iter();
-    let clock = |(id, timestamp)| proto::clock_snapshot::Clock { clock_id: Some(id), timestamp };
+    let clock = |(id, timestamp)| proto::clock_snapshot::Clock {
+        clock_id: Some(id),
+        timestamp,
+        ..Default::default()
+    };
     proto::ClockSnapshot { clocks: clocks.filter(|clock| clock.1.is_some()).map(clock).collect() }
 }
 
