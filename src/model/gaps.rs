@@ -137,8 +137,8 @@ fn warning(reason: GapReason) -> Option<&'static str> {
              counts as unknown"
         }
         GapReason::Truncated => {
-            "the events of some CPUs end early, as the recorder's buffer was full or the file is cut \
-             off; the time after that counts as unknown"
+            "the events of some CPUs end early, as the recorder stopped taking them, its buffer was \
+             full or the file is cut off; the time after that counts as unknown"
         }
     })
 }
