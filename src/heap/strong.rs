@@ -1,11 +1,17 @@
 //! Which references keep an object alive, and where they start.
 
 use super::bits::Bits;
-use crate::event::heap::{ClassKind, HeapDump, ObjectIndex, RootKind, Slot};
+use crate::event::heap::{Class, ClassKind, HeapDump, ObjectIndex, Slot};
 
 const REFERENT: &str = "java.lang.ref.Reference.referent";
 /// Holds an object that was found unreachable, until its finalizer has run.
 const ZOMBIE: &str = "java.lang.ref.FinalizerReference.zombie";
+/// Holds an object while its finalizer runs.
+const FINALIZING: &str = "java.lang.Daemons$FinalizerDaemon.finalizingObject";
+/// Each holds what a cleaner is to run. The collector clears the cleaner's referent to say that this
+/// is due, and the cleaner lets go of it once it has run.
+const CLEANING_ACTIONS: [&str; 2] =
+    ["sun.misc.Cleaner.thunk", "jdk.internal.ref.CleanerImpl$PhantomCleanableRef.action"];
 
 pub struct StrongGraph<'a> {
     pub dump: &'a HeapDump,
@@ -31,10 +37,11 @@ impl<'a> StrongGraph<'a> {
     pub fn strict(dump: &'a HeapDump) -> Self {
         use ClassKind::{FinalizerReference, PhantomReference, SoftReference, WeakReference};
         let kinds = [SoftReference, WeakReference, FinalizerReference, PhantomReference];
-        let lasts = |kind| !matches!(kind, RootKind::Finalizing | RootKind::ReferenceCleanup);
-        let roots = dump.roots().iter().filter(|&&(_, kind)| lasts(kind));
+        let roots = dump.roots().iter().filter(|&&(_, kind)| !kind.is_passing());
         let roots = roots.map(|&(object, _)| object).collect();
-        Self { dump, roots, weak: weak_references(dump, &kinds, &[REFERENT, ZOMBIE]) }
+        let mut weak = weak_references(dump, &kinds, &[REFERENT, ZOMBIE]);
+        add_finalizers_references(dump, &mut weak);
+        Self { dump, roots, weak }
     }
 
     pub fn is_strong(&self, reference: u32) -> bool {
@@ -77,16 +84,33 @@ impl<'a> StrongGraph<'a> {
 fn weak_references(dump: &HeapDump, kinds: &[ClassKind], fields: &[&str]) -> Bits {
     let total = dump.objects().next_back().map_or(0, |last| dump.references(last).end);
     let mut weak = Bits::new(total);
-    for object in dump.objects() {
-        if kinds.contains(&dump.class(object).kind) {
-            for reference in dump.references(object) {
-                if let Slot::Field(field) = dump.slot(reference)
-                    && fields.contains(&&*dump.field_names[field as usize])
-                {
-                    weak.insert(reference);
-                }
-            }
-        }
+    for object in dump.objects().filter(|&object| kinds.contains(&dump.class(object).kind)) {
+        in_fields(dump, object, fields).for_each(|reference| _ = weak.insert(reference));
     }
     weak
+}
+
+/// Adds the references by which the runtime holds what it is finalizing or cleaning.
+fn add_finalizers_references(dump: &HeapDump, weak: &mut Bits) {
+    let is_daemon =
+        |class: &Class| FINALIZING.rsplit_once('.').is_some_and(|it| it.0 == class.name);
+    let daemons = Vec::from_iter(dump.classes.iter().map(is_daemon));
+    for object in dump.objects() {
+        let is_due_cleaner = dump.class(object).kind == ClassKind::PhantomReference
+            && in_fields(dump, object, &[REFERENT]).next().is_none();
+        let fields: &[&str] = match daemons[dump.class_index(object) as usize] {
+            true => &[FINALIZING],
+            false if is_due_cleaner => &CLEANING_ACTIONS,
+            false => continue,
+        };
+        in_fields(dump, object, fields).for_each(|reference| _ = weak.insert(reference));
+    }
+}
+
+/// Returns the object's references that are in any of these fields.
+fn in_fields(dump: &HeapDump, object: ObjectIndex, fields: &[&str]) -> impl Iterator<Item = u32> {
+    dump.references(object).filter(move |&reference| match dump.slot(reference) {
+        Slot::Field(field) => fields.contains(&&*dump.field_names[field as usize]),
+        Slot::Element(_) => false,
+    })
 }

@@ -74,6 +74,12 @@ impl HprofFile {
         self.dump.extend([vec![tag], self.id(id), vec![0; detail_bytes]].concat());
     }
 
+    /// A root of the thread with this serial number: the thread itself, or one on its stack.
+    pub fn root_of_thread(&mut self, tag: u8, id: u64, thread: usize) {
+        self.root(tag, id, 0);
+        self.dump.extend([u4(thread), u4(0)].concat());
+    }
+
     pub fn finish(&self) -> Vec<u8> {
         if self.start.starts_with(b"JAVA PROFILE 1.0.1") {
             return [self.start.clone(), record(0x0c, &self.dump)].concat();

@@ -126,6 +126,50 @@ fn what_the_collector_may_take_is_no_leak() {
 }
 
 #[test]
+fn what_only_the_object_being_finalized_holds_is_no_leak() {
+    let file = include_bytes!("../data/cases/finalizer-daemon.hprof");
+    let analysis = analyse(read(file).unwrap());
+    let leaks = analysis.leaks().found.iter().map(|leak| analysis.object(leak.object).class_name);
+    assert_eq!(Vec::from_iter(leaks), ["com.example.LoginActivity"]);
+}
+
+#[test]
+fn a_finalizers_stack_makes_no_leak_and_any_other_threads_does() {
+    const DAEMON: u64 = 9;
+    const JAVA_FRAME: u8 = 0x03;
+    const THREAD: u8 = 0x08;
+    let mut heap = Heap::usual();
+    let fields = [("finalizingObject", Ref(0)), ("thread", Ref(0))];
+    heap.0.class((DAEMON, "java.lang.Daemons$FinalizerDaemon"), 0, 16, &[], &fields);
+    let [finalizing, local, on_both, on_main] =
+        [100, 101, 102, 103].map(|id| heap.activity(id, true, 0));
+    let [finalizer, main] = [200, 201].map(|id| heap.holder(id, HOLDER, 0));
+    for (id, thread) in [(finalizing, 1), (local, 1), (on_both, 1), (on_both, 2), (on_main, 2)] {
+        heap.0.root_of_thread(JAVA_FRAME, id, thread);
+    }
+    heap.0.root_of_thread(THREAD, finalizer, 1);
+    heap.0.root_of_thread(THREAD, main, 2);
+    heap.0.instance(300, DAEMON, &[Ref(finalizing), Ref(finalizer)]);
+    heap.root(300);
+    assert_eq!(leaked_ids(&heap.analyse()), [on_both, on_main]);
+}
+
+#[test]
+fn a_cleaner_holds_a_leak_only_until_it_is_due() {
+    const PHANTOM: u64 = 9;
+    const CLEANER: u64 = 10;
+    let mut heap = Heap::usual();
+    heap.0.class((PHANTOM, "java.lang.ref.PhantomReference"), REFERENCE, 16, &[], &[]);
+    heap.0.class((CLEANER, "sun.misc.Cleaner"), PHANTOM, 16, &[], &[("thunk", Ref(0))]);
+    let [of_due, of_waiting] = [100, 101].map(|id| heap.activity(id, true, 0));
+    let watched = heap.holder(200, HOLDER, 0);
+    heap.0.instance(300, CLEANER, &[Ref(of_due), Ref(0)]);
+    heap.0.instance(301, CLEANER, &[Ref(of_waiting), Ref(watched)]);
+    [watched, 300, 301].into_iter().for_each(|id| heap.root(id));
+    assert_eq!(leaked_ids(&heap.analyse()), [of_waiting]);
+}
+
+#[test]
 fn the_path_is_strong_even_where_a_soft_one_is_shorter() {
     let mut heap = Heap::usual();
     let activity = heap.activity(0x100, true, 0);

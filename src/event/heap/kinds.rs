@@ -81,8 +81,15 @@ impl RootKind {
             Self::JniLocal => 2,
             // Every zygote and boot image object is one of these, so any other kind says more.
             Self::VmInternal => 4,
+            // An object that also has a root which lasts is not about to be collected.
+            _ if self.is_passing() => 5,
             _ => 3,
         }
+    }
+
+    /// Whether the root holds its object only until the collector has finished with it.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Finalizing | Self::ReferenceCleanup)
     }
 }
 

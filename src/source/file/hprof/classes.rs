@@ -6,6 +6,7 @@ use std::iter::successors;
 use anyhow::{Context, Result};
 
 use super::cursor::{Primitive, ValueType, big_endian};
+use super::finalizers::{self, Finalizers};
 use super::layout::{Fields, Shape, has_hidden_fields};
 use super::lifecycle::Rule;
 use super::records::ClassRecord;
@@ -34,6 +35,7 @@ struct Description {
     total_file_bytes: u64,
     /// An instance keeps its class and so its loader alive. Android has a field for that.
     needs_class_reference: bool,
+    is_finalizer_daemon: bool,
     own_rule: Option<Rule>,
     /// Its own or an ancestor's, with where that class's values start among an instance's.
     rule: Option<(Rule, u64)>,
@@ -59,6 +61,7 @@ impl NameBudget {
 pub struct Classes<'a> {
     /// By `ClassIndex`.
     pub shapes: Vec<Shape>,
+    pub finalizers: Finalizers,
     survey: &'a Survey<'a>,
     /// Parallel to the survey's classes.
     described: Vec<Description>,
@@ -76,6 +79,7 @@ impl<'a> Classes<'a> {
         let mut field = |name: &str| Slot::Field(builder.add_field(name.to_owned()));
         let mut classes = Self {
             shapes: Vec::new(),
+            finalizers: Finalizers::default(),
             survey,
             described: Vec::new(),
             described_by_id: survey
@@ -118,6 +122,7 @@ impl<'a> Classes<'a> {
         let kind = own_kind(&name);
         Ok(Description {
             has_hidden_fields: has_hidden_fields(&name),
+            is_finalizer_daemon: finalizers::is_daemon(&name),
             own_rule: Rule::of_class(&name, record, survey),
             rule: None,
             // Its shape needs its ancestors, which may come later.
@@ -219,7 +224,17 @@ impl<'a> Classes<'a> {
             })
         });
         let class = description.needs_class_reference.then_some((self.class_field, class_id));
-        Ok(builder.add_object(id, description.class, NO_LENGTH, fields.chain(class))?)
+        if !description.is_finalizer_daemon {
+            return Ok(builder.add_object(
+                id,
+                description.class,
+                NO_LENGTH,
+                fields.chain(class),
+            )?);
+        }
+        let references = Vec::from_iter(fields.chain(class));
+        self.finalizers.objects.extend(references.iter().map(|&(_, target)| target).chain([id]));
+        Ok(builder.add_object(id, description.class, NO_LENGTH, references)?)
     }
 
     /// Each class object gets a class of its own, so that static fields count against a name.

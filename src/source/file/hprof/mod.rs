@@ -6,6 +6,7 @@
 
 mod classes;
 mod cursor;
+mod finalizers;
 mod layout;
 mod lifecycle;
 mod records;
@@ -45,6 +46,7 @@ pub fn read(bytes: &[u8], progress: &Progress) -> Result<HeapDump> {
     if let Some(reason) = &damage {
         builder.mark_incomplete(reason);
     }
+    classes.finalizers.finish(&mut builder);
     let mut dump = builder.finish();
     if dump.objects().is_empty() {
         match damage {
@@ -63,7 +65,7 @@ pub fn read(bytes: &[u8], progress: &Progress) -> Result<HeapDump> {
 
 fn add(record: Record, classes: &mut Classes, builder: &mut HeapBuilder) -> Result<()> {
     match record {
-        Record::Root { id, kind } => builder.add_root(id, kind),
+        Record::Root(root) => classes.finalizers.add_root(root, builder),
         Record::Class(class) => classes.add_class_object(&class, builder)?,
         Record::Instance { id, class_id, values } => {
             classes.add_instance(id, class_id, values, builder)?;

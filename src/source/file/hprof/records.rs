@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::cursor::{Cursor, Damage, Ids, Primitive, ValueType};
+use super::cursor::{Cursor, Damage, Ids, Primitive, ValueType, big_endian};
 use crate::event::heap::RootKind;
 
 pub const MAGIC: &[u8] = b"JAVA PROFILE ";
@@ -44,10 +44,18 @@ pub struct ClassRecord {
     pub fields: Vec<Field>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Root {
+    pub id: u64,
+    pub kind: RootKind,
+    /// The serial number of the thread that it is, or whose stack holds it.
+    pub thread: Option<u64>,
+}
+
 pub enum Record<'a> {
     Text { id: u64, text: &'a [u8] },
     ClassName { class_id: u64, name_id: u64 },
-    Root { id: u64, kind: RootKind },
+    Root(Root),
     Class(Box<ClassRecord>),
     Instance { id: u64, class_id: u64, values: &'a [u8] },
     ObjectArray { id: u64, class_id: u64, elements: Ids<'a> },
@@ -199,8 +207,9 @@ fn root_record<'a>(tag: u8, cursor: &mut Cursor) -> Result<Record<'a>, Damage> {
         _ => return Err(Damage::UnknownTag(tag)),
     };
     let id = cursor.id()?;
-    cursor.take(detail_bytes)?;
-    Ok(Record::Root { id, kind })
+    let details = cursor.take(detail_bytes)?;
+    let thread = details.get(..4).filter(|_| kind != RootKind::JniGlobal).map(big_endian);
+    Ok(Record::Root(Root { id, kind, thread }))
 }
 
 fn class_record(id: u64, cursor: &mut Cursor) -> Result<ClassRecord, Damage> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::records::{ClassRecord, Header, Record, Records};
+use super::records::{ClassRecord, Header, Record, Records, Root};
 use crate::event::heap::RootKind;
 
 /// A field of every Android object. It outlives `hprof-conv`, which the version number does not.
@@ -36,7 +36,7 @@ impl<'a> Survey<'a> {
                 Record::ClassName { class_id, name_id } => {
                     class_name_ids.entry(class_id).or_insert(name_id);
                 }
-                Record::Root { id, kind: RootKind::StickyClass } => {
+                Record::Root(Root { id, kind: RootKind::StickyClass, .. }) => {
                     system_classes.insert(id);
                 }
                 Record::Class(class) => classes.push(*class),
