@@ -2,6 +2,10 @@
 //!
 //! An event gives the new total of one part of one address space. It may be another process's, as
 //! in reclaim, so an address space belongs to whoever last changed it as its own.
+//!
+//! A child of `vfork` uses its parent's address space until it calls `exec`, and its changes count as
+//! its own too. If the trace shows the child's birth, the space stays the parent's. If not, the space
+//! goes back to the parent as soon as the child changes another one as its own.
 
 use rustc_hash::FxHashMap;
 
@@ -23,6 +27,8 @@ const MAX_SPACES: usize = 65_536;
 #[derive(Clone, Default)]
 pub struct Resident {
     spaces: FxHashMap<SpaceId, Space>,
+    /// The space that each process last changed as its own.
+    in_use: FxHashMap<TaskId, SpaceId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +41,8 @@ enum SpaceId {
 #[derive(Clone, Copy, Default)]
 struct Space {
     process: Option<TaskId>,
+    /// The process that had it before, and is not known to have left it.
+    sharer: Option<TaskId>,
     /// By part.
     kb: [Option<u64>; PARTS.len()],
 }
@@ -83,8 +91,15 @@ impl Tracker for Resident {
             (None, Some(process)) => (SpaceId::Of(process), true),
             (None, None) => return,
         };
-        if self.spaces.len() >= MAX_SPACES {
+        if self.spaces.len().max(self.in_use.len()) >= MAX_SPACES {
             self.forget_unowned(context);
+        }
+        let user = writer.filter(|_| is_own);
+        if let Some(user) = user
+            && let Some(old) = self.in_use.insert(user, id).filter(|&old| old != id)
+            && let Some(old) = self.spaces.get_mut(&old)
+        {
+            old.leave(user);
         }
 
         let space = self.spaces.entry(id).or_default();
@@ -95,7 +110,8 @@ impl Tracker for Resident {
         else {
             return;
         };
-        fields.source.set(name.as_bytes(), Some(process.tid), Unit::Bytes, bytes, context);
+        let pid = user.unwrap_or(process).tid;
+        fields.source.set(name.as_bytes(), Some(pid), Unit::Bytes, bytes, context);
         if let [Some(file), Some(anon), _, shared] = space.kb {
             let kb = file + anon + shared.unwrap_or(0);
             context.sample(Sample::Resident { kb, lacks_shared: shared.is_none() }, Some(leader));
@@ -103,7 +119,7 @@ impl Tracker for Resident {
     }
 
     fn open_count(&self) -> usize {
-        self.spaces.len()
+        self.spaces.len() + self.in_use.len()
     }
 }
 
@@ -113,24 +129,50 @@ impl Resident {
         if self.spaces.len() > MAX_SPACES / 2 {
             self.spaces.clear();
         }
+        let is_owner = |process, id: &SpaceId| {
+            self.spaces.get(id).is_some_and(|it| it.process == Some(process))
+        };
+        self.in_use.retain(|&process, id| is_owner(process, id));
     }
 }
 
 impl Space {
     fn settle_owner(&mut self, writer: Option<TaskId>, is_own: bool, context: &Context) {
-        let Some(owner) = self.process else {
-            self.process = writer.filter(|_| is_own);
-            return;
-        };
-        // A process that changes its address space as another's has left it, by exit or exec.
-        let has_left = writer == Some(owner) && !is_own;
-        if has_left || leader_of(owner, context).is_none() {
-            *self = Self { process: writer.filter(|_| is_own), ..Self::default() };
-        } else if is_own {
-            // A child of `vfork` shares it for a while.
-            self.process = writer.or(self.process);
+        let user = writer.filter(|_| is_own);
+        // A process changes its address space as another's only to tear it down, on exit or exec.
+        if writer.is_some() && writer == self.process && !is_own {
+            *self = Self::default();
+        }
+        while let Some(gone) = self.process.filter(|&it| leader_of(it, context).is_none()) {
+            self.leave(gone);
+        }
+        match (self.process, user) {
+            (None, _) => self.process = user,
+            (Some(owner), Some(user)) if user != owner && !is_child(user, owner, context) => {
+                self.sharer = self.sharer.filter(|&sharer| sharer != user).or(Some(owner));
+                self.process = Some(user);
+            }
+            _ => {}
         }
     }
+
+    /// A space that nobody has any more is forgotten, because its number will be used again.
+    fn leave(&mut self, process: TaskId) {
+        self.sharer.take_if(|sharer| *sharer == process);
+        if self.process == Some(process) {
+            self.process = self.sharer.take();
+            if self.process.is_none() {
+                *self = Self::default();
+            }
+        }
+    }
+}
+
+/// Whether the trace has shown that a thread of `parent`, which has not exited, made `child`.
+fn is_child(child: TaskId, parent: TaskId, context: &Context) -> bool {
+    let tasks = &context.shared.tasks;
+    let maker = tasks.find_unless_reused(child).and_then(|it| tasks.find_unless_reused(it.parent?));
+    maker.is_some_and(|maker| maker.process_id() == parent && !maker.has_exited)
 }
 
 /// `None` once the process has gone.
