@@ -24,7 +24,9 @@ pub struct Jank(u32);
 
 const NO_JANK: u32 = 1;
 const APP_DEADLINE: u32 = 64;
-const BUFFER_STUFFING: u32 = 128;
+/// The types that Perfetto's `android_is_missed_frame_type` counts: five of SurfaceFlinger and the
+/// display, the app's missed deadline and its resync jitter, and a dropped frame.
+const MISSED_FRAME: u32 = 2 | 4 | 8 | 16 | 32 | APP_DEADLINE | 4096 | 1024;
 const ESTIMATED: u32 = 1 << 31;
 
 /// The app's own fault comes first.
@@ -36,7 +38,7 @@ const REASONS: [(u32, &str); 16] = [
     (8, "display HAL"),
     (16, "SurfaceFlinger CPU deadline missed"),
     (32, "SurfaceFlinger GPU deadline missed"),
-    (BUFFER_STUFFING, "buffer stuffing"),
+    (128, "buffer stuffing"),
     (256, "unknown jank"),
     (512, "SurfaceFlinger stuffing"),
     (1024, "dropped"),
@@ -50,10 +52,10 @@ const REASONS: [(u32, &str); 16] = [
 impl Jank {
     pub const LONGER_THAN_PERIOD: Self = Self(ESTIMATED);
 
-    /// A stuffed buffer adds latency, but alone it makes no stutter.
+    /// Other types, such as a stuffed buffer or a display that is off, make no stutter by themselves.
+    /// They are kept only beside one that does.
     pub fn of_types(types: u32) -> Self {
-        let types = types & !(NO_JANK | ESTIMATED);
-        Self(if types == BUFFER_STUFFING { 0 } else { types })
+        Self(if types & MISSED_FRAME == 0 { 0 } else { types & !(NO_JANK | ESTIMATED) })
     }
 
     pub fn with(self, other: Self) -> Self {
@@ -71,8 +73,6 @@ impl Jank {
     /// `None` for a frame that was not janky.
     pub fn reasons(self) -> Option<String> {
         let named = REASONS.iter().filter(|(bit, _)| self.0 & bit != 0).map(|(_, name)| *name);
-        let text = Vec::from_iter(named).join(", ");
-        self.is_janky()
-            .then(|| if text.is_empty() { format!("jank type {}", self.0) } else { text })
+        self.is_janky().then(|| Vec::from_iter(named).join(", "))
     }
 }

@@ -39,8 +39,10 @@ fn the_start_and_the_frames_are_perfettos() {
     );
     assert_agree(
         lines(rows(&FIGURES["frames"]), &["pid", "count", "janky", "app_deadline_missed", "max_ns"]),
-        "select pid, count(distinct s.name),
-           count(distinct iif(jank_type not in ('None', 'Unspecified', 'Buffer Stuffing'), s.name, null)),
+        "include perfetto module android.frames.jank_type;
+         select pid, count(distinct s.name),
+           count(distinct iif(android_is_sf_jank_type(jank_type) or android_is_app_jank_type(jank_type)
+                              or jank_type glob '*Dropped Frame*', s.name, null)),
            count(distinct iif(jank_type glob '*App Deadline*', s.name, null)), max(dur)
          from actual_frame_timeline_slice s join process using (upid) group by pid",
     );
