@@ -18,6 +18,7 @@ mod kills;
 mod labels;
 mod levels;
 mod marker_parse;
+mod marker_pids;
 mod markers;
 mod mentions;
 mod mm_event;
