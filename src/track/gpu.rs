@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::interval::{IntervalKind, Sink, Unit};
 use super::labels::Labels;
-use super::slices::{Slices, Source};
+use super::slices::{AsyncId, Slices, Source};
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{Event, EventGroup};
 use crate::ftrace::{Field, Schema, Value};
@@ -184,7 +184,8 @@ impl Gpu {
     /// Most signalled fences are no job's, so an end with no beginning is not counted as unmatched.
     fn advance_job(&mut self, job: &Job, source: Source, event: Event, context: &mut Context) {
         let fence = [0, 1].map(|index| job.fence.get(index).map(|it| it.bits(event.payload)));
-        let key = |stage: Stage| FxBuildHasher.hash_one((stage, job.family, fence));
+        let key =
+            |stage: Stage| AsyncId::Single(FxBuildHasher.hash_one((stage, job.family, fence)));
         let (ends, begins) = match job.stage {
             Stage::Queued => (None, Some(" job queued")),
             Stage::Running => (Some(Stage::Queued), Some(" job running")),

@@ -12,8 +12,14 @@ pub enum Mark<'a> {
     AsyncEnd(AsyncKey<'a>),
 }
 
-/// The process, the name or track, and the cookie.
-pub type AsyncKey<'a> = (i64, &'a [u8], i64);
+/// What joins the two ends of an asynchronous slice within one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AsyncKey<'a> {
+    /// The name of its track if it is on one, and otherwise its own name.
+    pub name: &'a [u8],
+    pub cookie: i64,
+    pub is_on_track: bool,
+}
 
 #[derive(Clone)]
 pub enum MarkFields {
@@ -103,38 +109,71 @@ pub fn parse(mut text: &[u8]) -> Option<Mark<'_>> {
         _ => return None,
     };
     let (pid, rest) = split_first(rest)?;
-    let pid = number(pid)?;
+    number(pid)?;
+    let key = |name, cookie| AsyncKey { name, cookie, is_on_track: matches!(letter, b'G' | b'H') };
     Some(match letter {
-        b'B' => Mark::Begin(rest),
-        b'I' => Mark::Instant(rest),
-        b'N' => Mark::Instant(split_first(rest)?.1),
-        b'C' => {
-            // A category may follow the value, or the name may hold a bar.
-            let counter = |(name, value)| Some(Mark::Counter(name, number(value)?));
-            let (name, after) = split_first(rest)?;
-            let value = split_first(after).map_or(after, |parts| parts.0);
-            counter((name, value)).or_else(|| counter(split_last(rest)?))?
+        b'B' => Mark::Begin(without_harmony_fields(rest)),
+        b'I' => Mark::Instant(first_field(rest)),
+        b'N' => Mark::Instant(first_field(split_first(rest)?.1)),
+        b'C' => name_and_number(rest).map(|(name, value)| Mark::Counter(name, value))?,
+        b'S' => {
+            name_and_number(rest).map(|(name, cookie)| Mark::AsyncBegin(name, key(name, cookie)))?
         }
-        _ => {
-            let (head, cookie) = split_last(rest)?;
-            let (cookie, on_track) = (number(cookie)?, split_first(head));
-            match letter {
-                b'S' => Mark::AsyncBegin(head, (pid, head, cookie)),
-                b'F' => Mark::AsyncEnd((pid, head, cookie)),
-                b'G' => Mark::AsyncBegin(on_track?.1, (pid, on_track?.0, cookie)),
-                b'H' => Mark::AsyncEnd((pid, on_track.map_or(head, |parts| parts.0), cookie)),
-                _ => return None,
-            }
+        b'F' => name_and_number(rest).map(|(name, cookie)| Mark::AsyncEnd(key(name, cookie)))?,
+        b'G' => {
+            let (track, rest) = split_first(rest)?;
+            let (name, cookie) = name_and_number(rest)?;
+            Mark::AsyncBegin(name, key(track, cookie))
         }
+        b'H' => {
+            // Older releases of Android repeat the slice's name before the cookie.
+            let (track, rest) = split_first(rest)?;
+            let after_name = name_and_number(rest).map(|(_, cookie)| cookie);
+            let cookie = match (number(first_field(rest)), split_first(rest)) {
+                (Some(first), Some((_, later))) => number(first_field(later)).unwrap_or(first),
+                (first, _) => first.or(after_name)?,
+            };
+            Mark::AsyncEnd(key(track, cookie))
+        }
+        _ => return None,
     })
+}
+
+/// OpenHarmony starts every name with this.
+const HARMONY_PREFIX: &[u8] = b"H:";
+
+/// Reads `NAME|NUMBER`. The name may hold bars, and more fields may follow the number, such as a
+/// category. So the number is the first field after the name's first that is one.
+fn name_and_number(text: &[u8]) -> Option<(&[u8], i64)> {
+    let split_at = |at: usize| Some((&text[..at], number(first_field(&text[at + 1..]))?));
+    // Older releases of OpenHarmony put a space before the number.
+    let at_space = || {
+        split_at(memchr::memrchr(b' ', text.strip_prefix(HARMONY_PREFIX)?)? + HARMONY_PREFIX.len())
+    };
+    memchr::memchr_iter(b'|', text).find_map(split_at).or_else(at_space)
+}
+
+/// OpenHarmony follows a slice's name with its level and tags, such as `|M62`, and any arguments.
+/// For any other writer, a bar is part of the name.
+fn without_harmony_fields(text: &[u8]) -> &[u8] {
+    if !text.starts_with(HARMONY_PREFIX) {
+        return text;
+    }
+    let is_level = |&at: &usize| match first_field(&text[at + 1..]) {
+        [b'D' | b'I' | b'C' | b'M', tags @ ..] => {
+            tags.len() >= 2 && tags.iter().all(u8::is_ascii_digit)
+        }
+        _ => false,
+    };
+    memchr::memchr_iter(b'|', text).find(is_level).map_or(text, |at| &text[..at])
+}
+
+fn first_field(text: &[u8]) -> &[u8] {
+    split_first(text).map_or(text, |(first, _)| first)
 }
 
 fn split_first(text: &[u8]) -> Option<(&[u8], &[u8])> {
     text.iter().position(|&byte| byte == b'|').map(|at| (&text[..at], &text[at + 1..]))
-}
-
-fn split_last(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    text.iter().rposition(|&byte| byte == b'|').map(|at| (&text[..at], &text[at + 1..]))
 }
 
 pub fn number(text: &[u8]) -> Option<i64> {
@@ -147,6 +186,8 @@ mod tests {
 
     #[test]
     fn every_form_of_atrace_text() {
+        let named = |name| AsyncKey { name, cookie: 7, is_on_track: false };
+        let on_track = AsyncKey { is_on_track: true, ..named(b"track") };
         for (text, mark) in [
             ("B|1|a|b\n", Some(Begin(b"a|b"))),
             ("E\n", Some(End)),
@@ -154,11 +195,23 @@ mod tests {
             ("C|1|queued|-3", Some(Counter(b"queued", -3))),
             ("C|1|queued|3|gfx", Some(Counter(b"queued", 3))),
             ("C|1|a|b|3", Some(Counter(b"a|b", 3))),
-            ("S|1|a|b|7", Some(AsyncBegin(b"a|b", (1, b"a|b", 7)))),
-            ("F|1|a|7", Some(AsyncEnd((1, b"a", 7)))),
-            ("G|1|track|a|7", Some(AsyncBegin(b"a", (1, b"track", 7)))),
-            ("H|1|track|7", Some(AsyncEnd((1, b"track", 7)))),
-            ("H|1|track|a|7", Some(AsyncEnd((1, b"track", 7)))),
+            ("C|1|a|b|3|gfx", Some(Counter(b"a|b", 3))),
+            ("C|1|H:a b 3", Some(Counter(b"H:a b", 3))),
+            ("B|1|H:a|b|M62|key=value", Some(Begin(b"H:a|b"))),
+            ("B|1|a|M62", Some(Begin(b"a|M62"))),
+            ("S|1|a|b|7", Some(AsyncBegin(b"a|b", named(b"a|b")))),
+            ("S|1|H:a|7|M62||8", Some(AsyncBegin(b"H:a", named(b"H:a")))),
+            ("S|1|H:a 7", Some(AsyncBegin(b"H:a", named(b"H:a")))),
+            ("F|1|a|7", Some(AsyncEnd(named(b"a")))),
+            ("F|1|5|7|M62", Some(AsyncEnd(named(b"5")))),
+            ("G|1|track|a|7", Some(AsyncBegin(b"a", on_track))),
+            ("G|1|track|5|7|more", Some(AsyncBegin(b"5", on_track))),
+            ("H|1|track|7", Some(AsyncEnd(on_track))),
+            ("H|1|track|7|more|8", Some(AsyncEnd(on_track))),
+            ("H|1|track|a|7", Some(AsyncEnd(on_track))),
+            ("H|1|track|5|7|more", Some(AsyncEnd(on_track))),
+            ("I|1|a|more", Some(Instant(b"a"))),
+            ("N|1|track|a|more", Some(Instant(b"a"))),
             ("N|1|track|a", Some(Instant(b"a"))),
             ("Everything is fine", None),
             ("B|me|a", None),

@@ -8,8 +8,9 @@ use super::android::Android;
 use super::interval::{Sample, Sink, Unit};
 use super::labels::Labels;
 use super::marker_parse::{AsyncKey, Mark, MarkFields};
+use super::marker_pids::MarkerPids;
 use super::pairing::Ending;
-use super::slices::{Slices, Source};
+use super::slices::{AsyncId, Slices, Source};
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup, OpenSlice, SideEvent};
 use crate::ftrace::Schema;
@@ -18,6 +19,7 @@ use crate::ftrace::Schema;
 pub struct Markers {
     slices: Slices,
     android: Android,
+    pids: MarkerPids,
 }
 
 #[derive(Clone)]
@@ -66,13 +68,11 @@ impl Tracker for Markers {
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
         let source = fields.source;
         let Some(mark) = fields.mark.read(event.payload) else { return };
-        let pid = fields.mark.pid(event.payload);
-        // Other markers can be written on behalf of another process.
-        if let (Mark::Begin(_) | Mark::End, MarkFields::Text(_)) = (&mark, &fields.mark)
-            && let Some((thread, pid)) = context.own_thread().zip(pid)
-        {
-            context.learn_process(thread, pid);
-        }
+        let pid = fields.mark.pid(event.payload).map(|named| match (&fields.mark, &mark) {
+            (MarkFields::Driver { .. }, _) => named,
+            (_, Mark::Begin(_) | Mark::End) => self.pids.of_slice(named, context),
+            _ => self.pids.of_other(named, context),
+        });
         match mark {
             Mark::Begin(name) => {
                 self.slices.begin(source, name, context);
@@ -84,12 +84,12 @@ impl Tracker for Markers {
                 }
             }
             Mark::AsyncBegin(name, key) => {
-                self.slices.begin_async(source, name, async_key(key, context), context);
+                self.slices.begin_async(source, name, async_id(key, pid, context), context);
                 self.android.begin_async(name, context);
             }
-            Mark::AsyncEnd(key @ (_, name, _)) => {
+            Mark::AsyncEnd(key @ AsyncKey { name, .. }) => {
                 let leader = pid.and_then(|pid| Some(context.shared.tasks.find(pid)?.slot));
-                match self.slices.end_async(async_key(key, context), leader, context) {
+                match self.slices.end_async(async_id(key, pid, context), leader, context) {
                     Ending::Paired(begun) => {
                         self.android.end_async(name, Some(begun.start), context)
                     }
@@ -157,7 +157,8 @@ fn writer(group: &str) -> &str {
     if group == "ftrace" { "user" } else { group }
 }
 
-fn async_key(key: AsyncKey, context: &Context) -> u64 {
-    let (pid, _, _) = key;
-    FxBuildHasher.hash_one((key, context.shared.tasks.generation_of(pid as i32)))
+fn async_id(key: AsyncKey, pid: Option<i32>, context: &Context) -> AsyncId {
+    let generation = pid.map(|pid| context.shared.tasks.generation_of(pid));
+    let hash = FxBuildHasher.hash_one((key, pid, generation));
+    if key.is_on_track { AsyncId::Nesting(hash) } else { AsyncId::Single(hash) }
 }

@@ -10,7 +10,7 @@ use super::slice_paths::PathId;
 use super::tasks::{Slot, TaskId};
 use super::tracker::{Context, Owner, Shared};
 
-/// Slices open on one thread. Past this the outermost are let go.
+/// Slices open on one thread or track. Past this the outermost are let go.
 const MAX_DEPTH: usize = 256;
 
 /// One writer of markers, in both tables of names.
@@ -43,11 +43,20 @@ struct Nested {
     children_ns: u64,
 }
 
+/// The hash of what the end of an asynchronous slice must match.
+#[derive(Clone, Copy)]
+pub enum AsyncId {
+    /// A second beginning takes the place of the first.
+    Single(u64),
+    /// A second beginning is inside the first, as on one of atrace's tracks.
+    Nesting(u64),
+}
+
 #[derive(Clone, Default)]
 pub struct Slices {
     nested: Pairing<(Owner, SourceId), Nested, MAX_DEPTH>,
-    /// By the hash of what the end must match.
     asynchronous: Pairing<u64, NameId>,
+    on_tracks: Pairing<u64, NameId, MAX_DEPTH>,
 }
 
 impl Slices {
@@ -93,19 +102,25 @@ impl Slices {
         None
     }
 
-    pub fn begin_async(&mut self, source: Source, name: &[u8], key: u64, context: &mut Context) {
+    pub fn begin_async(&mut self, source: Source, name: &[u8], id: AsyncId, context: &mut Context) {
         let name = source.slice_name(name, context);
-        self.asynchronous.begin(key, name, context);
+        match id {
+            AsyncId::Single(key) => self.asynchronous.begin(key, name, context),
+            AsyncId::Nesting(key) => self.on_tracks.begin(key, name, context),
+        }
     }
 
     /// `leader` is the first thread of the process that it belongs to.
     pub fn end_async(
         &mut self,
-        key: u64,
+        id: AsyncId,
         leader: Option<Slot>,
         context: &mut Context,
     ) -> Ending<NameId> {
-        let ending = self.asynchronous.end(key, context);
+        let ending = match id {
+            AsyncId::Single(key) => self.asynchronous.end(key, context),
+            AsyncId::Nesting(key) => self.on_tracks.end(key, context),
+        };
         if let Ending::Paired(begun) = &ending {
             context.interval_of(leader, IntervalKind::async_slice(begun.value), begun.start);
         }
@@ -113,7 +128,7 @@ impl Slices {
     }
 
     pub fn open_count(&self) -> usize {
-        self.nested.key_count() + self.asynchronous.key_count()
+        self.nested.key_count() + self.asynchronous.key_count() + self.on_tracks.key_count()
     }
 
     /// Each thread's outermost first.
@@ -128,7 +143,8 @@ impl Slices {
         for ((owner, _), begun) in self.nested.unfinished(&shared.coverage) {
             shared.unfinished(kind_of(begun), begun.start, owner, sink);
         }
-        for (_, begun) in self.asynchronous.unfinished(&shared.coverage) {
+        let on_tracks = self.on_tracks.unfinished(&shared.coverage);
+        for (_, begun) in self.asynchronous.unfinished(&shared.coverage).chain(on_tracks) {
             let kind = IntervalKind::async_slice(begun.value);
             shared.unfinished(kind, begun.start, Owner::Nobody, sink);
         }
