@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use ruzstd::decoding::StreamingDecoder;
 
 /// The most that one packet or section may expand to.
 pub const MAX_EXPANDED: usize = 64 << 20;
@@ -28,12 +29,22 @@ pub fn expand(codec: Codec, compressed: &[u8], out: &mut Vec<u8>) -> Result<(), 
     let limit = MAX_EXPANDED as u64 + 1;
     match codec {
         Codec::Zlib => super::inflate::inflate(compressed, out, limit as usize),
-        Codec::Zstd => ruzstd::decoding::StreamingDecoder::new(compressed)
-            .map_err(io::Error::other)
-            .and_then(|decoder| decoder.take(limit).read_to_end(out)),
+        Codec::Zstd => expand_zstd(compressed, out, limit),
     }
     .map_err(|_| ExpandError::Corrupt)?;
     if out.len() > MAX_EXPANDED { Err(ExpandError::TooLarge) } else { Ok(()) }
+}
+
+/// Reads every frame, since zstd data may have several, and stops at anything else, such as padding.
+fn expand_zstd(mut compressed: &[u8], out: &mut Vec<u8>, limit: u64) -> io::Result<usize> {
+    const FRAME_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    loop {
+        let frame = StreamingDecoder::new(&mut compressed).map_err(io::Error::other)?;
+        frame.take(limit - out.len() as u64).read_to_end(out)?;
+        if out.len() as u64 == limit || !compressed.starts_with(&FRAME_MAGIC) {
+            return Ok(out.len());
+        }
+    }
 }
 
 /// Keeps its tables from one packet to the next.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use category::categories;
 pub use group::{Group, by_category, by_name};
-pub use parse::{is_smaps, parse, parse_from_kernel};
+pub use parse::{check_last_mapping, is_smaps, parse, parse_from_kernel};
 
 /// Memory in kB. A figure that the source doesn't give is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +57,16 @@ impl Usage {
         }
     }
 
+    /// Returns how many of the figures the source has given.
+    fn figure_count(&self) -> usize {
+        let sizes = [self.size, self.rss, self.pss, self.swap, self.swap_pss, self.hugetlb];
+        sizes.iter().chain(&self.parts_of_rss()).flatten().count()
+    }
+
+    fn parts_of_rss(&self) -> [Option<u64>; 4] {
+        [self.private_clean, self.private_dirty, self.shared_clean, self.shared_dirty]
+    }
+
     pub fn plus(self, other: Self) -> Self {
         self.zip(other, sum)
     }
@@ -96,8 +106,9 @@ impl Usage {
 
     /// RSS from its four parts, which is how the kernel counts it.
     pub fn resident_parts(&self) -> Option<u64> {
-        let parts = [self.private_clean, self.private_dirty, self.shared_clean, self.shared_dirty];
-        parts.into_iter().try_fold(0u64, |total, part| Some(total.saturating_add(part?)))
+        self.parts_of_rss()
+            .into_iter()
+            .try_fold(0u64, |total, part| Some(total.saturating_add(part?)))
     }
 
     /// What a leak grows: memory that only this process holds and that can't be dropped.

@@ -21,6 +21,8 @@ pub enum SmapsError {
     TooMany,
     #[error("it has more mappings than the kernel could write in so few bytes")]
     TooDense,
+    #[error("it is cut off within its last mapping")]
+    CutOff,
 }
 
 /// The mappings up to the first bad line, and what was wrong with it.
@@ -36,6 +38,16 @@ pub fn is_smaps(text: &[u8]) -> bool {
 /// For a file that someone has saved, with any line ends.
 pub fn parse(text: &[u8]) -> Parsed {
     parse_lines(saved_lines(&String::from_utf8_lossy(text)), text.len())
+}
+
+/// The kernel gives every mapping the same figures. So if the last has fewer than all the others,
+/// the file was cut off there, even if each of its lines can be read.
+pub fn check_last_mapping(mappings: &[Mapping]) -> Result<(), SmapsError> {
+    let mut counts = mappings.iter().map(|mapping| mapping.usage.figure_count());
+    match (counts.next_back(), counts.min()) {
+        (Some(last), Some(fewest)) if last < fewest => Err(SmapsError::CutOff),
+        _ => Ok(()),
+    }
 }
 
 /// For the kernel's own text, in which a carriage return is part of a file's name.

@@ -18,7 +18,7 @@ pub fn explain(bytes: &[u8]) -> String {
             ("a tar archive", "unpack it with `tar xf` first")
         }
         _ if has("TRACE:") => ("atrace's output with no trace in it", "record it again"),
-        [b'{' | b'[', ..] if is_text(start) => ("JSON", READABLE),
+        _ if is_json(start) => ("JSON", READABLE),
         _ if is_text(start) && has("packet {") => {
             ("a Perfetto trace in text form", "encode it with `protoc --encode` first")
         }
@@ -33,6 +33,16 @@ pub fn explain(bytes: &[u8]) -> String {
         _ => ("in an unknown format", READABLE),
     };
     format!("it seems to be {what}; {fix}")
+}
+
+/// Whether a file starts as a JSON object does, or a list of objects or strings.
+pub fn is_json(start: &[u8]) -> bool {
+    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
+    let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!(
+        (marks.next(), marks.next()),
+        (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b'"' | b']'))
+    )
 }
 
 fn is_text(bytes: &[u8]) -> bool {

@@ -30,7 +30,7 @@ pub use self::stream::{Piped, read_pipe};
 use self::unpack::{Inside, Unpacked};
 use super::{Feed, Replay};
 use crate::event::heap::HeapDump;
-use crate::event::{Batch, Progress, SideEvent, Smaps};
+use crate::event::{Batch, MAX_CPUS, Progress, SideEvent, Smaps};
 use crate::smaps;
 
 /// The most that is read from a pipe.
@@ -66,7 +66,7 @@ pub fn open(path: &Path, progress: &Progress) -> Result<Saved> {
 }
 
 pub fn from_bytes(bytes: Bytes, progress: &Progress) -> Result<Saved> {
-    let Unpacked { inside, places, is_cut_off } = unpack::unpack(bytes, progress)?;
+    let Unpacked { inside, places, is_cut_off, mut warnings } = unpack::unpack(bytes, progress)?;
     let saved = match inside {
         Inside::File(bytes) => open_unpacked(bytes, is_cut_off, progress),
         Inside::Opened(saved) => Ok(saved),
@@ -75,7 +75,10 @@ pub fn from_bytes(bytes: Bytes, progress: &Progress) -> Result<Saved> {
         saved.map_err(|cause| places.into_iter().rfold(cause, |it, at| it.context(at)))?;
     if is_cut_off {
         let warning = "only the start was read, as its compressed data is cut off; copy it again";
-        saved.replay = Box::new(Warned { warning: Some(warning), replay: saved.replay });
+        warnings.push(warning.into());
+    }
+    if !warnings.is_empty() {
+        saved.replay = Box::new(Warned { warnings, replay: saved.replay });
     }
     Ok(saved)
 }
@@ -95,8 +98,24 @@ fn open_unpacked(bytes: Bytes, is_cut_off: bool, progress: &Progress) -> Result<
     }
 }
 
+/// Returns the number of a CPU that a source names, or refuses the source if it is past our limit.
+fn checked_cpu(cpu: u64) -> Result<u16> {
+    ensure!(
+        cpu < MAX_CPUS as u64,
+        "it has a CPU numbered {cpu}, past the limit of {MAX_CPUS} CPUs; if the machine has fewer, \
+         copy the file again"
+    );
+    Ok(cpu as u16)
+}
+
+/// Returns the length of a text without the zeros that a crash or a block device added to its end.
+fn unpadded_len(text: &[u8]) -> usize {
+    text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
 fn open_smaps(bytes: &[u8]) -> Saved {
-    let (mappings, end) = smaps::parse(bytes);
+    let (mappings, end) = smaps::parse(&bytes[..unpadded_len(bytes)]);
+    let end = end.and_then(|()| smaps::check_last_mapping(&mappings));
     let mut side_events = vec![SideEvent::Smaps(Arc::new(Smaps { pid: 0, mappings }))];
     if let Err(cause) = end {
         let warning = format!("only the start was read, as {cause}; copy /proc/PID/smaps again");
@@ -123,24 +142,27 @@ fn read_rest(mut pipe: impl Read, mut chunk: Vec<u8>) -> Result<Bytes> {
     spool.finish()
 }
 
-/// A source with a warning before it.
+/// A source with warnings before it.
 struct Warned {
-    warning: Option<&'static str>,
+    warnings: Vec<String>,
     replay: Box<dyn Replay>,
 }
 
 impl Feed for Warned {
     fn next(&mut self, out: &mut Batch) -> bool {
         let has_batch = self.replay.next(out);
-        let Some(warning) = self.warning.take() else { return has_batch };
-        out.side_events.insert(0, (0, SideEvent::Notice(warning.into())));
+        if self.warnings.is_empty() {
+            return has_batch;
+        }
+        let notices = self.warnings.drain(..).map(|warning| (0, SideEvent::Notice(warning)));
+        out.side_events.splice(..0, notices);
         true
     }
 }
 
 impl Replay for Warned {
     fn fork(&self) -> Box<dyn Replay> {
-        Box::new(Self { replay: self.replay.fork(), ..*self })
+        Box::new(Self { replay: self.replay.fork(), warnings: self.warnings.clone() })
     }
 
     fn fraction(&self) -> f64 {

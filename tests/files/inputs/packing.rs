@@ -55,6 +55,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         gzip(text),
         atrace(text, "\n"),
         atrace(text, "\r\r\n"),
+        [gzip(text), vec![0; 8], gzip(text), b"stray".into()].concat(),
+        serde_json::json!({"systemTraceEvents": KERNEL_TEXT, "traceEvents": [{}]})
+            .to_string()
+            .into(),
         utf16(REPORT_TEXT),
         zip(&[("notes.txt", b"notes"), ("a/smaps", SMAPS_TEXT.as_bytes())]),
         zip(&[("trace.html", new_page(KERNEL_TEXT).as_bytes())]),

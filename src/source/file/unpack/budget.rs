@@ -1,7 +1,7 @@
 //! Expands compressed data, within limits on how far.
 
 use std::cell::Cell;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, ErrorKind, Read};
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -28,13 +28,28 @@ impl<'a> Packed<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, taken: Cell::new(0) }
     }
+
+    /// Returns the bytes that have not been taken yet.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.taken.get()..]
+    }
 }
 
 impl Read for &Packed<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let len = (&self.bytes[self.taken.get()..]).read(out)?;
-        self.taken.set(self.taken.get() + len);
+        let len = self.rest().read(out)?;
+        self.consume(len);
         Ok(len)
+    }
+}
+
+impl BufRead for &Packed<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        Ok(self.rest())
+    }
+
+    fn consume(&mut self, len: usize) {
+        self.taken.set(self.taken.get() + len);
     }
 }
 

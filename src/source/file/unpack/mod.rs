@@ -3,12 +3,14 @@
 mod atrace;
 mod budget;
 mod choice;
+mod gzip;
+mod json;
 mod utf16;
 mod zip;
 mod zipped_capture;
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::read::ZlibDecoder;
 
 use self::budget::{Budget, Expanded, Extent, Packed};
 use self::choice::Choice;
@@ -27,16 +29,19 @@ enum Wrapper {
     Zip,
     Atrace,
     Utf16,
+    Json,
 }
 
 impl Wrapper {
     fn of(start: &[u8]) -> Option<Self> {
-        if start.starts_with(&[0x1f, 0x8b]) {
+        if gzip::is_gzip(start) {
             Some(Self::Gzip)
         } else if zip::is_zip(start) {
             Some(Self::Zip)
         } else if utf16::is_utf16(start) {
             Some(Self::Utf16)
+        } else if json::is_chrome_trace(start) {
+            Some(Self::Json)
         } else {
             atrace::Stream::find(start).map(|_| Self::Atrace)
         }
@@ -59,6 +64,14 @@ pub struct Unpacked {
     /// Where it was, from the outside in, for an error to say.
     pub places: Vec<String>,
     pub is_cut_off: bool,
+    /// These tell of what its wrappers held besides, which was not read.
+    pub warnings: Vec<String>,
+}
+
+impl Unpacked {
+    fn bare(inside: Inside) -> Self {
+        Self { inside, places: Vec::new(), is_cut_off: false, warnings: Vec::new() }
+    }
 }
 
 pub fn unpack(bytes: Bytes, progress: &Progress) -> Result<Unpacked> {
@@ -69,15 +82,17 @@ pub fn unpack(bytes: Bytes, progress: &Progress) -> Result<Unpacked> {
 /// `depth` layers have been taken off already.
 fn unpack_layers(bytes: Bytes, depth: usize, budget: &mut Budget) -> Result<Unpacked> {
     let Some(wrapper) = Wrapper::of(&bytes) else {
-        return Ok(Unpacked { inside: Inside::File(bytes), places: Vec::new(), is_cut_off: false });
+        return Ok(Unpacked::bare(Inside::File(bytes)));
     };
     ensure!(depth < MAX_LAYERS, "it is packed more than {MAX_LAYERS} times over; unpack it first");
     let whole = |bytes| Expanded { bytes, is_cut_off: false };
+    let mut warning = None;
     let (place, expanded) = match wrapper {
         Wrapper::Gzip => {
             let packed = Packed::new(&bytes);
-            let expanded =
-                budget.expand(&packed, &mut MultiGzDecoder::new(&packed), Extent::Source)?;
+            let mut members = gzip::Members::new(&packed);
+            let expanded = budget.expand(&packed, &mut members, Extent::Source)?;
+            warning = members.warning();
             ("inside the gzip".to_owned(), expanded)
         }
         Wrapper::Atrace => {
@@ -90,14 +105,21 @@ fn unpack_layers(bytes: Bytes, depth: usize, budget: &mut Budget) -> Result<Unpa
         Wrapper::Utf16 => {
             let text = utf16::to_utf8(&bytes)?;
             // Nothing but text survives being taken for text.
-            let is_intact = Wrapper::of(&text).is_none()
-                && matches!(Format::of(&text), Some(Format::Text(_) | Format::Smaps));
+            let is_intact = match Wrapper::of(&text) {
+                Some(inner) => matches!(inner, Wrapper::Json),
+                None => matches!(Format::of(&text), Some(Format::Text(_) | Format::Smaps)),
+            };
             ensure!(
                 is_intact,
                 "it seems to be UTF-16 text, as PowerShell's `>` writes; save it on the device and \
                  fetch it with `adb pull`"
             );
             ("as UTF-16".to_owned(), whole(text))
+        }
+        Wrapper::Json => {
+            let text;
+            (text, warning) = json::kernel_text(&bytes)?;
+            ("in the JSON's `systemTraceEvents`".to_owned(), whole(text))
         }
         Wrapper::Zip => {
             let zip = Zip::new(&bytes)?;
@@ -118,6 +140,7 @@ fn unpack_layers(bytes: Bytes, depth: usize, budget: &mut Budget) -> Result<Unpa
     ensure!(!is_lost, "its compressed data is cut off; copy it again");
     let mut unpacked = within(place, unpack_layers(expanded.bytes, depth + 1, budget))?;
     unpacked.is_cut_off |= expanded.is_cut_off;
+    unpacked.warnings.extend(warning);
     Ok(unpacked)
 }
 
@@ -126,7 +149,7 @@ fn unpack_member(zip: &Zip, name: &str, depth: usize, budget: &mut Budget) -> Re
 }
 
 fn opened(saved: Saved) -> Unpacked {
-    Unpacked { inside: Inside::Opened(saved), places: Vec::new(), is_cut_off: false }
+    Unpacked::bare(Inside::Opened(saved))
 }
 
 fn within(place: String, unpacked: Result<Unpacked>) -> Result<Unpacked> {

@@ -33,7 +33,9 @@ pub struct Zip<'a> {
 
 impl<'a> Zip<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
-        let archive = ZipArchive::from_slice(bytes).ok().context(DAMAGED)?;
+        // The directory is found from the end, which padding may have moved far from it.
+        let locator = ZipArchive::with_max_search_space(bytes.len() as u64);
+        let archive = locator.locate_in_slice(bytes).ok().context(DAMAGED)?;
         let mut members = BTreeMap::new();
         for (index, entry) in archive.entries().enumerate() {
             ensure!(
