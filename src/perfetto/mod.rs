@@ -9,6 +9,7 @@ mod inflate;
 pub mod layout;
 pub mod listed;
 mod readings;
+pub mod switch_states;
 pub mod wire;
 
 #[allow(dead_code, clippy::all, reason = "generated")]
@@ -36,9 +37,12 @@ pub mod number {
     pub const FTRACE_STATS: u32 = 34;
     pub const TRACE_STATS: u32 = 35;
     pub const PREVIOUS_DROPPED: u32 = 42;
+    pub const OLD_STATE_CLEARED: u32 = 41;
     pub const SYSTEM_INFO: u32 = 45;
     pub const DEFLATED: u32 = 50;
     pub const HEAP_GRAPH: u32 = 56;
+    pub const CLOCK_ID: u32 = 58;
+    pub const DEFAULTS: u32 = 59;
     pub const TRACK_DESCRIPTOR: u32 = 60;
     pub const SMAPS: u32 = 68;
     pub const FRAME_TIMELINE: u32 = 76;
@@ -51,6 +55,7 @@ pub mod number {
     pub const BUNDLE_EVENT: u32 = 2;
     pub const BUNDLE_LOST: u32 = 3;
     pub const BUNDLE_COMPACT: u32 = 4;
+    pub const BUNDLE_CLOCK: u32 = 5;
     pub const BUNDLE_FTRACE_TIME: u32 = 6;
     pub const BUNDLE_BOOT_TIME: u32 = 7;
     pub const BUNDLE_PREVIOUS_END: u32 = 10;
@@ -69,6 +74,8 @@ pub mod number {
     /// Where we write the same flags, and Perfetto ignores them.
     pub const EVENT_OWN_FLAGS: u32 = EXTENSION;
     pub const SCHED_SWITCH: u32 = 4;
+    /// In a `sched_switch` that is not compact.
+    pub const PREV_STATE: u32 = 4;
     pub const SCHED_WAKEUP: u32 = 17;
     pub const SCHED_WAKING: u32 = 20;
     pub const SCHED_WAKEUP_NEW: u32 = 114;
@@ -86,6 +93,8 @@ pub mod number {
     pub const PGFAULT: u32 = 49;
     pub const PGMAJFAULT: u32 = 50;
     pub const REALTIME_CLOCK: u32 = 1;
+    pub const MONOTONIC_CLOCK: u32 = 3;
+    pub const RAW_CLOCK: u32 = 5;
     pub const BOOT_CLOCK: u32 = 6;
     pub const START_PHASE: u32 = 1;
     pub const END_PHASE: u32 = 2;

@@ -18,8 +18,8 @@ const MAX_FRAMES: usize = 4096;
 const MAX_OPEN_LAYERS: usize = 4 * MAX_FRAMES;
 /// A frame's next layer may begin this long after its others have ended.
 const LATEST_LAYER: u64 = SECOND / 2;
-/// A time further than this from the trace is stale or wrong, and its packet is passed over.
-const FARTHEST_OUTSIDE: u64 = 2 * SECOND;
+/// An end that comes later than this after its start has a wrong time, and is passed over.
+const LONGEST_FRAME: u64 = 600 * SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -62,9 +62,6 @@ impl Tracker for FrameTimeline {
         let SideEvent::FrameTimeline(packet) = event else { return };
         shared.android.has_frame_timeline = true;
         self.hand_on_ended(shared, sink);
-        if packet.ts.abs_diff(shared.now) > FARTHEST_OUTSIDE {
-            return;
-        }
         match packet.step {
             FrameStep::Start { cookie, pid: pid @ 1.., token, jank_types } => {
                 let key = Key { process: shared.tasks.process(pid, shared.now).id, token };
@@ -122,6 +119,9 @@ impl FrameTimeline {
     fn end_layer(&mut self, cookie: i64, ts: u64, shared: &Shared, sink: &mut dyn Sink) {
         let Some(key) = self.layers.remove(&cookie) else { return };
         let Some(known) = self.frames.get_mut(&key) else { return };
+        if ts.saturating_sub(known.start) > LONGEST_FRAME {
+            return;
+        }
         known.open_layers = known.open_layers.saturating_sub(1);
         known.end = known.end.max(ts);
         if known.open_layers == 0 {

@@ -124,7 +124,6 @@ fn lines_that_cannot_be_read_are_counted() {
     let damaged = [
         "hello",
         "            task-7       [000] ..... 1.0",
-        "            task-7       [9999] ..... 1.000001: a: b",
         "            task-7       [000] ..... 99999999999999999999.000001: a: b",
         "            task-7       [000] ..... 5.003000: sched_switch: prev_comm=a prev_pid=",
         &"x".repeat(100_000),

@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use super::Damage;
 use crate::event::MAX_CPUS;
 use crate::perfetto::number;
 use crate::perfetto::wire::{self, Malformed, Wire};
+
+/// `FTRACE_CLOCK_MONO_RAW`, the only other clock of ftrace that clock snapshots have.
+const MONO_RAW: u64 = 4;
 
 #[derive(Default)]
 pub struct Bundle<'a> {
@@ -16,11 +20,12 @@ pub struct Bundle<'a> {
     pub previous_end: Option<u64>,
     /// To add to its times, if they are not on the boot clock.
     pub clock_offset: Option<u64>,
+    pub is_on_raw_clock: bool,
     pub compact: &'a [u8],
 }
 
 impl<'a> Bundle<'a> {
-    pub fn new(bytes: &'a [u8]) -> Result<Self, Malformed> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self, Damage> {
         let mut bundle = Self { bytes, ..Self::default() };
         let mut ftrace_time = None;
         let mut boot_time = None;
@@ -29,7 +34,11 @@ impl<'a> Bundle<'a> {
                 (number::BUNDLE_CPU, Wire::Int(cpu)) if cpu < MAX_CPUS as u64 => {
                     bundle.cpu = cpu as u16
                 }
-                (number::BUNDLE_CPU, _) => return Err(Malformed),
+                (number::BUNDLE_CPU, Wire::Int(cpu)) => return Err(Damage::Cpu(cpu)),
+                (number::BUNDLE_CPU, _) => return Err(Damage::Malformed),
+                (number::BUNDLE_CLOCK, Wire::Int(clock)) => {
+                    bundle.is_on_raw_clock = clock == MONO_RAW
+                }
                 (number::BUNDLE_LOST, Wire::Int(lost)) => bundle.lost = lost != 0,
                 (number::BUNDLE_COMPACT, Wire::Bytes(compact)) => bundle.compact = compact,
                 (number::BUNDLE_FTRACE_TIME, Wire::Int(ts)) => ftrace_time = Some(ts),
@@ -67,6 +76,21 @@ impl<'a> Bundle<'a> {
     pub fn compact_count(&self) -> usize {
         let varints = |number| wire::count_varints(&self.column(number));
         varints(number::SWITCH_COLUMNS[0]) + varints(number::WAKING_COLUMNS[0])
+    }
+
+    /// Visits the `prev_state` of each of its switches, as far as they can be read.
+    pub fn each_state(&self, mut visit: impl FnMut(u64)) {
+        let column = self.column(number::SWITCH_COLUMNS[1]);
+        let mut states = &*column;
+        while let Ok(state) = wire::varint(&mut states) {
+            visit(state);
+        }
+        let switches = self.events().flatten().flat_map(|it| repeated(it, number::SCHED_SWITCH));
+        for field in switches.flatten().flat_map(wire::fields) {
+            if let Ok((number::PREV_STATE, Wire::Int(state))) = field {
+                visit(state);
+            }
+        }
     }
 
     /// From its earliest event to its latest, if it has any.

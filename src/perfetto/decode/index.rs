@@ -4,15 +4,22 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::activity::Activity;
 use super::bundle::Bundle;
 use super::callers::{Callers, starts_afresh};
+use super::clocks::Clocks;
 use super::continuity::{BundleTimes, Continuity};
 use super::rows::Rows;
-use super::unread::Unread;
-use super::{Damage, Decoder, Packet, frames, next_packet, side_events};
-use crate::event::{MAX_CPUS, Progress, SideEvent};
-use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout};
+use super::unread::{self, Unread};
+use super::{Damage, Decoder, Packet, Retimed, frames, is_passed_over, next_packet, side_events};
+use crate::event::{Gap, GapReason, MAX_CPUS, Progress, SECOND, SideEvent};
+use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout, SystemInfo};
+use crate::perfetto::switch_states::{SeenStates, Version};
 use crate::perfetto::{FORMAT_VERSION, number};
+
+/// A recorder's data sources stop one after another, so frames may go on this long after the kernel's
+/// last event without lengthening the trace.
+const STOPPING_TIME: u64 = 2 * SECOND;
 
 /// A packet of the file that is worth decoding.
 #[derive(Clone)]
@@ -30,6 +37,8 @@ pub struct Before {
     pub reached: u64,
     /// How often the recorder has numbered its kernel functions afresh.
     pub clearings: u32,
+    /// How many bytes they take. It is 0 where the index has not looked into the packet.
+    pub bytes: usize,
 }
 
 #[derive(Default)]
@@ -37,7 +46,7 @@ pub struct Index {
     /// In time order.
     pub packets: Vec<Entry>,
     /// The packets that hold heap graphs, in file order.
-    pub heap_packets: Vec<Range<usize>>,
+    pub heap_packets: Vec<Entry>,
     /// Gaps and warnings that only the whole file shows, in time order.
     pub side_events: Vec<(u64, SideEvent)>,
     /// Ready for the first packet.
@@ -55,6 +64,13 @@ struct Survey {
     continuity: Continuity,
     unread: Unread,
     callers: Callers,
+    clocks: Clocks,
+    retimed: Vec<Retimed>,
+    frames: Activity,
+    /// The frames, and the packets that we don't read.
+    activity: Activity,
+    version: Option<Version>,
+    states: SeenStates,
     /// The earliest time seen.
     start: Option<u64>,
     before: Before,
@@ -68,17 +84,20 @@ struct Survey {
 impl Index {
     /// Of the host, or of another machine if only that has events.
     pub fn new(file: &[u8], progress: &Progress) -> Self {
-        let host = Survey::of(file, 0, progress);
-        match host.other_machine.filter(|_| host.before.reached == 0) {
-            Some(machine) => Survey::of(file, machine, progress).index,
-            None => host.index,
+        let mut survey = Survey::of(file, 0, Clocks::default(), progress);
+        if let Some(machine) = survey.other_machine.filter(|_| survey.before.reached == 0) {
+            survey = Survey::of(file, machine, Clocks::default(), progress);
         }
+        if let Some(clocks) = survey.clocks.for_second_reading() {
+            survey = Survey::of(file, survey.index.decoder.machine, clocks, progress);
+        }
+        survey.index
     }
 }
 
 impl Survey {
-    fn of(file: &[u8], machine: u32, progress: &Progress) -> Self {
-        let mut survey = Self::default();
+    fn of(file: &[u8], machine: u32, clocks: Clocks, progress: &Progress) -> Self {
+        let mut survey = Self { clocks, ..Self::default() };
         survey.index.decoder.machine = machine;
         survey.index.decoder.source_bytes = file.len();
         let mut rest = file;
@@ -87,9 +106,10 @@ impl Survey {
             let framed = packet.is_ok();
             let added = packet.and_then(|packet| survey.add(packet, end - packet.len()..end));
             if let Err(damage) = added {
-                // One bad packet spoils no other, but a file of them is not worth reading on.
-                let give_up =
-                    !framed || survey.index.damage.is_some() || matches!(damage, Damage::Newer(_));
+                // A bad packet spoils no other. But each that is too large takes long to find out.
+                let is_another_too_large = damage.is_excess() && survey.index.damage.is_some();
+                let give_up = !framed || is_another_too_large || damage.is_fatal();
+                survey.index.damage.take_if(|_| damage.is_fatal());
                 survey.index.damage.get_or_insert((end, damage));
                 if give_up {
                     break;
@@ -103,7 +123,13 @@ impl Survey {
     }
 
     fn finish(&mut self, is_cut_off: bool) {
+        let seen = self.start.unwrap_or(0)..=self.index.end;
+        if !self.index.decoder.ours {
+            self.cover_other_packets();
+            self.describe_switches();
+        }
         let index = &mut self.index;
+        index.decoder.retimed = std::mem::take(&mut self.retimed).into();
         if let Some(start) = self.start.filter(|_| !index.decoder.ours) {
             index.decoder.bounds = Some((start, index.end));
             index.packets.iter_mut().for_each(|packet| packet.start = packet.start.min(index.end));
@@ -115,10 +141,39 @@ impl Survey {
             *lost = lost.saturating_sub(self.lost_before.get(cpu).copied().unwrap_or(0));
         }
         let warnings = self.unread.warnings().into_iter();
-        index.side_events.extend(warnings.map(|text| (0, SideEvent::Notice(text))));
-        let trace = self.start.unwrap_or(0)..=index.end;
+        // Where nothing is read at the trace's start, the warning is what makes its time begin.
+        let warned_at = self.start.filter(|start| start != seen.start()).unwrap_or(0);
+        index.side_events.extend(warnings.map(|text| (warned_at, SideEvent::Notice(text))));
         let continuity = std::mem::take(&mut self.continuity);
-        index.side_events.extend(continuity.finish(trace, is_cut_off, &mut index.decoder.lost));
+        index.side_events.extend(continuity.finish(seen, is_cut_off, &mut index.decoder.lost));
+        index.side_events.sort_by_key(|&(ts, _)| ts);
+    }
+
+    /// Lengthens the trace to hold its frames. If it has no kernel events, it also lasts as long as
+    /// the packets that we don't read.
+    fn cover_other_packets(&mut self) {
+        let index = &mut self.index;
+        let known = self.start.map(|start| start..=index.end);
+        if self.before.reached == 0 {
+            if let Some(time) = self.activity.widen(known) {
+                (self.start, index.end) = (Some(*time.start()), *time.end());
+            }
+        } else if let Some(end) = self.frames.widen(known).map(|time| *time.end())
+            && end - index.end > STOPPING_TIME
+        {
+            // Nothing shows what the CPUs did while only frames were recorded.
+            let gap = Gap { cpu: None, start: index.end, end, reason: GapReason::Truncated };
+            index.side_events.push((gap.start, SideEvent::Gap(gap)));
+            index.end = end;
+        }
+    }
+
+    /// Perfetto keeps no `print fmt`, so an old kernel's switches are given one that names their bits.
+    fn describe_switches(&mut self) {
+        if let print_fmt @ Some(_) = self.states.old_format(self.version) {
+            let layout = Layout { print_fmt, ..Layout::built_in(number::SCHED_SWITCH) };
+            self.index.decoder.events.describe(layout);
+        }
     }
 
     fn add(&mut self, bytes: &[u8], place: Range<usize>) -> Result<(), Damage> {
@@ -137,16 +192,18 @@ impl Survey {
             self.index.end = self.index.end.max(span.until());
             return Ok(());
         }
-        let before = self.before;
+        let before = Before { bytes: place.start, ..self.before };
+        let mut position = 0;
         let mut start = None::<u64>;
         let mut has_heap = false;
         Packet::each(bytes, |packet| {
             has_heap |= packet.heap_graph().is_some();
-            start = start.into_iter().chain(self.survey(packet)?).min();
+            start = start.into_iter().chain(self.survey(packet, (place.start, position))?).min();
+            position += 1;
             Ok(())
         })?;
         if has_heap {
-            self.index.heap_packets.push(place.clone());
+            self.index.heap_packets.push(Entry { start: 0, before, place: place.clone() });
         }
         self.index.packets.extend(start.map(|start| Entry { start, before, place }));
         Ok(())
@@ -154,7 +211,7 @@ impl Survey {
 
     /// Takes what must be known before decoding starts, and returns the packet's earliest time
     /// if it has anything to decode.
-    fn survey(&mut self, packet: &Packet) -> Result<Option<u64>, Damage> {
+    fn survey(&mut self, packet: &Packet, place: (usize, usize)) -> Result<Option<u64>, Damage> {
         let ours = self.index.decoder.ours;
         let mut rows = Rows::within(self.index.decoder.memory_allowed());
         match packet.data {
@@ -168,6 +225,11 @@ impl Survey {
             return Ok(None);
         }
         self.continuity.packet(packet);
+        let packet = &Packet { ts: self.retime(packet, place, &mut rows)?, ..*packet };
+        if let Some((number::SYSTEM_INFO, bytes)) = packet.data {
+            let utsname = rows.decode::<SystemInfo>(bytes)?.utsname.unwrap_or_default();
+            self.version = Version::of(utsname.release()).or(self.version);
+        }
         if !ours {
             self.before.clearings =
                 self.before.clearings.wrapping_add(starts_afresh(packet).into());
@@ -182,6 +244,8 @@ impl Survey {
                 None
             }
             Some((number::FRAME_TIMELINE, _)) if frames::has_true_time(packet.ts) => {
+                self.frames.add(packet.ts);
+                self.activity.add(packet.ts);
                 return Ok(Some(packet.ts));
             }
             Some((kind, _)) if side_events::KINDS.contains(&kind) => {
@@ -190,8 +254,13 @@ impl Survey {
             Some((kind, _)) if !ours && kind != number::HEAP_GRAPH => {
                 self.index.decoder.skipped.unknown_packets += 1;
                 self.unread.add_kind(kind);
+                if unread::tells_of_events(kind) && frames::has_true_time(packet.ts) {
+                    self.activity.add(packet.ts);
+                }
                 packet.extension.map(|_| packet.ts)
             }
+            // The decoder counts these, as it must when our recording arrives through a pipe.
+            Some(_) if ours && is_passed_over(packet) => return Ok(Some(self.index.end)),
             _ => packet.extension.map(|_| packet.ts),
         };
         if let Some(start @ 1..) = start {
@@ -199,6 +268,30 @@ impl Survey {
             self.index.end = self.index.end.max(start);
         }
         Ok(start)
+    }
+
+    /// Returns the packet's time on the trace's clock, or 0 if that is unknown. If the packet will be
+    /// decoded and has another time in it, the right one is kept for the decoder.
+    fn retime(
+        &mut self,
+        packet: &Packet,
+        place: (usize, usize),
+        rows: &mut Rows,
+    ) -> Result<u64, Damage> {
+        let converted = self.clocks.time_of(packet, rows)?;
+        let ts = converted.unwrap_or(0);
+        let is_dated = |kind| {
+            side_events::KINDS.contains(&kind)
+                || [number::FRAME_TIMELINE, number::HEAP_GRAPH].contains(&kind)
+        };
+        if ts != packet.ts && packet.data.is_some_and(|(kind, _)| is_dated(kind)) {
+            if size_of_val(&self.retimed[..]) > self.index.decoder.memory_allowed() / 2 {
+                return Err(Damage::TooDense);
+            }
+            self.retimed.push(Retimed { place, ts });
+            self.unread.undated += u64::from(converted.is_none());
+        }
+        Ok(ts)
     }
 
     fn leave_out(&mut self, packet: &Packet) {
@@ -220,11 +313,19 @@ impl Survey {
                 Rows::within(decoder.memory_allowed()).decode(descriptor?)?;
             decoder.events.describe(Layout::from_descriptor(&descriptor));
         }
+        if !decoder.ours && !self.version.is_some_and(Version::tells_the_bits) {
+            bundle.each_state(|state| self.states.add(state));
+        }
+        let own_times = bundle.times()?;
         self.clock_offset = self.clock_offset.or(bundle.clock_offset);
+        if let (None, Some(first)) = (self.clock_offset, own_times.as_ref().map(|it| *it.start())) {
+            let clock = if bundle.is_on_raw_clock { number::RAW_CLOCK } else { number::BOOT_CLOCK };
+            let offset = self.clocks.time_on(clock, first).map(|ts| ts.wrapping_sub(first));
+            self.clock_offset = offset.filter(|_| bundle.is_on_raw_clock);
+        }
         let offset = self.clock_offset.unwrap_or(0);
         let on_boot_clock = |ts: u64| if ts == 0 { 0 } else { ts.wrapping_add(offset) };
-        let events =
-            bundle.times()?.map(|it| on_boot_clock(*it.start())..=on_boot_clock(*it.end()));
+        let events = own_times.map(|it| on_boot_clock(*it.start())..=on_boot_clock(*it.end()));
         if !decoder.ours {
             let times = BundleTimes {
                 events: events.clone(),

@@ -1,7 +1,9 @@
 //! Packets in, events and side events out.
 
+mod activity;
 mod bundle;
 mod callers;
+mod clocks;
 mod compact;
 mod continuity;
 mod events;
@@ -25,6 +27,7 @@ use self::full_event::FullEvent;
 pub use self::index::{Before, Entry, Index};
 pub use self::packet::{Damage, Packet, is_trace, next_packet};
 use self::rows::Rows;
+use self::unread::Unread;
 use super::proto::Extension;
 use super::wire::Malformed;
 use super::{FORMAT_VERSION, number};
@@ -38,6 +41,13 @@ const MOST_MEMORY_ALLOWED: usize = 1 << 30;
 /// The larger of the two, with its record.
 const COMPACT_EVENT_BYTES: usize = 52 + size_of::<Record>();
 
+/// The time of a packet that is on another clock than the trace.
+struct Retimed {
+    /// The offset of a packet of the file, and the position among those that are compressed in it.
+    place: (usize, usize),
+    ts: u64,
+}
+
 #[derive(Clone, Default)]
 pub struct Decoder {
     events: Events,
@@ -50,11 +60,15 @@ pub struct Decoder {
     pub machine: u32,
     /// The size of the file, or of what has arrived.
     pub source_bytes: usize,
-    /// The first and last times of all but the frame timeline, whose frames may be from long before
-    /// tracing began. `None` where that isn't known, or there is nothing else.
+    /// The first and last times of the trace, where they are known. A frame that lies outside them,
+    /// as one from long before tracing began does, is played at the nearer of the two.
     bounds: Option<(u64, u64)>,
     /// From the ftrace clock to the boot clock.
     clock_offset: u64,
+    /// In the order of the file.
+    retimed: Arc<[Retimed]>,
+    /// What another program has added to a recording of ours. The index counts for other traces.
+    unread: Unread,
     /// What the trace's closing statistics say each CPU lost, less what a flagged loss has claimed.
     lost: FxHashMap<u16, u64>,
     skipped: Skipped,
@@ -71,11 +85,22 @@ impl Decoder {
         out: &mut Batch,
     ) -> Result<(), Damage> {
         let mut rows = Rows::within(self.memory_allowed());
-        let result =
-            Packet::each(packet, |packet| self.decode_plain(packet, &mut before, &mut rows, out));
+        let result = each_retimed(packet, before.bytes, &self.retimed.clone(), |packet| {
+            self.decode_plain(packet, &mut before, &mut rows, out)
+        });
         self.side_event_bytes += rows.memory();
         out.schemas = self.events.schemas.clone();
         result
+    }
+
+    /// Visits the packets of one entry of the index, each with its time on the trace's clock.
+    pub fn each_packet(
+        &self,
+        file: &[u8],
+        entry: &Entry,
+        visit: impl FnMut(&Packet) -> Result<(), Damage>,
+    ) -> Result<(), Damage> {
+        each_retimed(&file[entry.place.clone()], entry.before.bytes, &self.retimed, visit)
     }
 
     fn memory_allowed(&self) -> usize {
@@ -116,6 +141,10 @@ impl Decoder {
                 let within_bounds = self.bounds.map(|(start, end)| packet.ts.max(start).min(end));
                 let frame = SideEvent::FrameTimeline(frames::read(packet.ts, body, rows)?);
                 out.side_events.push((played_at.or(within_bounds).unwrap_or(packet.ts), frame));
+            }
+            Some((kind, _)) if self.ours && is_passed_over(packet) => {
+                self.skipped.unknown_packets += 1;
+                self.unread.add_kind(kind);
             }
             // The index reads or counts the rest.
             _ => {}
@@ -177,6 +206,11 @@ impl Decoder {
         Ok(records.iter().map(|record| record.ts).max().unwrap_or(0))
     }
 
+    /// Returns the time at which the trace starts, if the index has found that.
+    pub fn start(&self) -> Option<u64> {
+        self.bounds.map(|(start, _)| start)
+    }
+
     /// Whether the first packet has shown that the rest can be played as it arrives.
     pub fn is_streamable(&self) -> bool {
         self.ours && !self.has_heaps
@@ -201,10 +235,32 @@ impl Decoder {
             out.side_events
                 .push((ts, SideEvent::Loss(Loss { cpu, events: Some(events), until: ts })));
         }
+        let warnings = std::mem::take(&mut self.unread).warnings().into_iter();
+        out.side_events.extend(warnings.map(|text| (ts, SideEvent::Notice(text))));
         if self.skipped != Skipped::default() {
             out.side_events.push((ts, SideEvent::Skipped(std::mem::take(&mut self.skipped))));
         }
     }
+}
+
+/// Whether a packet that is of none of the kinds that we decode holds something that is not shown.
+fn is_passed_over(packet: &Packet) -> bool {
+    packet.data.is_some_and(|(kind, _)| kind != number::HEAP_GRAPH && unread::tells_of_events(kind))
+}
+
+/// As [`Packet::each`] for the packet at this offset in the file, but with the times from `retimed`.
+fn each_retimed(
+    bytes: &[u8],
+    offset: usize,
+    retimed: &[Retimed],
+    mut visit: impl FnMut(&Packet) -> Result<(), Damage>,
+) -> Result<(), Damage> {
+    let mut position = 0;
+    Packet::each(bytes, |packet| {
+        let found = retimed.binary_search_by_key(&(offset, position), |it| it.place);
+        position += 1;
+        visit(&Packet { ts: found.map_or(packet.ts, |at| retimed[at].ts), ..*packet })
+    })
 }
 
 fn event_bytes(batch: &Batch) -> usize {

@@ -25,6 +25,20 @@ pub enum Damage {
     HeapRatio(usize),
     #[error("it is in recording format {0}, and this tracetop reads up to {FORMAT_VERSION}")]
     Newer(u32),
+    #[error("a packet is of CPU {0}, which is past the limit")]
+    Cpu(u64),
+}
+
+impl Damage {
+    /// Whether the whole file is refused for it. After other damage, the good part is read.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Newer(_) | Self::Cpu(_))
+    }
+
+    /// Whether a packet is past one of our limits on size, rather than corrupt.
+    pub fn is_excess(&self) -> bool {
+        !matches!(self, Self::Malformed | Self::Expand(ExpandError::Corrupt))
+    }
 }
 
 impl From<Malformed> for Damage {
@@ -39,10 +53,12 @@ impl From<prost::DecodeError> for Damage {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Packet<'a> {
     /// 0 where it has none.
     pub ts: u64,
+    /// The clock that `ts` is on, or 0 where the packet names none.
+    pub clock: u32,
     pub sequence: u32,
     /// 0 for the host.
     pub machine: u32,
@@ -50,6 +66,8 @@ pub struct Packet<'a> {
     pub is_first_on_sequence: bool,
     pub clears_state: bool,
     pub interned: Option<&'a [u8]>,
+    /// What later packets of the sequence have unless they say otherwise.
+    pub defaults: Option<&'a [u8]>,
     /// The field that says what kind of packet it is.
     pub data: Option<(u32, &'a [u8])>,
     pub extension: Option<&'a [u8]>,
@@ -78,12 +96,11 @@ pub fn is_trace(mut bytes: &[u8]) -> bool {
 
 impl<'a> Packet<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        /// `trace_packet_defaults` rides along with other data.
-        const DEFAULTS: u32 = 59;
         let mut packet = Self::default();
         for field in wire::fields(bytes) {
             match field? {
                 (number::TIMESTAMP, Wire::Int(ts)) => packet.ts = ts,
+                (number::CLOCK_ID, Wire::Int(clock)) => packet.clock = clock as u32,
                 (number::SEQUENCE_ID, Wire::Int(sequence)) => packet.sequence = sequence as u32,
                 (number::MACHINE_ID, Wire::Int(machine)) => packet.machine = machine as u32,
                 (number::PREVIOUS_DROPPED, Wire::Int(flag)) => packet.follows_a_drop = flag != 0,
@@ -91,16 +108,19 @@ impl<'a> Packet<'a> {
                     packet.is_first_on_sequence = flag != 0
                 }
                 (number::SEQUENCE_FLAGS, Wire::Int(flags)) => {
-                    packet.clears_state = flags as u32 & number::STATE_CLEARED != 0
+                    packet.clears_state |= flags as u32 & number::STATE_CLEARED != 0
                 }
+                (number::OLD_STATE_CLEARED, Wire::Int(flag)) => packet.clears_state |= flag != 0,
                 (number::INTERNED_DATA, Wire::Bytes(data)) => {
                     packet.interned = Some(data);
                     packet.data.get_or_insert((number::INTERNED_DATA, data));
                 }
                 (number::EXTENSION, Wire::Bytes(extension)) => packet.extension = Some(extension),
-                (kind, Wire::Bytes(data)) if packet.data.is_none() || kind != DEFAULTS => {
-                    packet.data = Some((kind, data));
+                (number::DEFAULTS, Wire::Bytes(defaults)) => {
+                    packet.defaults = Some(defaults);
+                    packet.data.get_or_insert((number::DEFAULTS, defaults));
                 }
+                (kind, Wire::Bytes(data)) => packet.data = Some((kind, data)),
                 _ => {}
             }
         }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 /// The kinds that only describe the trace, the machine or other packets. Leaving them out hides
 /// nothing that happened.
-const DESCRIPTIONS: [u32; 29] = [
-    4, 12, 33, 35, 36, 43, 44, 46, 47, 48, 51, 59, 60, 61, 64, 67, 69, 72, 82, 89, 90, 107, 109,
-    113, 123, 124, 126, 128, 130,
+const DESCRIPTIONS: [u32; 30] = [
+    4, 12, 33, 34, 35, 36, 43, 44, 46, 47, 48, 51, 59, 60, 61, 64, 67, 69, 72, 82, 89, 90, 107,
+    109, 113, 123, 124, 126, 128, 130,
 ];
 
 /// By their fields in a `TracePacket`.
-const NAMES: [(u32, &str); 22] = [
+const NAMES: &[(u32, &str)] = &[
     (5, "Chrome event"),
     (11, "track-event"),
     (37, "heap-profile"),
@@ -24,16 +24,42 @@ const NAMES: [(u32, &str); 22] = [
     (54, "stack-sample"),
     (57, "graphics-frame"),
     (62, "Vulkan memory"),
+    (63, "GPU log"),
     (65, "Vulkan API"),
     (66, "perf-sample"),
     (70, "display-state"),
     (71, "GPU memory"),
     (73, "memory-snapshot"),
+    (74, "allocation"),
+    (75, "deallocation"),
     (76, "frame-timeline"),
+    (77, "energy-estimate"),
+    (78, "Perfetto UI state"),
+    (83, "game-intervention"),
     (84, "statsd"),
     (86, "system-property"),
+    (88, "network"),
+    (91, "power-state residency"),
+    (92, "network-bundle"),
+    (93, "SurfaceFlinger layer"),
+    (94, "SurfaceFlinger transaction"),
     (95, "ETW"),
+    (96, "shell-transition"),
+    (104, "ProtoLog"),
+    (110, "modem"),
+    (112, "Winscope"),
+    (114, "Bluetooth"),
+    (115, "kernel wakelock"),
+    (116, "app wakelock"),
     (117, "task-state"),
+    (118, "CPU frequency"),
+    (119, "CPU-time-by-user"),
+    (120, "task-rename"),
+    (121, "input-event"),
+    (122, "generic process-tree"),
+    (129, "GPU frequency"),
+    (132, "journald"),
+    (135, "generic stack-sample"),
 ];
 
 /// A warning names no more than this many kinds, or machines.
@@ -45,11 +71,18 @@ const MAX_KEYS: usize = 1024;
 pub struct Unread {
     by_kind: BTreeMap<u32, u64>,
     by_machine: BTreeMap<u32, u64>,
+    /// How many packets of the kinds that we read have a time that can't be put on the trace's clock.
+    pub undated: u64,
+}
+
+/// Whether packets of this kind tell of something that happened.
+pub fn tells_of_events(kind: u32) -> bool {
+    !DESCRIPTIONS.contains(&kind)
 }
 
 impl Unread {
     pub fn add_kind(&mut self, kind: u32) {
-        if !DESCRIPTIONS.contains(&kind) {
+        if tells_of_events(kind) {
             count(&mut self.by_kind, kind);
         }
     }
@@ -68,7 +101,14 @@ impl Unread {
             .map(|list| format!("{list} were not read; open the trace in Perfetto to see them"));
         let machines = list(&self.by_machine, of_machine)
             .map(|list| format!("the trace is of several machines, and {list} were left out"));
-        kinds.into_iter().chain(machines).collect()
+        let undated = (self.undated > 0).then(|| {
+            format!(
+                "the times of {} packets were not read, as no snapshot ties their clock to the \
+                 trace's; record it again with clock snapshots",
+                self.undated
+            )
+        });
+        kinds.into_iter().chain(machines).chain(undated).collect()
     }
 }
 

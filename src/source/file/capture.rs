@@ -1,5 +1,6 @@
 //! A capture folder: a copy of tracefs, with each CPU's pages in its `trace_pipe_raw`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -10,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::pages::time_map::TimeMap;
 use super::pages::{self, Stream};
-use super::{Bytes, Files, Saved};
+use super::{Bytes, Files, Saved, checked_cpu};
 use crate::event::text::lossy;
 use crate::event::{SideEvent, System};
 use crate::ftrace::{format, tables};
@@ -25,8 +26,8 @@ pub trait Folder {
     fn text(&mut self, name: &str) -> Result<Vec<u8>>;
     /// As `group/name`.
     fn events(&self) -> Vec<String>;
-    /// In order.
-    fn cpus(&self) -> Vec<u16>;
+    /// The names of the folders in `per_cpu`, such as `cpu0`.
+    fn cpu_folders(&self) -> Vec<String>;
     /// `None` if there is no such file.
     fn pages(&mut self, name: &str) -> Result<Option<Bytes>>;
     /// The size of the pages that have been asked for.
@@ -50,8 +51,8 @@ impl Folder for OnDisk<'_> {
         self.copy.events()
     }
 
-    fn cpus(&self) -> Vec<u16> {
-        self.copy.cpus()
+    fn cpu_folders(&self) -> Vec<String> {
+        self.copy.list("per_cpu")
     }
 
     fn pages(&mut self, name: &str) -> Result<Option<Bytes>> {
@@ -108,7 +109,8 @@ pub fn read(folder: &mut dyn Folder) -> Result<Saved> {
     let subbuf_kb = lossy(&optional(folder, "buffer_subbuf_size_kb")).trim().parse::<usize>();
     let page_size = subbuf_kb.ok().and_then(|kb| kb.checked_mul(1024)).unwrap_or(page.page_size);
     let mut streams = Vec::new();
-    for cpu in folder.cpus() {
+    let cpus = cpus_of(folder)?;
+    for &cpu in &cpus {
         let name = format!("per_cpu/cpu{cpu}/trace_pipe_raw");
         let Some(bytes) = folder.pages(&name).context(name)? else { continue };
         let lost = tables::lost_events(&optional(folder, &format!("per_cpu/cpu{cpu}/stats")));
@@ -119,11 +121,16 @@ pub fn read(folder: &mut dyn Folder) -> Result<Saved> {
         !streams.is_empty(),
         "it has no per_cpu/cpuN/trace_pipe_raw; copy those from tracefs too"
     );
-    let cpus = folder.cpus().last().map(|&cpu| u32::from(cpu) + 1);
+    let cpus = cpus.last().map(|&cpu| u32::from(cpu) + 1);
     side_events.push(SideEvent::System(System { cpus, ..System::default() }));
     let strings = tables::printk_formats(&optional(folder, "printk_formats"));
     let decoder = PageDecoder::new(formats, strings, page.long);
     Ok(pages::play(decoder, vec![streams], side_events, TimeMap::default(), folder.size()))
+}
+
+fn cpus_of(folder: &dyn Folder) -> Result<BTreeSet<u16>> {
+    let number = |name: String| name.strip_prefix("cpu")?.parse().ok();
+    folder.cpu_folders().into_iter().filter_map(number).map(checked_cpu).collect()
 }
 
 fn optional(folder: &mut dyn Folder, name: &str) -> Vec<u8> {

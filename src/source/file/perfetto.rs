@@ -1,14 +1,13 @@
 //! Plays a Perfetto trace, taking its packets by their start times.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Bytes, Saved};
+use super::{Bytes, Saved, checked_cpu};
 use crate::event::heap::HeapDump;
 use crate::event::{Batch, Progress, SideEvent};
-use crate::perfetto::decode::{Damage, Decoder, Entry, Index, Packet};
+use crate::perfetto::decode::{Damage, Decoder, Entry, Index};
 use crate::perfetto::heap_graph::{HeapReader, memory_needed};
 use crate::source::sorter::Sorter;
 use crate::source::{Feed, Replay};
@@ -41,13 +40,16 @@ pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
     let mut sorter = Sorter::default();
     sorter.batch.side_events.push((0, SideEvent::FileSize(file.len())));
     if let Some((offset, damage)) = &damage {
-        if let Damage::Newer(_) = damage {
-            bail!("{damage}; upgrade tracetop");
+        match damage {
+            Damage::Newer(_) => bail!("{damage}; upgrade tracetop"),
+            Damage::Cpu(cpu) => _ = checked_cpu(*cpu)?,
+            _ => {}
         }
         sorter.batch.side_events.push((0, warning(*offset, damage)));
     }
-    let heaps = read_heaps(&file, &heap_packets, decoder.machine, &mut sorter.batch);
+    let heaps = read_heaps(&file, &heap_packets, &decoder, &mut sorter.batch);
     let start = packets.iter().map(|packet| packet.start).find(|&start| start > 0);
+    let start = decoder.start().or(start);
     let duration = start.map_or(0, |start| end.saturating_sub(start));
     let trace = Trace {
         file,
@@ -70,15 +72,15 @@ pub fn warning(offset: usize, damage: &Damage) -> SideEvent {
 
 fn read_heaps(
     file: &[u8],
-    places: &[Range<usize>],
-    machine: u32,
+    entries: &[Entry],
+    decoder: &Decoder,
     out: &mut Batch,
 ) -> Vec<Arc<HeapDump>> {
     let mut reader = HeapReader::default();
     let mut room = file.len().saturating_mul(MAX_HEAP_RATIO).saturating_add(HEAP_ALLOWANCE);
-    for place in places {
-        let read = Packet::each(&file[place.clone()], |packet| {
-            let graph = packet.heap_graph().filter(|_| packet.machine == machine);
+    for entry in entries {
+        let read = decoder.each_packet(file, entry, |packet| {
+            let graph = packet.heap_graph().filter(|_| packet.machine == decoder.machine);
             let Some(graph) = graph else { return Ok(()) };
             room =
                 room.checked_sub(memory_needed(graph)).ok_or(Damage::HeapRatio(MAX_HEAP_RATIO))?;
@@ -87,7 +89,7 @@ fn read_heaps(
         });
         // The index has already met any other damage in these.
         if let Err(damage @ Damage::HeapRatio(_)) = read {
-            out.side_events.push((0, warning(place.start, &damage)));
+            out.side_events.push((0, warning(entry.place.start, &damage)));
             break;
         }
     }

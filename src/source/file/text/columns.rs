@@ -6,7 +6,7 @@
 //! ```
 
 use super::numbers::{self, decimal};
-use crate::event::{MAX_CPUS, MICROSECOND, SECOND};
+use crate::event::{MICROSECOND, SECOND};
 
 /// The kernel stops an event's text at 8 KiB.
 pub const MAX_LINE_BYTES: usize = 64 << 10;
@@ -23,7 +23,8 @@ pub struct EventLine<'a> {
     pub tid: i32,
     /// What is between the brackets, or nothing.
     tgid: &'a [u8],
-    pub cpu: u16,
+    /// The survey refuses a text in which this is past our limit.
+    pub cpu: u64,
     /// Empty where there is no such column.
     pub flags: &'a [u8],
     /// `None` from a clock that counts something other than time.
@@ -78,7 +79,7 @@ impl<'a> EventLine<'a> {
             name_width,
             tid: tid.try_into().ok()?,
             tgid,
-            cpu: (cpu < MAX_CPUS as u64).then_some(cpu as u16)?,
+            cpu,
             flags,
             ts,
             body: skip_spaces(rest.strip_prefix(b":")?),

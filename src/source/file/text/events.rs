@@ -15,7 +15,8 @@ use crate::event::sched::{BLOCKED_REASON, BLOCKED_REASON_FORMAT};
 use crate::event::text::lossy;
 use crate::event::{Batch, Record, Schemas, SideEvent};
 use crate::ftrace::{Field, Kind, Place, Schema};
-use crate::perfetto::from_text::{SWITCH_FORMAT, UNREAD_TEXT};
+use crate::perfetto::from_text::UNREAD_TEXT;
+use crate::perfetto::switch_states::SWITCH_FORMAT;
 
 /// Kinds of event. A kernel has about 2,000 tracepoints, and each `trace_printk` looks like one.
 const MAX_NAMES: usize = 8192;
@@ -89,7 +90,7 @@ impl Events {
             return 1 + more.len();
         };
         self.payload[FLAGS_AT] = event.interrupt_flags();
-        self.payload[CPU_AT..][..2].copy_from_slice(&event.cpu.to_le_bytes());
+        self.payload[CPU_AT..][..2].copy_from_slice(&(event.cpu as u16).to_le_bytes());
         if let Some(index) = self.dialect.instances.iter().position(|it| **it == *event.instance())
         {
             self.payload[BUFFER_AT] = index as u8 + 1;
@@ -97,6 +98,34 @@ impl Events {
         let (offset, len) = (out.payloads.push(&self.payload), self.payload.len() as u32);
         out.records.push(Record { ts, offset, len, tid: event.tid, cpu: 0, schema });
         more.len() - more_lines
+    }
+
+    /// Tells whether the file was cut off within this line, which is its last and has no line end.
+    ///
+    /// The start of an event's text can fit a pattern by chance, as an older kernel's form or the raw
+    /// form does. So a form that the trace has not used before must not look like part of another.
+    pub fn is_cut_short(&self, event: &EventLine) -> bool {
+        let Some(Body::Named { name, text }) = Body::parse(event.body, self.dialect.is_report)
+        else {
+            return false;
+        };
+        let mut trial = self.clone();
+        let Some(named) = trial.named(name).filter(|named| !named.patterns.is_empty()) else {
+            return false;
+        };
+        trial.payload.resize(HEAD_BYTES, 0);
+        let Some(schema) = trial.read_fields(&named, text).map(usize::from) else { return true };
+        if schema < self.schemas.len() {
+            return false;
+        }
+        let fields =
+            trial.schemas[schema].fields.iter().filter(|it| it.name != UNREAD_TEXT).count();
+        let forms = trial.forms[named.first_form..].chunks(2);
+        named.patterns.iter().zip(forms).any(|(pattern, schemas)| {
+            let is_in_use = schemas.iter().any(Option::is_some);
+            (is_in_use && pattern.fields.len() > fields)
+                || pattern.lacks_only_its_ending(text, &self.values)
+        })
     }
 
     /// Gives the batch the schemas and warnings that its events have brought.
@@ -216,7 +245,7 @@ impl Events {
         let print_fmt = match &*named.name {
             BLOCKED_REASON => BLOCKED_REASON_FORMAT,
             // `trace-cmd report -R` gives the kernel's own bits, which may be the older ones.
-            "sched_switch" if self.dialect.has_new_state_bits || !pattern.is_raw => SWITCH_FORMAT,
+            "sched_switch" if self.dialect.has_new_state_bits || !pattern.is_raw => &SWITCH_FORMAT,
             _ => "",
         };
         let schema = self.add_schema(named.group, &named.name, fields, print_fmt);

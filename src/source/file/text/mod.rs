@@ -22,6 +22,7 @@ mod values;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use memchr::memmem;
 
 use self::columns::EventLine;
 use self::html::Page;
@@ -29,7 +30,7 @@ use self::lines::{LineEnd, Lines, START_BYTES};
 use self::player::Player;
 use self::remarks::Remark;
 use self::survey::Survey;
-use super::{Bytes, Saved};
+use super::{Bytes, Saved, guess, unpadded_len};
 use crate::event::{Progress, SideEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +45,13 @@ pub fn form_of(bytes: &[u8]) -> Option<Form> {
     /// Damaged text has a few, and a binary file that holds some text has many.
     const MAX_CONTROL_BYTES: usize = 3;
     let start = &bytes[..bytes.len().min(START_BYTES)];
+    if guess::is_json(start) {
+        return None;
+    }
     let mut control_bytes = 0;
     for line in LineEnd::of(start, false).split(start) {
         control_bytes += line.iter().filter(|byte| matches!(byte, 0..=6 | 0x0e..=0x1a)).count();
-        // Chrome's JSON can hold a text trace, all on one line.
-        if control_bytes > MAX_CONTROL_BYTES || line.starts_with(b"{\"") {
+        if control_bytes > MAX_CONTROL_BYTES || holds_quoted_events(line) {
             return None;
         }
         if starts_a_page(line) {
@@ -61,6 +64,12 @@ pub fn form_of(bytes: &[u8]) -> Option<Form> {
         }
     }
     None
+}
+
+/// Whether the line is a program's string that holds a trace, with `\n` for each line end. Its start
+/// would otherwise be read as one event, and all the others as that event's text.
+fn holds_quoted_events(line: &[u8]) -> bool {
+    memmem::find_iter(line, br"\n").any(|at| EventLine::parse(&line[at + 2..]).is_some())
 }
 
 fn starts_a_page(line: &[u8]) -> bool {
@@ -80,16 +89,24 @@ struct Text {
     file: Bytes,
     place: Range<usize>,
     line_end: LineEnd,
+    /// Where in the file the last line starts, if it has no line end. Otherwise, where the text ends.
+    unended_line: usize,
 }
 
 impl Text {
     /// The last line of one that is known to be cut off may end in half a number, and is left out.
     fn new(file: Bytes, mut place: Range<usize>, is_escaped: bool, is_cut_off: bool) -> Self {
         let line_end = LineEnd::of(&file[place.clone()], is_escaped);
+        let unended_line = place.start + line_end.whole_lines(&file[place.clone()]);
         if is_cut_off {
-            place.end = place.start + line_end.whole_lines(&file[place.clone()]);
+            place.end = unended_line;
         }
-        Self { file, place, line_end }
+        Self { file, place, line_end, unended_line }
+    }
+
+    /// Whether this part of the text is on a last line that has no line end.
+    fn is_on_unended_line(&self, part: &[u8]) -> bool {
+        self.file[self.unended_line..self.place.end].as_ptr_range().contains(&part.as_ptr())
     }
 
     fn lines(&self, place: Range<usize>) -> Lines<'_> {
@@ -98,7 +115,7 @@ impl Text {
 }
 
 pub fn open(file: Bytes, is_cut_off: bool, progress: &Progress) -> Result<Saved> {
-    let text = Text::new(file.clone(), 0..file.len(), false, is_cut_off);
+    let text = Text::new(file.clone(), 0..unpadded_len(&file), false, is_cut_off);
     let survey = Survey::of(&text, progress)?;
     Ok(play(text, survey))
 }

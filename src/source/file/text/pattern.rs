@@ -127,6 +127,12 @@ impl Pattern {
         payload.resize(self.fixed_bytes, 0);
         Reading { values, payload, tries_left: MAX_TRIES }.follow(&self.steps, text)
     }
+
+    /// Whether the text would fit if what follows the last field, such as its unit, were added.
+    pub fn lacks_only_its_ending(&self, text: &[u8], values: &Values) -> bool {
+        let fits = |text: &[u8]| self.read(text, values, &mut Vec::new()).is_some();
+        self.steps.last().is_some_and(|last| !fits(text) && fits(&[text, &last.then].concat()))
+    }
 }
 
 struct Reading<'a> {

@@ -71,7 +71,11 @@ impl Player {
             }
         }
         if let Some((event, ts)) = waiting {
-            unreadable += self.events.add(&event, ts, &more, batch);
+            if self.text.is_on_unended_line(event.body) && self.events.is_cut_short(&event) {
+                unreadable += 1;
+            } else {
+                unreadable += self.events.add(&event, ts, &more, batch);
+            }
         }
         if unreadable > 0 {
             let skipped = Skipped { bad_records: unreadable as u64, ..Skipped::default() };

@@ -3,7 +3,6 @@
 use memchr::memmem;
 
 use super::numbers::decimal;
-use crate::event::MAX_CPUS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remark<'a> {
@@ -12,16 +11,16 @@ pub enum Remark<'a> {
     /// The kernel's header counts these for all CPUs together.
     Counts {
         overwritten: u64,
-        cpus: Option<u32>,
+        cpus: Option<u64>,
     },
     /// The header of `trace-cmd report`.
     Report {
-        cpus: u32,
+        cpus: u64,
     },
     /// The kernel marks a CPU's first event like this once any CPU's have been overwritten.
     BufferStarted,
     Lost {
-        cpu: u16,
+        cpu: u64,
         events: Option<u64>,
     },
     /// A blank line, a comment, or a tool's word on its progress.
@@ -36,7 +35,7 @@ impl<'a> Remark<'a> {
         }
         if let Some(count) = line.strip_prefix(b"cpus=") {
             let (cpus, []) = decimal(count)? else { return None };
-            return Some(Self::Report { cpus: cpu_count(cpus)? });
+            return Some(Self::Report { cpus });
         }
         let says_nothing = matches!(line, b"" | b"TRACE:" | b"done")
             || line.starts_with(b"capturing trace...")
@@ -56,7 +55,7 @@ impl<'a> Remark<'a> {
         let (kept, rest) = decimal(counts)?;
         let (written, rest) = decimal(rest.strip_prefix(b"/")?)?;
         let cpus = rest.trim_ascii_start().strip_prefix(b"#P:").and_then(decimal);
-        let cpus = cpus.and_then(|(count, _)| cpu_count(count));
+        let cpus = cpus.map(|(count, _)| count);
         Some(Self::Counts { overwritten: written.saturating_sub(kept), cpus })
     }
 
@@ -67,10 +66,6 @@ impl<'a> Remark<'a> {
         let (cpu, rest) = decimal(&line[memmem::rfind(line, b"CPU:")? + b"CPU:".len()..])?;
         let rest = rest.strip_prefix(b" [")?;
         let events = decimal(rest.strip_prefix(b"LOST ").unwrap_or(rest)).map(|(count, _)| count);
-        (cpu < MAX_CPUS as u64).then_some(Self::Lost { cpu: cpu as u16, events })
+        Some(Self::Lost { cpu, events })
     }
-}
-
-fn cpu_count(count: u64) -> Option<u32> {
-    (1..=MAX_CPUS as u64).contains(&count).then_some(count as u32)
 }

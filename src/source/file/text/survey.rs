@@ -10,10 +10,13 @@ use super::Text;
 use super::body::{self, Body};
 use super::columns::EventLine;
 use super::losses::Losses;
+use super::numbers::decimal;
 use super::remarks::Remark;
 use super::values;
 use crate::event::text::{lossy, printable};
 use crate::event::{Progress, SideEvent, Skipped, System, TaskInfo};
+use crate::perfetto::switch_states::SeenStates;
+use crate::source::file::checked_cpu;
 use crate::source::file::pages::MAX_BUFFERS;
 
 /// About 2,000 lines.
@@ -38,6 +41,8 @@ pub struct Dialect {
     pub has_flags: bool,
     /// It shows the states of Linux 4.14 or later by their numbers, or by older kernels' letters.
     pub has_new_state_bits: bool,
+    /// The states that `trace-cmd report -R` has shown as numbers.
+    pub raw_states: SeenStates,
     pub has_decimal_clone_flags: bool,
     /// Those on which a driver has ended a slice. On others, a name just happens to end in `|0`.
     pub driver_threads: FxHashSet<i32>,
@@ -94,9 +99,9 @@ impl Survey {
                 Some(EventLine { ts: Some(_), .. }) => {}
                 Some(_) => {
                     surveyor.untimed += 1;
-                    surveyor.remark(None);
+                    surveyor.remark(None)?;
                 }
-                None => surveyor.remark(Remark::parse(line)),
+                None => surveyor.remark(Remark::parse(line))?,
             }
         }
         surveyor.end_block(text, text.place.end);
@@ -108,11 +113,16 @@ impl Surveyor {
     fn end_block(&mut self, text: &Text, end: usize) {
         let Some(block) = self.blocks.last_mut() else { return };
         block.place.end = end;
-        // Only since Linux 4.14 does a thread leave a CPU with this one bit, which means idle.
-        let has = |sign: &str| memmem::find(&text.file[block.place.clone()], sign.as_bytes());
-        let Dialect { is_report, has_new_state_bits, .. } = &mut self.dialect;
+        let Dialect { is_report, has_new_state_bits, raw_states, .. } = &mut self.dialect;
         if *is_report && !*has_new_state_bits {
-            *has_new_state_bits = has("] W ==> ").or_else(|| has(" prev_state=128 ")).is_some();
+            const LABEL: &[u8] = b" prev_state=";
+            let lines = &text.file[block.place.clone()];
+            let values = memmem::find_iter(lines, LABEL).map(|at| &lines[at + LABEL.len()..]);
+            values.filter_map(decimal).for_each(|(state, _)| raw_states.add(state));
+            // trace-cmd shows the bit that has meant idle since Linux 4.14 as `W`. No older kernel
+            // sets that bit alone.
+            *has_new_state_bits =
+                raw_states.shows_idle_bit() || memmem::find(lines, b"] W ==> ").is_some();
         }
         text.file.release(block.place.clone());
     }
@@ -123,7 +133,7 @@ impl Surveyor {
             block.start = block.start.min(ts);
         }
         self.end = self.end.max(ts);
-        self.losses.event(event.cpu, ts);
+        self.losses.event(checked_cpu(event.cpu)?, ts);
         self.note_thread(event);
 
         let dialect = &mut self.dialect;
@@ -166,7 +176,7 @@ impl Surveyor {
         }
     }
 
-    fn remark(&mut self, remark: Option<Remark>) {
+    fn remark(&mut self, remark: Option<Remark>) -> Result<()> {
         match remark {
             Some(Remark::Tracer(name)) => {
                 self.tracer = lossy(&name[..name.len().min(32)]);
@@ -174,20 +184,28 @@ impl Surveyor {
             }
             Some(Remark::Report { cpus }) => {
                 self.dialect.is_report = true;
-                self.cpus = cpus;
+                self.note_cpu_count(cpus)?;
                 self.forgive_preamble();
             }
             Some(Remark::Counts { overwritten, cpus }) => {
-                self.cpus = cpus.unwrap_or(self.cpus);
+                self.note_cpu_count(cpus.unwrap_or(0))?;
                 if overwritten > 0 {
                     self.losses.overwritten(overwritten);
                 }
             }
             Some(Remark::BufferStarted) => self.losses.overwritten(0),
-            Some(Remark::Lost { cpu, events }) => self.losses.lost(cpu, events),
+            Some(Remark::Lost { cpu, events }) => self.losses.lost(checked_cpu(cpu)?, events),
             Some(Remark::Nothing) => {}
             None => self.unreadable += u64::from(self.blocks.is_empty()),
         }
+        Ok(())
+    }
+
+    fn note_cpu_count(&mut self, count: u64) -> Result<()> {
+        if let Some(last) = count.checked_sub(1) {
+            self.cpus = u32::from(checked_cpu(last)?) + 1;
+        }
+        Ok(())
     }
 
     /// What comes before the header, such as a shell's prompt, is no part of the trace.
@@ -202,6 +220,7 @@ impl Surveyor {
         let Some(start) = self.blocks.first().map(|block| block.start) else {
             bail!(self.why_no_events());
         };
+        self.dialect.has_new_state_bits |= self.dialect.raw_states.are_of_new_kernel();
         let system =
             System { cpus: Some(self.cpus.max(self.losses.cpu_count())), ..System::default() };
         let mut threads = Vec::from_iter(self.threads.into_values().map(with_process_name));

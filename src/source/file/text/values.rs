@@ -9,6 +9,7 @@ use super::survey::Dialect;
 use crate::event::sched::MAX_CALLER_NUMBER;
 use crate::event::text::lossy;
 use crate::ftrace::{Symbol, Symbols};
+use crate::perfetto::switch_states::{OLD_DEAD, OLD_PARKED, OLD_WAKING, SeenStates};
 
 /// The kernel's `KSYM_NAME_LEN`.
 const MAX_FUNCTION_BYTES: usize = 512;
@@ -38,6 +39,7 @@ pub enum Number {
 #[derive(Clone, Default)]
 pub struct Values {
     has_new_state_bits: bool,
+    raw_states: SeenStates,
     has_decimal_clone_flags: bool,
     pub symbols: Arc<Symbols>,
     /// The text has no addresses, so functions are numbered. Every fork shares the numbers.
@@ -46,8 +48,8 @@ pub struct Values {
 
 impl Values {
     pub fn new(dialect: &Dialect) -> Self {
-        let &Dialect { has_new_state_bits, has_decimal_clone_flags, .. } = dialect;
-        Self { has_new_state_bits, has_decimal_clone_flags, ..Self::default() }
+        let &Dialect { has_new_state_bits, raw_states, has_decimal_clone_flags, .. } = dialect;
+        Self { has_new_state_bits, raw_states, has_decimal_clone_flags, ..Self::default() }
     }
 
     /// Reads from the start of `text`, and returns what follows too. `trace-cmd report -R` shows
@@ -116,7 +118,9 @@ impl Values {
             [b'K' | b'W', ..] => SLEEPING,
             [b'R', b'|', ..] => 0,
             _ => match integer(word)? {
-                (PARKED, []) if !is_new => DEAD,
+                (OLD_DEAD, []) if !is_new => DEAD,
+                (OLD_WAKING, []) if self.raw_states.are_of_old_kernel() => SLEEPING,
+                (OLD_PARKED, []) if self.raw_states.have_old_parked_bit() => PARKED,
                 (bits, []) => bits,
                 _ => return None,
             },

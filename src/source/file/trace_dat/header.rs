@@ -16,6 +16,7 @@ use crate::ftrace::tables::{self, KernelStrings};
 use crate::ftrace::{Symbols, format};
 use crate::perfetto::compress::{self, Codec};
 use crate::source::file::Bytes;
+use crate::source::file::checked_cpu;
 use crate::source::file::pages::time_map::TimeMap;
 use crate::source::file::pages::{self, allowance};
 use crate::source::ring::Formats;
@@ -232,9 +233,8 @@ impl Header {
         self.count_listed(cpus)?;
         let mut places = Vec::new();
         for _ in 0..cpus {
-            let cpu = data.int(4)?;
-            ensure!(cpu < MAX_CPUS as u64, CUT_OFF);
-            places.push(Place { cpu: cpu as u16, offset: data.int(8)?, size: data.int(8)? });
+            let cpu = checked_cpu(data.int(4)?)?;
+            places.push(Place { cpu, offset: data.int(8)?, size: data.int(8)? });
         }
         self.add_buffer(Buffer { name, clock, page_size, is_compressed, places });
         Ok(())

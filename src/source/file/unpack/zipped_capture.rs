@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::budget::{Budget, Extent};
 use super::zip::Zip;
-use crate::event::MAX_CPUS;
 use crate::source::file::capture::{self, Folder};
 use crate::source::file::{Bytes, Saved};
 
@@ -58,13 +57,8 @@ impl Folder for Zipped<'_, '_> {
         self.between("events/", "/format").into_iter().map(String::from).collect()
     }
 
-    fn cpus(&self) -> Vec<u16> {
-        let numbers = self.between("per_cpu/cpu", "/trace_pipe_raw").into_iter();
-        let mut cpus = Vec::from_iter(numbers.filter_map(|number| number.parse().ok()));
-        cpus.retain(|&cpu| usize::from(cpu) < MAX_CPUS);
-        cpus.sort_unstable();
-        cpus.dedup();
-        cpus
+    fn cpu_folders(&self) -> Vec<String> {
+        self.between("per_cpu/", "/trace_pipe_raw").into_iter().map(String::from).collect()
     }
 
     fn pages(&mut self, name: &str) -> Result<Option<Bytes>> {
