@@ -6,6 +6,7 @@ use tracetop::internals::perfetto::proto::frame_timeline_event::{End, SurfaceSta
 use tracetop::internals::perfetto::proto::{FrameTimelineEvent, Trace, TracePacket};
 
 use crate::common::report;
+use crate::input_cases::case;
 use crate::sched_text::*;
 use crate::support::*;
 use crate::tools::perfetto_sql;
@@ -72,6 +73,50 @@ fn a_frame_is_one_token_whatever_its_layers_and_does_not_lengthen_the_trace() {
         &json_of(&with_timeline(), &["report", "--from", "0"])["frames"],
         &wanted["frames"],
     );
+}
+
+#[test]
+fn only_the_types_that_miss_a_frame_are_jank() {
+    let figures = lasting_report(&case("not-jank.pftrace"));
+    assert_holds(&figures["frames"], &json!([{"count": 48, "janky": 2}]));
+
+    // The types of Perfetto's `android_is_missed_frame_type`.
+    let missed = [2, 4, 8, 16, 32, 64, 1024, 4096];
+    for jank in (0..17).map(|bit| 1 << bit).chain([2048 | 128, 8192 | 64]) {
+        let packet = layer(1, 10, jank, 100, Some(105));
+        let figures = report(&Scratch::holding(Trace { packet }.encode_to_vec()));
+        let wanted = u64::from(missed.iter().any(|bit| jank & bit != 0));
+        assert_eq!(figures["frames"][0]["janky"], wanted, "{jank}");
+    }
+}
+
+#[test]
+fn frames_count_however_long_after_the_kernels_last_event() {
+    let source = case("frames-after-ftrace.pftrace");
+    let wanted = json!({
+        "duration_ns": 9909 * MS,
+        "frames": [{"count": 100, "janky": 10}],
+        "gaps": [{"reason": "truncated", "start_ns": 100_010 * MS}],
+    });
+    assert_holds(&lasting_report(&source), &wanted);
+    let later = json_of(&source, &["report", "--from", "4950ms"]);
+    assert_holds(&later["frames"], &json!([{"count": 50, "janky": 5}]));
+}
+
+#[test]
+fn frames_count_long_before_the_kernels_events_and_with_none() {
+    const YEAR_MS: u64 = 365 * 86_400_000;
+    let starts = (1..).zip([1000, 31_000, 61_000, YEAR_MS]);
+    let packet = starts.flat_map(|(n, ms)| layer(n, n, 64, ms, Some(ms + 20))).collect();
+    let frames = Trace { packet }.encode_to_vec();
+    let process = "packet { timestamp: 1000000000 process_tree { processes { pid: 5 } } }";
+    let events = bundle(0, &[mark(90_000 * MS, 5, "B|5|a"), mark(91_000 * MS, 5, "E|5")]);
+    for (others, duration_ms) in [(process, 60_020), (&events, 1000)] {
+        let figures =
+            lasting_report(&Scratch::holding([from_text(others), frames.clone()].concat()));
+        let frames = json!([{"count": 4, "janky": 4, "max_ns": 20 * MS}]);
+        assert_holds(&figures, &json!({"duration_ns": duration_ms * MS, "frames": frames}));
+    }
 }
 
 #[test]

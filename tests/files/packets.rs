@@ -86,6 +86,38 @@ fn unknown_packets_are_counted_and_a_bad_one_spoils_no_other() {
     }
 }
 
+#[test]
+fn the_packets_after_several_bad_ones_are_read() {
+    let bad = [field(1, b"\xff"), field(DEFLATED, b"junk")].map(|it| framed(&it)).concat();
+    assert_one_slice(
+        &[bad.repeat(3), marker(0, 1000, "B|7|draw"), marker(0, 1250, "E|7")].concat(),
+    );
+}
+
+#[test]
+fn compressed_packets_may_have_several_frames_and_padding() {
+    let (begin, end) = (marker(0, 1000, "B|7|draw"), marker(0, 1250, "E|7"));
+    assert_one_slice(&framed(&field(ZSTD, &[zstd(&begin), zstd(&end), vec![0; 9]].concat())));
+    assert_one_slice(&framed(&field(
+        DEFLATED,
+        &[zlib(&[begin, end].concat()), vec![0; 9]].concat(),
+    )));
+}
+
+#[test]
+fn packets_that_were_added_to_a_recording_are_named_too() {
+    let source = Scratch::holding([marker(0, 1000, "B|7|draw"), marker(0, 1250, "E|7")].concat());
+    let recording = std::fs::read(&*Scratch::recording_of(&source)).unwrap();
+    let sample = framed(&[int(8, 1100), field(66, &int(2, 7))].concat());
+    let bytes = [recording, sample.clone(), framed(&field(DEFLATED, &zlib(&sample)))].concat();
+    const WARNING: &str = "2 perf-sample packets were not read";
+    assert!(warns(&assert_one_slice(&bytes), WARNING));
+
+    let mut piped = std::process::Command::new("sh");
+    piped.args(["-c", r#"cat "$1" | "$0" report -"#, crate::common::TRACETOP]);
+    assert!(stderr(&piped.arg(&*Scratch::holding(bytes)).output().unwrap()).contains(WARNING));
+}
+
 fn both_generic_forms() -> Scratch {
     let old_fields = [
         [field(1, b"who"), field(3, b"me")],
