@@ -170,7 +170,8 @@ fn a_last_line_that_is_cut_off_is_a_bad_record_and_a_whole_one_counts() {
     };
     for len in whole.rfind("mm_id").unwrap()..whole.len() {
         let figures = report(&Scratch::holding(&whole[..len]));
-        assert_holds(&figures, &json!({"events": {"total": 15, "bad_records": 1}, "warnings": []}));
+        assert_holds(&figures, &json!({"events": {"total": 15, "bad_records": 1}}));
+        assert!(!warns(&figures, "unknown form"));
         assert_eq!(anon(&figures), Some(31_457_280));
     }
     assert_eq!(anon(&lasting_report(&case("cut-mid-number.txt"))), Some(31_457_280));

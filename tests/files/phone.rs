@@ -41,8 +41,7 @@ fn the_start_and_the_frames_are_perfettos() {
         lines(rows(&FIGURES["frames"]), &["pid", "count", "janky", "app_deadline_missed", "max_ns"]),
         "include perfetto module android.frames.jank_type;
          select pid, count(distinct s.name),
-           count(distinct iif(android_is_sf_jank_type(jank_type) or android_is_app_jank_type(jank_type)
-                              or jank_type glob '*Dropped Frame*', s.name, null)),
+           count(distinct iif(android_is_sf_jank_type(jank_type) or android_is_app_jank_type(jank_type) or jank_type glob '*Dropped Frame*', s.name, null)),
            count(distinct iif(jank_type glob '*App Deadline*', s.name, null)), max(dur)
          from actual_frame_timeline_slice s join process using (upid) group by pid",
     );
