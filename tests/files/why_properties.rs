@@ -43,7 +43,9 @@ proptest! {
             prop_assert_eq!(sum(&finding, |it| it == Cause::Cpu), finding.states.runnable_ns);
             prop_assert!(sum(&finding, |it| it == Cause::Unknown) >= finding.states.unknown_ns);
             prop_assert!(finding.causes.is_sorted_by(|one, next| one.ns >= next.ns));
-            let keys = BTreeSet::from_iter(finding.causes.iter().map(|it| format!("{:?}", (it.cause, &it.by))));
+            let is_unseen = |detail: &Option<String>| detail.as_deref() == Some("not seen");
+            let keys = finding.causes.iter().map(|it| format!("{:?}", (it.cause, &it.by, is_unseen(&it.detail))));
+            let keys = BTreeSet::from_iter(keys);
             prop_assert_eq!(keys.len(), finding.causes.len());
         }
     }
