@@ -4,6 +4,12 @@
 pub const SEPARATOR: &str = " <- ";
 /// Put first where the futex's value shows that it is a lock, and not a condition.
 pub const MUTEX_FRAME: &str = "(mutex)";
+/// Stands for the stack of a wait that is known to be on a futex, where the kernel gives no stacks.
+pub const FUTEX_FRAME: &str = "futex_wait";
+/// The function through which the kernel waits whenever it sets a thread's `io_wait`.
+pub const IO_WAIT_FRAME: &str = "io_schedule";
+/// Stands for frames that have no name. Alone, it is a wait that is only known not to be for I/O.
+pub const UNNAMED: &str = "?";
 /// A line is kept as one symbol, whose name has at most 512 bytes.
 const MAX_LINE_BYTES: usize = 480;
 
@@ -29,13 +35,18 @@ pub fn is_of_switch(names: &[impl AsRef<str>]) -> bool {
     names.iter().any(|name| without_suffix(name.as_ref()) == SWITCH_FRAMES[0])
 }
 
-/// Empty if no name says anything.
+/// Empty if no name says anything. An [`UNNAMED`] frame is kept where it lies within others, so that
+/// its caller does not pass for the function that waits.
 pub fn line(names: &[impl AsRef<str>]) -> String {
     let names = Vec::from_iter(names.iter().map(|name| without_suffix(name.as_ref())));
     let first = names.iter().rposition(|name| SWITCH_FRAMES.contains(name)).map_or(0, |at| at + 1);
     let is_entry = |name: &str| ENTRY_FRAMES.iter().any(|entry| name.starts_with(entry));
+    let mut kept =
+        Vec::from_iter(names[first..].iter().filter(|it| !it.is_empty() && !is_entry(it)));
+    kept.dedup_by(|one, other| **one == UNNAMED && **other == UNNAMED);
+    kept.pop_if(|name| **name == UNNAMED);
     let mut line = String::new();
-    for name in names[first..].iter().filter(|name| !name.is_empty() && !is_entry(name)) {
+    for name in kept {
         let separator = if line.is_empty() { "" } else { SEPARATOR };
         if line.len() + separator.len() + name.len() > MAX_LINE_BYTES {
             break;
@@ -49,9 +60,20 @@ pub fn frames(line: &str) -> impl Iterator<Item = &str> {
     line.split(SEPARATOR).map(without_suffix)
 }
 
-/// The compiler adds such as `.constprop.0`, and the kernel prints an offset after a `+`.
+/// Whether the kernel counts a wait with this stack as one for I/O.
+pub fn is_io_wait(line: &str) -> bool {
+    frames(line).any(|name| [IO_WAIT_FRAME, "io_schedule_timeout"].contains(&name))
+}
+
+/// Adds what the arguments of a `futex` call have shown to the stack of a wait within that call.
+pub fn on_mutex(line: &str) -> String {
+    [MUTEX_FRAME, line].join(SEPARATOR)
+}
+
+/// The compiler appends such as `.constprop.0` or `$HASH`. The kernel prints an offset after a `+`, and
+/// a module's name after a space.
 fn without_suffix(name: &str) -> &str {
-    name.split(['.', '+', '$']).next().unwrap_or(name)
+    name.split(['.', '+', '$', ' ']).next().unwrap_or(name)
 }
 
 /// Whether a `futex` call with these arguments waits for a lock. A library waits on a lock while it
@@ -83,6 +105,7 @@ mod tests {
         ];
         assert!(is_of_switch(&names) && !is_of_switch(&names[2..]));
         assert_eq!(line(&names), "pipe_read <- vfs_read");
+        assert_eq!(line(&["?", "schedule", "?", "?", "worker_thread", "?"]), "? <- worker_thread");
         assert!(line(&["function"; 500]).len() <= MAX_LINE_BYTES);
     }
 }

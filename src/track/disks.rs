@@ -13,6 +13,7 @@ use super::tracker::{Context, Shared, Tracker};
 use crate::event::{DiskName, Event, EventGroup, SideEvent, Stuck};
 use crate::ftrace::{Field, Schema};
 
+const COMPLETE_EVENT: &str = "block/block_rq_complete";
 /// Requests in flight for one sector. Flushes all have the same.
 const MAX_ALIKE: usize = 64;
 const MAX_DISKS: usize = 16_384;
@@ -75,7 +76,7 @@ impl Tracker for Disks {
         name: "disk requests",
         events: &[
             "block/block_rq_issue",
-            "block/block_rq_complete",
+            COMPLETE_EVENT,
             "block/block_rq_requeue",
             "block/block_rq_insert",
         ],
@@ -151,7 +152,10 @@ impl Tracker for Disks {
     }
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
-        if shared.system.has_filter {
+        // Where completions are filtered or not traced, a request with no end is no sign of a hang.
+        let lacks_completions =
+            shared.coverage.enabled().is_some_and(|on| !on.iter().any(|it| it == COMPLETE_EVENT));
+        if shared.system.has_filter || (lacks_completions && self.in_flight.key_count() > 0) {
             return;
         }
         let mut hand_on = |device, start, issuer, transfer| {

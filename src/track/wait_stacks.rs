@@ -11,8 +11,6 @@ use crate::event::sched::BLOCKED_REASON;
 use crate::event::{Event, EventGroup, SideEvent, WaitSample};
 use crate::ftrace::{Field, Schema, stack};
 
-/// The function through which the kernel waits whenever it sets a thread's `io_wait`.
-const IO_WAIT_FRAME: &str = "io_schedule";
 /// No unwinder gives more.
 const MAX_FRAMES: usize = 128;
 
@@ -21,8 +19,9 @@ pub struct WaitStacks;
 
 #[derive(Clone)]
 pub enum Fields {
-    /// Its caller's name is one function from Android's kernel, or a whole stack from us.
-    BlockedReason { tid: Field, caller: Field, io_wait: Option<Field> },
+    /// Its caller's name is one function from Android's kernel, or a whole stack from us. A recorder
+    /// that can name nothing may leave the caller out.
+    BlockedReason { tid: Field, caller: Option<Field>, io_wait: Option<Field> },
     /// It follows the switch, as from `trace-cmd record -T`.
     KernelStack { callers: Field },
 }
@@ -46,7 +45,7 @@ impl Tracker for WaitStacks {
         let int = |name| schema.int(&[name]);
         Some(Fields::BlockedReason {
             tid: int("pid")?,
-            caller: int("caller")?,
+            caller: int("caller"),
             io_wait: int("io_wait"),
         })
     }
@@ -55,16 +54,23 @@ impl Tracker for WaitStacks {
         let name_at = |address| event.schema.symbols.find(address).map(|symbol| symbol.name);
         let (tid, line) = match fields {
             Fields::BlockedReason { tid, caller, io_wait } => {
-                let mut line = name_at(caller.bits(event.payload)).unwrap_or_default();
+                let name = caller.as_ref().and_then(|caller| name_at(caller.bits(event.payload)));
+                let mut line = name.unwrap_or_default();
                 let is_io = io_wait.as_ref().is_some_and(|flag| flag.bits(event.payload) != 0);
-                if is_io && !line.contains(IO_WAIT_FRAME) {
-                    line = stack::line(&[IO_WAIT_FRAME, &line]).into();
+                if is_io && !stack::is_io_wait(&line) {
+                    let names = [stack::IO_WAIT_FRAME].into_iter().chain(stack::frames(&line));
+                    line = stack::line(&Vec::from_iter(names)).into();
+                } else if line.is_empty() && io_wait.is_some() {
+                    // With no line at all, it would be taken to be like the thread's waits for I/O.
+                    line = stack::UNNAMED.into();
                 }
                 (tid.bits(event.payload) as i32, line)
             }
             Fields::KernelStack { callers } => {
                 let addresses = event.schema.value(callers, event.payload).items().take(MAX_FRAMES);
-                let names = Vec::from_iter(addresses.filter_map(|address| name_at(address as u64)));
+                let name_of =
+                    |address| name_at(address as u64).unwrap_or_else(|| stack::UNNAMED.into());
+                let names = Vec::from_iter(addresses.map(name_of));
                 // Such a trace also has a stack after each switch from a thread that stays runnable.
                 let thread = context.shared.tasks.find(event.record.tid);
                 if !stack::is_of_switch(&names) || !thread.is_some_and(|it| it.open.is_waiting()) {
@@ -94,8 +100,10 @@ impl Tracker for WaitStacks {
             thread.sample = is_worth_keeping.then(|| Arc::new(sample.clone()));
             let is_of_this_wait = thread.open.is_waiting() && thread.open.since <= sample.read_from;
             // One from the trace is better, as /proc leaves out the frames of locks.
-            if let Some(line) = sample.stack.as_ref().filter(|_| is_of_this_wait) {
-                thread.open.stack.get_or_insert_with(|| labels.stacks.plain_id(line.as_bytes()));
+            let has_names = |id: NameId| &*labels.stacks[id].text != stack::UNNAMED;
+            let is_wanted = is_of_this_wait && !thread.open.stack.is_some_and(has_names);
+            if let Some(line) = sample.stack.as_ref().filter(|_| is_wanted) {
+                thread.open.stack = Some(labels.stacks.plain_id(line.as_bytes()));
             }
         }
     }

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::cause::ThreadName;
 use super::futex_waits::Signalled;
 use super::reason::Reason;
-use super::times::{Time, Times, common, during};
+use super::times::{Time, Times, common, during, length};
 use crate::event::text::lossy;
-use crate::event::{Gap, Hit, ThreadState, WaitSample};
+use crate::event::{Gap, Hit, MILLISECOND, ThreadState, WaitSample};
 use crate::ftrace::Comm;
 use crate::model::{Kills, StartupRow, TimedFrame};
 use crate::track::{Labels, LimitId, NameId, StallKind, TaskId};
@@ -80,8 +80,12 @@ pub struct Thread {
     pub spans: Vec<Span>,
     pub stalls: Vec<(Time, StallKind)>,
     pub interrupts: Vec<(Time, NameId)>,
-    /// When it had a request in flight, by device.
-    pub requests: BTreeMap<u32, Times>,
+    /// Its own requests and those that io_uring's threads made for it, by device.
+    pub requests: BTreeMap<u32, Requests>,
+    /// Whether its sleeps during those requests mostly end just as one completes.
+    pub wakes_on_completions: bool,
+    /// Whether some thread of its process has waited for a FUSE request.
+    pub serves_fuse: bool,
     pub in_slice: Times,
     pub in_binder_call: Times,
     /// With the thread that served each, in the order of their ends.
@@ -112,6 +116,12 @@ impl Thread {
         during(&self.spans, time, |span| &span.time)
     }
 
+    /// Whether it is one of the kernel's threads that finish what an interrupt has begun.
+    pub fn is_kernel_worker(&self) -> bool {
+        let starts = ["kworker/", "ksoftirqd/", "irq/"];
+        starts.iter().any(|start| self.comm.bytes().starts_with(start.as_bytes()))
+    }
+
     /// The thread that served the innermost call around a wait.
     pub fn served_by(&self, wait: &Time) -> Option<ThreadIndex> {
         let first = self.binder_calls.partition_point(|(call, _)| call.end < wait.end);
@@ -134,11 +144,48 @@ impl Thread {
     }
 }
 
-#[derive(Default)]
-pub struct Disk {
+/// Requests to one disk.
+#[derive(Clone, Default)]
+pub struct Requests {
+    /// When the driver had at least one of them.
     pub busy: Times,
-    /// When its requests completed, in order.
+    /// When it had at least one that is no read.
+    pub writing: Times,
+    /// When they completed, in order.
     pub completions: Vec<u64>,
+}
+
+impl Requests {
+    pub fn extend(&mut self, others: Self) {
+        self.busy.0.extend(others.busy.0);
+        self.writing.0.extend(others.writing.0);
+        self.completions.extend(others.completions);
+    }
+
+    /// Puts the lists in order, once everything has been added.
+    pub fn settle(&mut self) {
+        self.busy.settle();
+        self.writing.settle();
+        self.completions.sort_unstable();
+    }
+
+    /// Whether one completed at `ts`, or at most `ns` earlier.
+    pub fn has_completed_before(&self, ts: u64, ns: u64) -> bool {
+        let earlier = &self.completions[..self.completions.partition_point(|&it| it <= ts)];
+        earlier.last().is_some_and(|last| ts - last <= ns)
+    }
+
+    /// Whether a wait that was not seen to end has lasted long, with a request in flight for nearly
+    /// all of it and none completed.
+    pub fn hang_throughout(&self, wait: &Span) -> bool {
+        /// A working disk completes something sooner than this.
+        const HUNG_AFTER: u64 = 250 * MILLISECOND;
+        let ns = length(&wait.time);
+        wait.waker == Waker::Unknown
+            && ns >= HUNG_AFTER
+            && self.busy.ns_during(&wait.time) > ns / 4 * 3
+            && !self.has_completed_before(wait.time.end, ns / 4 * 3)
+    }
 }
 
 /// A time between two readings in which a cgroup met its limit.
@@ -163,7 +210,9 @@ pub struct Evidence {
     pub startups: Vec<StartupRow>,
     /// By process.
     pub members: FxHashMap<TaskId, Vec<ThreadIndex>>,
-    pub disks: BTreeMap<u32, Disk>,
+    pub disks: BTreeMap<u32, Requests>,
+    /// When any thread was reclaiming memory for the whole machine.
+    pub reclaiming: Times,
     pub limits_met: BTreeMap<u16, Vec<LimitMet>>,
     pub gaps: Vec<Gap>,
     pub kills: Kills,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::cause::{By, Cause, Culprit, Detail, ThreadName};
+use super::cause::{By, Cause, Culprit, Detail, ThreadName, Verdict};
 use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
 use super::pieces::{Judge, Piece};
@@ -139,15 +139,18 @@ impl Sum {
     }
 }
 
-/// By cause and culprit, the largest first.
+/// By cause and culprit, the largest first. Time that was not seen has a sum of its own, apart from
+/// the waits that were seen and have no known cause.
 pub fn sums(judge: &Judge, thread: ThreadIndex, times: &[Time]) -> Vec<(Key, Sum)> {
-    let mut sums = FxHashMap::<Key, Sum>::default();
+    let mut sums = FxHashMap::<(Key, bool), Sum>::default();
     for time in times {
         judge.cut(thread, time, &mut |piece| {
-            sums.entry((piece.verdict.cause, piece.verdict.by)).or_default().add(&piece);
+            let Verdict { cause, by, detail } = piece.verdict;
+            let is_unseen = cause == Cause::Unknown && detail == Detail::NOT_SEEN;
+            sums.entry(((cause, by), is_unseen)).or_default().add(&piece);
         });
     }
-    let mut sums = Vec::from_iter(sums);
+    let mut sums = Vec::from_iter(sums.into_iter().map(|((key, _), sum)| (key, sum)));
     sums.sort_by_key(|(_, sum)| (Reverse(sum.ns), sum.first));
     sums
 }
@@ -247,8 +250,11 @@ fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) ->
         (_, Detail::Stall(kind)) => Some(labels.stall(kind).name.to_string()),
         (_, Detail::Stack(id)) => {
             let mut frames = stack::frames(&labels.stacks[id].text);
-            let is_telling =
-                |name: &&str| !name.starts_with("schedule") && !name.contains("wait_for_co");
+            let is_telling = |name: &&str| {
+                *name != stack::UNNAMED
+                    && !name.starts_with("schedule")
+                    && !name.contains("wait_for_co")
+            };
             frames.find(is_telling).map(|name| format!("in {name}"))
         }
         (_, Detail::Monitor(slice)) => {
@@ -260,7 +266,7 @@ fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) ->
             Some(format!("asleep with no stack, then woken by {} {}", name.thread, name.id.tid))
         }
     };
-    let detail = detail.map(|detail| detail + &hidden_parts(sum, main));
+    let detail = detail.map(|detail| detail + &hidden_part(sum, main));
     let by = by.map(|by| match by {
         By::Thread(thread) => Culprit::Thread(evidence.thread(thread).name()),
         By::Cgroup(cgroup) => Culprit::Cgroup(labels.limit(cgroup).path.to_string()),
@@ -270,15 +276,19 @@ fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) ->
     CauseRow { cause, by, detail, ns: sum.ns, count: sum.count, longest_ns: sum.longest_ns }
 }
 
-/// All unknown time is one row, but what was blocked or not seen must not pass for sleep.
-fn hidden_parts(sum: &Sum, main: Detail) -> String {
-    let is_worth_saying = |(detail, ns): &&(Detail, u64)| *detail != main && *ns > sum.ns / 100;
-    let part = |&(detail, ns): &(Detail, u64)| match detail {
-        Detail::BLOCKED_WITHOUT_STACK => Some(format!("; {} of it blocked", duration(ns))),
-        Detail::NOT_SEEN => Some(format!("; {} of it not seen", duration(ns))),
-        _ => None,
+/// All unexplained waits are one row, in which blocked time must not pass for sleep, nor sleep for
+/// blocked time.
+fn hidden_part(sum: &Sum, main: Detail) -> String {
+    let ns_of = |is_it: fn(Detail) -> bool| {
+        sum.details.iter().filter(|(detail, _)| is_it(*detail)).map(|(_, ns)| ns).sum::<u64>()
     };
-    sum.details.iter().filter(is_worth_saying).filter_map(part).collect()
+    let (ns, state) = match main {
+        Detail::BLOCKED_WITHOUT_STACK => {
+            (ns_of(|it| matches!(it, Detail::ASLEEP_WITHOUT_STACK | Detail::WokenBy(_))), "asleep")
+        }
+        _ => (ns_of(|it| it == Detail::BLOCKED_WITHOUT_STACK), "blocked"),
+    };
+    if ns > sum.ns / 100 { format!("; {} of it {state}", duration(ns)) } else { String::new() }
 }
 
 /// Of those that lost time or have no known cause. A memory stall counts as one wait, whatever the

@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::evidence::{Disk, Evidence, LimitMet, Slice, Span, Thread, ThreadIndex, Waker};
+use super::evidence::{Evidence, LimitMet, Requests, Slice, Span, Thread, ThreadIndex, Waker};
+use super::fuse_waits::find_fuse_servers;
 use super::futex_waits::find_who_signals;
+use super::memory_waits::find_reclaim;
+use super::own_requests::{credit_io_threads, find_who_wakes_on_completions};
 use super::reason::Reason;
 use super::sleeps::fill_in_stacks;
-use super::times::{Time, common, flatten, keep_innermost};
+use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
 use crate::event::{Batch, Gap, Limit, Record, SECOND, SideEvent, ThreadState};
 use crate::model::{Kill, Kills, Startups, TimedFrame};
 use crate::source::Feed;
 use crate::track::{
-    self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Sample, Sink, StallKind,
+    self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Operation, Sample, Sink,
+    StallKind,
 };
 use crate::track::{TaskId, Trackers};
 
@@ -85,6 +89,7 @@ impl Kept {
             startups: Vec::new(),
             members: FxHashMap::default(),
             disks: BTreeMap::new(),
+            reclaiming: Times::default(),
             limits_met: BTreeMap::new(),
             gaps: Vec::new(),
             kills: Kills::default(),
@@ -138,9 +143,9 @@ impl Kept {
         evidence.startups = self.startups.rows(signs.launch_markers);
         evidence.frames.retain(|it| it.frame.is_estimate() != signs.has_frame_timeline);
         evidence.turns.iter_mut().for_each(flatten);
-        for disk in evidence.disks.values_mut() {
-            disk.busy.settle();
-        }
+        credit_io_threads(&mut evidence);
+        let of_threads = evidence.threads.iter_mut().flat_map(|it| it.requests.values_mut());
+        of_threads.chain(evidence.disks.values_mut()).for_each(Requests::settle);
         let labels = trackers.labels().clone();
         let mut evidence = Evidence {
             range: common(&evidence.range, &(trackers.start()..trackers.now())),
@@ -152,6 +157,9 @@ impl Kept {
             ..evidence
         };
         fill_in_limits(&mut evidence);
+        find_fuse_servers(&mut evidence);
+        find_reclaim(&mut evidence);
+        find_who_wakes_on_completions(&mut evidence);
         fill_in_stacks(&mut evidence);
         find_who_signals(&mut evidence);
         evidence
@@ -188,7 +196,7 @@ fn settle(thread: &mut Thread) {
         &mut thread.on_monitor,
         &mut thread.on_fence,
     ];
-    marked.into_iter().chain(thread.requests.values_mut()).for_each(|times| times.settle());
+    marked.into_iter().for_each(Times::settle);
 }
 
 impl Kept {
@@ -304,13 +312,18 @@ impl Sink for Kept {
             (IntervalKind::Startup(startup), _) if self.evidence.range.contains(&it.start) => {
                 self.startups.add(startup, it, labels)
             }
-            (IntervalKind::DiskRequest { device, .. }, issuer) => {
+            (IntervalKind::DiskRequest { device, transfer }, issuer) => {
+                let add_to = |by_device: &mut BTreeMap<u32, Requests>| {
+                    let Requests { busy, writing, completions } =
+                        by_device.entry(device).or_default();
+                    busy.0.push(time.clone());
+                    writing.0.extend((transfer.operation != Operation::Read).then(|| time.clone()));
+                    completions.extend(it.is_whole.then_some(time.end));
+                };
+                add_to(&mut self.evidence.disks);
                 if let Some(issuer) = issuer {
-                    self.thread(issuer).requests.entry(device).or_default().0.push(time.clone());
+                    add_to(&mut self.thread(issuer).requests);
                 }
-                let Disk { busy, completions } = self.evidence.disks.entry(device).or_default();
-                completions.extend(it.is_whole.then_some(time.end));
-                busy.0.push(time);
             }
             (IntervalKind::LimitMet { cgroup, per_million }, _) => {
                 let met = LimitMet { time, per_million, is_read: it.is_whole };

@@ -3,8 +3,9 @@
 use super::cause::{By, Cause, Detail, Verdict};
 use super::cpu_waits::queue_of;
 use super::evidence::{Evidence, Thread, ThreadIndex};
+use super::memory_waits::{is_memory_short, limit_met};
 use super::quota::Throttling;
-use super::sleeps::{self, short_of_memory};
+use super::sleeps;
 use super::times::{Time, cut};
 use crate::event::{Limit, ThreadState};
 use crate::track::StallKind;
@@ -75,7 +76,8 @@ impl<'a> Judge<'a> {
         );
     }
 
-    /// Whatever a thread does within a memory stall, it does for want of memory.
+    /// Whatever a thread does within a memory stall, it does for want of memory. A major fault is the
+    /// exception, since it also brings in a page that was never read before.
     fn cut_at_stalls(
         &self,
         thread: &Thread,
@@ -88,10 +90,17 @@ impl<'a> Judge<'a> {
             &thread.stalls,
             |(time, _)| time,
             |part, stall| match stall {
+                Some(&(_, StallKind::MAJOR_FAULT))
+                    if !is_memory_short(self.evidence, thread, &part) =>
+                {
+                    let is_explained = otherwise.cause != Cause::Unknown;
+                    let on_storage = Verdict::new(Cause::Disk, "major fault");
+                    each(part, if is_explained { otherwise } else { on_storage });
+                }
                 Some(&(_, kind)) if otherwise.cause != Cause::Memory => {
                     let is_of_machine = matches!(kind, StallKind::RECLAIM | StallKind::COMPACTION);
                     let is_of_cgroup = kind == StallKind::CGROUP_RECLAIM;
-                    let by = short_of_memory(self.evidence, thread, &part, is_of_cgroup)
+                    let by = limit_met(self.evidence, thread, &part, is_of_cgroup)
                         .filter(|_| !is_of_machine);
                     each(part, Verdict { cause: Cause::Memory, by, detail: Detail::Stall(kind) });
                 }

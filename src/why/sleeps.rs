@@ -6,12 +6,15 @@ use super::android::judge_monitor;
 use super::cause::{By, Cause, Detail, Verdict};
 use super::disk_waits::disk_of;
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
+use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
 use super::futex_waits;
+use super::memory_waits::{is_memory_short, limit_met};
+use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
 use super::reason::{Kind, Reason};
-use super::times::{Time, during};
 use super::wakers::is_feeding;
-use crate::event::{Limit, ThreadState};
-use crate::track::{LimitId, NameId};
+use crate::event::ThreadState;
+use crate::ftrace::stack;
+use crate::track::NameId;
 
 /// A wait with no stack is taken to be like the thread's others with the same signs, if at least
 /// this share of those had one reason.
@@ -34,18 +37,12 @@ impl Signs {
         (span.is_wait() && span.waker != Waker::Unknown).then(|| Self {
             is_sleep: span.state == ThreadState::Sleeping,
             waker: span.waker,
-            own_request_to: own_request_to(thread, span),
+            own_request_to: awaited_disk(thread, span),
             on_fence: thread.on_fence.covers_most_of(&span.time),
             on_monitor: thread.on_monitor.covers_most_of(&span.time),
             in_binder_call: thread.in_binder_call.covers_most_of(&span.time),
         })
     }
-}
-
-/// The disk that had a request of the thread's own for most of a blocked wait.
-fn own_request_to(thread: &Thread, span: &Span) -> Option<u32> {
-    let mut requests = thread.requests.iter().filter(|_| span.state == ThreadState::Blocked);
-    requests.find(|(_, times)| times.covers_most_of(&span.time)).map(|(&device, _)| device)
 }
 
 /// Gives a stack to each wait that has none, where the thread's other waits leave little doubt.
@@ -96,6 +93,8 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
     let reason = evidence.reason_of(span).unwrap_or(Reason::UNKNOWN);
     let waker = span.waking_thread().map(By::Thread);
     let of = |cause| Verdict::new(cause, reason.detail);
+    let for_memory =
+        |is_at_limit| of(Cause::Memory).by(limit_met(evidence, thread, &span.time, is_at_limit));
     if span.state == ThreadState::Stopped {
         return if reason.kind == Kind::Stopped {
             of(Cause::Stopped)
@@ -104,36 +103,55 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
         };
     }
     match reason.kind {
-        Kind::Lock | Kind::Futex | Kind::Unknown
+        Kind::Lock | Kind::Rwsem | Kind::Futex | Kind::Unknown
             if thread.on_monitor.covers_most_of(&span.time) =>
         {
             judge_monitor(evidence, thread, span)
         }
-        Kind::Lock => of(Cause::Lock).by(waker),
+        Kind::Lock | Kind::Rwsem => of(Cause::Lock).by(waker),
         Kind::FileLock => judge_file_lock(evidence, thread, span),
         Kind::Futex => futex_waits::judge(evidence, thread, index),
         Kind::Read if is_feeding(evidence, waiter, span) => of(Cause::Idle),
-        Kind::Peer | Kind::Read => of(Cause::Peer).by(waker),
+        Kind::Peer | Kind::Child | Kind::Read => of(Cause::Peer).by(waker),
         Kind::Binder | Kind::Unknown if thread.in_binder_call.covers_most_of(&span.time) => {
             let server = thread.served_by(&span.time).map(By::Thread).or(waker);
             Verdict::new(Cause::Peer, "binder")
                 .by(server.filter(|_| span.state == ThreadState::Sleeping))
         }
-        Kind::Binder | Kind::Idle => of(Cause::Idle),
-        Kind::Disk | Kind::Dirtying => {
+        Kind::Binder | Kind::Idle | Kind::FuseServer => of(Cause::Idle),
+        Kind::Completion | Kind::Poll => {
+            judge_own_io(evidence, thread, span, reason.kind).unwrap_or(of(Cause::Idle))
+        }
+        Kind::Swap => for_memory(false),
+        Kind::FileFault if is_memory_short(evidence, thread, &span.time) => for_memory(false),
+        Kind::Disk | Kind::FileFault if is_ended_by_fuse_server(evidence, thread, span) => {
+            judge_fuse(evidence, thread, span)
+        }
+        Kind::Disk | Kind::Dirtying | Kind::FileFault => {
             of(Cause::Disk).by(disk_of(evidence, thread, span, reason.kind).map(By::Disk))
         }
+        Kind::Fuse => judge_fuse(evidence, thread, span),
         Kind::OtherStorage => of(Cause::Disk),
         Kind::Memory => of(Cause::Memory),
-        Kind::Fault => of(Cause::Memory).by(short_of_memory(evidence, thread, &span.time, false)),
-        Kind::CgroupMemory => {
-            of(Cause::Memory).by(short_of_memory(evidence, thread, &span.time, true))
-        }
+        Kind::CgroupMemory => for_memory(true),
         Kind::Gpu => of(Cause::Gpu),
         Kind::Stopped => of(Cause::Stopped),
         Kind::Sleep => of(Cause::Sleep),
         Kind::Unknown => judge_without_reason(evidence, thread, span),
     }
+}
+
+/// `None` unless the thread was waiting for storage that it had itself set to work.
+fn judge_own_io(evidence: &Evidence, thread: &Thread, span: &Span, kind: Kind) -> Option<Verdict> {
+    let device = match kind {
+        Kind::Completion => outstanding_on(thread, span),
+        _ => awaited_disk(thread, span),
+    };
+    if let Some(device) = device {
+        return Some(Verdict::new(Cause::Disk, "its own request").by(Some(By::Disk(device))));
+    }
+    let (worker, index) = io_worker_wait(evidence, thread, span)?;
+    Some(judge(evidence, worker, index)).filter(|verdict| verdict.cause == Cause::Disk)
 }
 
 fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict {
@@ -145,8 +163,8 @@ fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Ve
     });
     if thread.on_fence.covers_most_of(&span.time) {
         Verdict::new(Cause::Gpu, "fence")
-    } else if let Some(device) = own_request_to(thread, span) {
-        Verdict::new(Cause::Disk, "its own request").by(Some(By::Disk(device)))
+    } else if let Some(verdict) = judge_own_io(evidence, thread, span, Kind::Unknown) {
+        verdict
     } else if !is_blocked && is_no_bystander && thread.in_slice.covers_most_of(&span.time) {
         // In the middle of its work, a thread is not waiting for more.
         Verdict::new(Cause::Peer, "woken within a slice").by(waker.map(By::Thread))
@@ -154,10 +172,11 @@ fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Ve
         let without_stack = match waker {
             _ if is_blocked => Detail::BLOCKED_WITHOUT_STACK,
             Some(waker) => Detail::WokenBy(waker),
-            None => Detail::Words("asleep, with no stack"),
+            None => Detail::ASLEEP_WITHOUT_STACK,
         };
+        let stack = span.stack.filter(|&id| &*evidence.labels.stacks[id].text != stack::UNNAMED);
         Verdict {
-            detail: span.stack.map_or(without_stack, Detail::Stack),
+            detail: stack.map_or(without_stack, Detail::Stack),
             ..Verdict::plain(Cause::Unknown)
         }
     }
@@ -172,24 +191,4 @@ fn judge_file_lock(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict
     let holder = sample.filter(|_| span.waker == Waker::Unknown).and_then(|it| it.lock_holder);
     let culprit = span.waking_thread().or_else(|| evidence.find(holder?));
     Verdict::new(Cause::Lock, "file lock").by(culprit.map(By::Thread))
-}
-
-/// The innermost cgroup around a thread that met its memory limit then. If a limit is known to be
-/// the cause and no counter has shown whose, it is the innermost that has one.
-pub fn short_of_memory(
-    evidence: &Evidence,
-    thread: &Thread,
-    time: &Time,
-    is_certain: bool,
-) -> Option<By> {
-    let labels = &evidence.labels;
-    let own = thread.limits[Limit::Memory as usize]?;
-    let has_met_it = |&id: &LimitId| {
-        let readings = during(evidence.limits_met(id), time, |met| &met.time);
-        labels.limit(id).contains(labels.limit(own))
-            && readings.iter().any(|met| met.per_million > 0)
-    };
-    let around = evidence.limits_met.keys().map(|&id| LimitId(id)).filter(has_met_it);
-    let innermost = around.max_by_key(|&id| labels.limit(id).path.len());
-    innermost.or(is_certain.then_some(own)).map(By::Cgroup)
 }

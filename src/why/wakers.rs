@@ -2,6 +2,7 @@
 
 use super::evidence::{Evidence, Span, ThreadIndex};
 use super::futex_waits::last_try;
+use super::own_requests::{awaited_disk, outstanding_on};
 use super::reason::Kind;
 use super::times::{Time, common, length};
 use crate::event::ThreadState;
@@ -39,10 +40,15 @@ fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -> b
     };
     let kind = evidence.reason_of(span).map(|reason| reason.kind);
     match (span.state, kind) {
-        (ThreadState::Unknown, _) | (_, Some(Kind::Sleep | Kind::Idle)) => false,
+        (_, Some(Kind::Completion)) => outstanding_on(thread, span).is_some(),
+        (_, Some(Kind::Poll)) => awaited_disk(thread, span).is_some(),
+        (ThreadState::Unknown, _) | (_, Some(Kind::Sleep | Kind::Idle | Kind::FuseServer)) => false,
         (
             ThreadState::Sleeping,
-            None | Some(Kind::Futex | Kind::Peer | Kind::Read | Kind::Binder | Kind::Unknown),
+            None
+            | Some(
+                Kind::Futex | Kind::Peer | Kind::Child | Kind::Read | Kind::Binder | Kind::Unknown,
+            ),
         ) => {
             let last = if kind == Some(Kind::Futex) { last_try(evidence, thread, at) } else { at };
             let waker = thread.spans[last].waking_thread().filter(|_| steps > 0);

@@ -1,5 +1,7 @@
 //! `why` on traces without our stacks: small ones worked out by hand, and a phone's.
 
+mod reasons;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -153,7 +155,7 @@ fn perfettos_names_of_blocked_functions_are_read_through_each_renumbering() {
     let source = trace(&[packet(100 * MS, "__mutex_lock"), packet(200 * MS, "filemap_fault")]);
     let causes = json!([
         {"cause": "lock", "ns": 80 * MS, "detail": "kernel lock", "by": {"tid": 6}},
-        {"cause": "memory", "ns": 80 * MS, "detail": "major fault", "by": null},
+        {"cause": "disk", "ns": 80 * MS, "detail": "major fault", "by": null},
         {"cause": "running"},
     ]);
     assert_holds(&finding(&source, &["--pid", "5"])["causes"], &causes);

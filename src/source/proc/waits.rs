@@ -46,7 +46,7 @@ fn read(tid: i32, all_cpus: &str, now: u64) -> Option<WaitSample> {
         line = stack_line(&text("stack"), &text("wchan"));
     }
     if line.contains("futex") && is_futex_lock(&text("syscall")) {
-        line = [stack::MUTEX_FRAME, &line].join(stack::SEPARATOR);
+        line = stack::on_mutex(&line);
     }
     let is_file_lock =
         ["locks_lock_inode_wait", "fcntl_setlk", "flock"].iter().any(|it| line.contains(it));
