@@ -12,4 +12,4 @@ mod symbols;
 pub mod tables;
 
 pub use schema::{Comm, Field, Kind, Place, Schema, Value, u32_at};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::{Symbol, SymbolTable, Symbols, Wanted};

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
+use std::hash::BuildHasher;
+use std::io::BufRead;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use rustc_hash::FxBuildHasher;
 
 /// A large kernel with its modules has about 400,000.
 const MAX_SYMBOLS: usize = 1 << 20;
@@ -12,6 +14,8 @@ const MAX_SYMBOLS: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 512;
 /// kallsyms gives no sizes. An address this far past a symbol is in code that it does not list.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+/// Each module starts on a page of its own, and no kernel has smaller pages than this.
+const SMALLEST_PAGE: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Symbol {
@@ -20,11 +24,19 @@ pub struct Symbol {
     pub name: Arc<str>,
 }
 
-/// What a kallsyms file lists. The names are the lines of one string, since a kernel has so many.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    All,
+    Functions,
+}
+
+/// What a kallsyms file lists.
 #[derive(Default)]
-struct Listed {
+pub struct SymbolTable {
     /// By start.
     entries: Vec<Entry>,
+    /// A line for each: its name, and after a tab its module if it has one. A kernel has so many that
+    /// they are kept in one string.
     names: String,
 }
 
@@ -34,14 +46,29 @@ struct Entry {
     size: u32,
 }
 
+/// A symbol whose size is not known yet.
+#[derive(Clone, Copy)]
+struct Listed {
+    start: u64,
+    name_at: u32,
+    /// A hash of its module's name.
+    module: u32,
+}
+
+impl Listed {
+    fn size_before(self, next: Self) -> u32 {
+        // Past the page of a module's last symbol, there may be a module that is not listed.
+        let rest_of_page = SMALLEST_PAGE - self.start % SMALLEST_PAGE;
+        let most = if next.module == self.module { MAX_FUNCTION_BYTES } else { rest_of_page };
+        most.min(next.start - self.start) as u32
+    }
+}
+
 /// The `name_at` of a symbol that only shows where the one before it ends.
 const UNWANTED: u32 = u32::MAX;
 
 pub struct Symbols {
-    listed: LazyLock<Listed, Box<dyn FnOnce() -> Listed + Send>>,
-    /// Of the running kernel, once they have been loaded. They take a third of the memory of all
-    /// symbols, and stacks have nothing else.
-    functions: OnceLock<Listed>,
+    find_listed: Box<dyn Fn(u64) -> Option<Symbol> + Send + Sync>,
     /// By start.
     added: RwLock<BTreeMap<u64, Symbol>>,
     /// They are the running kernel's, which takes a while to list them.
@@ -51,31 +78,13 @@ pub struct Symbols {
 impl Symbols {
     /// `read` gives the text of a kallsyms file, and is called when a name is first needed.
     pub fn from_kallsyms(read: impl FnOnce() -> Vec<u8> + Send + 'static) -> Self {
-        Self::lazy(move || Listed::parse(&read()[..], |_| true))
+        let table = LazyLock::new(move || SymbolTable::parse(&read()[..], Wanted::All));
+        Self { is_live: false, ..Self::live(move |address| table.find(address, |_| true)) }
     }
 
-    pub fn of_this_kernel() -> Self {
-        Self { is_live: true, ..Self::lazy(|| Listed::of_this_kernel(|_| true)) }
-    }
-
-    fn lazy(list: impl FnOnce() -> Listed + Send + 'static) -> Self {
-        Self {
-            listed: LazyLock::new(Box::new(list)),
-            functions: OnceLock::new(),
-            added: RwLock::default(),
-            is_live: false,
-        }
-    }
-
-    /// Lists the running kernel's functions now. False if that names nothing, as when addresses are
-    /// hidden from us.
-    pub fn load_functions(&self) -> bool {
-        !self.functions.get_or_init(|| Listed::of_this_kernel(Line::is_function)).entries.is_empty()
-    }
-
-    /// The one among those that holds this address.
-    pub fn find_function(&self, address: u64) -> Option<Symbol> {
-        self.functions.get()?.find(address)
+    /// `find` asks the running kernel.
+    pub fn live(find: impl Fn(u64) -> Option<Symbol> + Send + Sync + 'static) -> Self {
+        Self { find_listed: Box::new(find), added: RwLock::default(), is_live: true }
     }
 
     /// The symbol that holds this address.
@@ -85,9 +94,7 @@ impl Symbols {
             Some((_, symbol)) => {
                 (address - symbol.start < symbol.size.into()).then(|| symbol.clone())
             }
-            // Listing the rest takes long, and a null pointer must not start that.
-            None if self.functions.get().is_some_and(|it| it.starts_after(address)) => None,
-            None => self.find_function(address).or_else(|| self.listed.find(address)),
+            None => (self.find_listed)(address),
         }
     }
 
@@ -112,46 +119,57 @@ impl fmt::Debug for Symbols {
     }
 }
 
-impl Listed {
-    fn of_this_kernel(is_wanted: fn(&Line) -> bool) -> Self {
-        let parse = |file| Self::parse(BufReader::with_capacity(1 << 16, file), is_wanted);
-        File::open("/proc/kallsyms").map(parse).unwrap_or_default()
-    }
-
-    fn parse(mut text: impl BufRead, is_wanted: fn(&Line) -> bool) -> Self {
-        let (mut entries, mut names, mut bytes) = (Vec::new(), String::new(), Vec::new());
-        while entries.len() < MAX_SYMBOLS && matches!(text.read_until(b'\n', &mut bytes), Ok(1..)) {
+impl SymbolTable {
+    pub fn parse(mut text: impl BufRead, wanted: Wanted) -> Self {
+        let (mut listed, mut names, mut bytes) = (Vec::new(), String::new(), Vec::new());
+        while listed.len() < MAX_SYMBOLS && matches!(text.read_until(b'\n', &mut bytes), Ok(1..)) {
             if let Some(line) = str::from_utf8(&bytes).ok().and_then(Line::parse) {
                 let mut name_at = UNWANTED;
-                if is_wanted(&line) {
+                if wanted == Wanted::All || line.is_function() {
                     name_at = names.len() as u32;
-                    names.extend([line.name, "\n"]);
+                    names.push_str(line.name);
+                    names.extend(line.module.into_iter().flat_map(|module| ["\t", module]));
+                    names.push('\n');
                 }
-                entries.push(Entry { start: line.start, name_at, size: 1 });
+                let module = FxBuildHasher.hash_one(line.module) as u32;
+                listed.push(Listed { start: line.start, name_at, module });
             }
             bytes.clear();
         }
         // Of several names for one address, the kernel prints the first.
-        entries.sort_unstable_by_key(|entry| (entry.start, entry.name_at));
-        entries.dedup_by_key(|entry| entry.start);
-        for next in 1..entries.len() {
-            let size = entries[next].start - entries[next - 1].start;
-            entries[next - 1].size = size.min(MAX_FUNCTION_BYTES) as u32;
-        }
+        listed.sort_unstable_by_key(|it| (it.start, it.name_at));
+        listed.dedup_by_key(|it| it.start);
+        // Going backwards gives each symbol the one after it, and lets the list's memory be used again.
+        listed.reverse();
+        let mut next = None;
+        let with_size = |it: Listed| Entry {
+            start: it.start,
+            name_at: it.name_at,
+            size: next.replace(it).map_or(1, |next| it.size_before(next)),
+        };
+        let mut entries = Vec::from_iter(listed.into_iter().map(with_size));
         entries.retain(|entry| entry.name_at != UNWANTED);
+        entries.reverse();
         entries.shrink_to_fit();
         Self { entries, names }
     }
 
-    fn starts_after(&self, address: u64) -> bool {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn starts_after(&self, address: u64) -> bool {
         self.entries.first().is_none_or(|first| address < first.start)
     }
 
-    fn find(&self, address: u64) -> Option<Symbol> {
+    /// The symbol that holds this address, unless it is of a module that `is_loaded` rejects.
+    pub fn find(&self, address: u64, is_loaded: impl Fn(&str) -> bool) -> Option<Symbol> {
         let next = self.entries.partition_point(|entry| entry.start <= address);
         let &Entry { start, name_at, size } = &self.entries[next.checked_sub(1)?];
-        let name = self.names[name_at as usize..].lines().next()?;
-        (address - start < size.into()).then(|| Symbol { start, size, name: name.into() })
+        let mut words = self.names[name_at as usize..].lines().next()?.split('\t');
+        let name = words.next()?;
+        let is_it = address - start < size.into() && words.next().is_none_or(is_loaded);
+        is_it.then(|| Symbol { start, size, name: name.into() })
     }
 }
 
@@ -159,6 +177,7 @@ struct Line<'a> {
     start: u64,
     kind: &'a str,
     name: &'a str,
+    module: Option<&'a str>,
 }
 
 impl<'a> Line<'a> {
@@ -166,17 +185,19 @@ impl<'a> Line<'a> {
         let mut words = line.split_ascii_whitespace();
         let start = u64::from_str_radix(words.next()?, 16).ok()?;
         let (kind, name) = (words.next()?, words.next()?);
+        let module = words.next().map(|word| word.trim_matches(['[', ']']));
         // A reader who may not see addresses is given zeros.
         let is_hidden = start == 0;
         // Absolute symbols are no addresses, and ARM marks its instruction sets with `$` names.
         let is_place = !kind.eq_ignore_ascii_case("a") && !name.starts_with('$');
-        let is_wanted = !is_hidden && is_place && name.len() <= MAX_NAME_BYTES;
-        is_wanted.then_some(Self { start, kind, name })
+        let is_wanted =
+            !is_hidden && is_place && name.len() + module.map_or(0, str::len) <= MAX_NAME_BYTES;
+        is_wanted.then_some(Self { start, kind, name, module })
     }
 
     /// x86 names the padding before each function too.
-    fn is_function(line: &Line) -> bool {
-        matches!(line.kind, "t" | "T" | "w" | "W") && !line.name.starts_with("__pfx_")
+    fn is_function(&self) -> bool {
+        matches!(self.kind, "t" | "T" | "w" | "W") && !self.name.starts_with("__pfx_")
     }
 }
 
@@ -199,10 +220,18 @@ mod tests {
     #[test]
     fn a_function_ends_where_any_symbol_starts() {
         let text = "10 T a\n18 t __pfx_b\n20 t b\n30 d data\n40 T c";
-        let listed = Listed::parse(text.as_bytes(), Line::is_function);
-        let found =
-            [0x17, 0x18, 0x2f, 0x30].map(|at| listed.find(at).map(|it| (it.start, it.size)));
+        let listed = SymbolTable::parse(text.as_bytes(), Wanted::Functions);
+        let found = [0x17, 0x18, 0x2f, 0x30]
+            .map(|at| listed.find(at, |_| true).map(|it| (it.start, it.size)));
         assert_eq!(found, [Some((0x10, 8)), None, Some((0x20, 0x10)), None]);
+    }
+
+    #[test]
+    fn a_module_does_not_reach_over_the_room_for_another() {
+        let text = "1f00 t long\t[a]\n2100 t last\t[a]\n8000 t first\t[b]\n8100 t end\t[b]";
+        let found = [0x20ff, 0x2fff, 0x3000, 0x8000].map(|at| name(text, at));
+        let wanted = [Some("long"), Some("last"), None, Some("first")];
+        assert_eq!(found.each_ref().map(Option::as_deref), wanted);
     }
 
     #[test]

@@ -1,11 +1,13 @@
 //! Runs a thread on each CPU in turn, without being held up by a CPU that gives it no time.
+//!
+//! The thread is an ordinary one. At a real-time priority it would reach every CPU, but only by
+//! holding up the very threads that are being watched.
 
 use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, bounded, unbounded};
-use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::{Pid, gettid};
 
@@ -13,21 +15,21 @@ use crate::source::wake_schedule::receive;
 
 /// By default the kernel takes a CPU from a real-time thread once a second.
 const PATIENCE: Duration = Duration::from_millis(1500);
+/// A CPU that is shared fairly gives a thread its turn sooner than this.
+const USUAL_WAIT: Duration = Duration::from_millis(30);
 /// After this long, a visitor is left waiting for its CPU and another goes on to the next.
 const HEAD_START: Duration = Duration::from_millis(2);
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Priority {
-    Ordinary,
-    /// Real-time where we may, and otherwise ordinary.
-    Highest,
-}
-
 /// The online CPUs on which an ordinary thread gets no turn, as when a real-time one never sleeps.
 /// The kernel's own workers are ordinary threads.
 pub fn starved_cpus(cpus: &[u16]) -> Vec<u16> {
-    visit(cpus, Priority::Ordinary)
+    visit(cpus, PATIENCE)
+}
+
+/// The CPUs that one thread may be keeping to itself, if only for a while.
+pub fn slow_cpus(cpus: &[u16]) -> Vec<u16> {
+    visit(cpus, USUAL_WAIT)
 }
 
 /// Causes a context switch on each CPU that we may use. Only a switch shows what a CPU is running,
@@ -35,11 +37,11 @@ pub fn starved_cpus(cpus: &[u16]) -> Vec<u16> {
 pub fn cause_switches(cpus: &[u16]) {
     let Ok(allowed) = sched_getaffinity(THIS_THREAD) else { return };
     let is_allowed = |cpu: &u16| allowed.is_set(usize::from(*cpu)) == Ok(true);
-    visit(&cpus.iter().copied().filter(is_allowed).collect::<Vec<_>>(), Priority::Highest);
+    visit(&cpus.iter().copied().filter(is_allowed).collect::<Vec<_>>(), PATIENCE);
 }
 
 /// Returns the CPUs that were not reached.
-fn visit(cpus: &[u16], priority: Priority) -> Vec<u16> {
+fn visit(cpus: &[u16], patience: Duration) -> Vec<u16> {
     let (arrival_sender, arrivals) = unbounded();
     let mut free: Vec<Visitor> = Vec::new();
     let mut waiting = BTreeMap::new();
@@ -52,7 +54,7 @@ fn visit(cpus: &[u16], priority: Priority) -> Vec<u16> {
         }
     };
     for &cpu in cpus {
-        let Some(visitor) = free.pop().or_else(|| Visitor::start(priority, &arrival_sender)) else {
+        let Some(visitor) = free.pop().or_else(|| Visitor::start(&arrival_sender)) else {
             break;
         };
         if visitor.send_to(cpu) {
@@ -62,7 +64,7 @@ fn visit(cpus: &[u16], priority: Priority) -> Vec<u16> {
             free.push(visitor);
         }
     }
-    collect(&mut waiting, &mut free, PATIENCE);
+    collect(&mut waiting, &mut free, patience);
 
     // A thread needs a turn even to end, and the process can't end before it.
     let starved: Vec<u16> = waiting.keys().copied().collect();
@@ -84,14 +86,11 @@ struct Visitor {
 }
 
 impl Visitor {
-    fn start(priority: Priority, arrivals: &Sender<u16>) -> Option<Self> {
+    fn start(arrivals: &Sender<u16>) -> Option<Self> {
         let (tid_sender, tid) = bounded(1);
         let (destinations, destination_receiver) = bounded(1);
         let arrivals = arrivals.clone();
         let work = move || {
-            if priority == Priority::Highest {
-                take_highest_priority();
-            }
             let _ = tid_sender.send(gettid());
             while let Ok(cpu) = receive(&destination_receiver, None) {
                 let _ = arrivals.send(cpu);
@@ -108,12 +107,4 @@ impl Visitor {
             && sched_setaffinity(self.tid, &only).is_ok()
             && self.destinations.send(cpu).is_ok()
     }
-}
-
-fn take_highest_priority() {
-    // SAFETY: the structure holds only integers.
-    let mut parameters: libc::sched_param = unsafe { std::mem::zeroed() };
-    parameters.sched_priority = 99;
-    // SAFETY: the thread is this one, and `parameters` outlives the call.
-    unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &parameters) };
 }

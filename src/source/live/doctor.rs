@@ -10,10 +10,10 @@ use serde::Serialize;
 use super::atrace::{self, Categories};
 use super::tracefs::{can_write, read_setting};
 use super::{
-    Tracefs, access, android, catalogue, instance_name, probes, protection, top_level, vendor,
+    Tracefs, access, android, catalogue, instance_name, kallsyms, probes, protection, top_level,
+    tracer, vendor,
 };
 use crate::event::EventGroup;
-use crate::ftrace::Symbols;
 use crate::source::proc::{self, Counters};
 
 const FAULT_TIMING: &str = "fault timing";
@@ -167,9 +167,12 @@ fn kernel_stacks(top: &Tracefs) -> Check {
             "may not set a trigger, so `why` knows fewer reasons",
             to_write_in(top),
         )
-    } else if !Symbols::of_this_kernel().load_functions() {
-        let fix = "run `sysctl kernel.kptr_restrict=1`, on a kernel with CONFIG_KALLSYMS";
+    } else if !kallsyms::can_be_read() {
+        let fix =
+            "run with CAP_SYSLOG and `kernel.kptr_restrict` at 1, on a kernel with CONFIG_KALLSYMS";
         fails(KERNEL_STACKS, "/proc/kallsyms hides its addresses", fix)
+    } else if tracer::may_misdirect_stacks() {
+        works(KERNEL_STACKS, "if this kernel has the fix from Linux 5.17, which each run checks")
     } else {
         works(KERNEL_STACKS, "`why` can tell what each wait is for")
     }

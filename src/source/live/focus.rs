@@ -70,7 +70,10 @@ impl Focus {
         let is_used_up = |unborn: &RangeInclusive<i32>| {
             !(unborn.start() - 1..unborn.start() + NEXT_IDS / 16).contains(&last_id())
         };
-        !self.has_command && self.unborn.as_ref().is_some_and(is_used_up)
+        let has_wrapped = |unborn: &RangeInclusive<i32>| last_id() < unborn.start() - 1;
+        self.unborn
+            .as_ref()
+            .is_some_and(|it| if self.has_command { has_wrapped(it) } else { is_used_up(it) })
     }
 
     /// Lists the threads in question afresh.
@@ -78,7 +81,12 @@ impl Focus {
         let asked =
             Vec::from_iter(self.asked.iter().cloned().chain(self.open.map(|it| it.to_string())));
         let count = if self.has_command { NEXT_IDS_FOR_COMMAND } else { NEXT_IDS };
-        let next = last_id() + 1;
+        let next = match &self.unborn {
+            // Once ids have wrapped around, a command's children can have any.
+            Some(_) if self.has_command && self.is_stale() => 1,
+            Some(unborn) if self.has_command => *unborn.start(),
+            _ => last_id() + 1,
+        };
         self.unborn = (self.has_command || !asked.is_empty()).then_some(next..=next + count);
         self.chosen = proc::chosen_threads(&asked).into_iter().collect();
         self.culprits.retain(|&tid| proc::threads_beside(tid).next().is_some());

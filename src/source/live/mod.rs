@@ -1,6 +1,7 @@
 //! The running kernel: a reader thread for its trace buffer, and a sampler thread for /proc.
 
 mod access;
+mod addresses;
 mod android;
 mod atrace;
 pub mod catalogue;
@@ -12,6 +13,8 @@ mod instance;
 mod instance_name;
 mod interference;
 mod journal;
+mod kallsyms;
+mod kernel_symbols;
 mod lock;
 mod options;
 mod pace;
@@ -42,10 +45,12 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::ClockId;
 
+use self::addresses::Addresses;
 pub use self::android::is_android;
 pub use self::control::{Control, Request};
 use self::focus::Focus;
 use self::interference::Interference;
+use self::kernel_symbols::KernelSymbols;
 pub use self::options::{Evidence, Options};
 use self::pipes::Pipes;
 use self::reader::Reader;
@@ -55,7 +60,7 @@ use self::stacks::Stacks;
 use self::steering::Steering;
 pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
-use super::proc::{self, Sampler, Wanted};
+use super::proc::{self, Keepers, Sampler, Wanted};
 use super::{Feed, wake_schedule};
 use crate::event::{Batch, SideEvent, System};
 use crate::ftrace::Symbols;
@@ -83,20 +88,25 @@ impl Live {
         protection::avoid_oom_killer();
         let _ = protection::lock_memory();
         let mut notices = Vec::new();
-        let symbols = Arc::new(Symbols::of_this_kernel());
+        let symbols = Arc::new(KernelSymbols::default());
         let (mut tracer, mut pipes) = prepare_if_possible(options, &symbols, &mut notices)?.unzip();
         let traces_switches = tracer.as_ref().is_some_and(|it| it.is_on("sched/sched_switch"));
         // In a PID namespace, /proc's ids are not the trace's.
         let has_evidence = traces_switches && !options.only && !proc::is_in_pid_namespace();
         let evidence = if has_evidence { options.evidence } else { Evidence::None };
         let (mut focus, mut has_stacks) = (Focus::default(), false);
+        // Android's own event holds an address, which must become a name even if nothing is explained.
+        let needs_names = evidence != Evidence::None
+            || tracer.as_ref().is_some_and(|it| it.is_on("sched/sched_blocked_reason"));
+        tracer.iter_mut().for_each(Tracer::resume_usual_priority);
+        // Before tracing, as listing them takes long enough to keep others waiting.
+        let has_names = needs_names && symbols.load_functions();
         if let Some(tracer) = tracer.as_mut().filter(|_| evidence != Evidence::None) {
-            // Before tracing, as listing them takes long enough to keep others waiting.
-            let has_names = symbols.load_functions();
+            tracer.prepare_stacks(has_names);
             let members = options.cgroup.iter().flat_map(|glob| proc::processes_in(glob));
             let asked = options.pids.iter().cloned().chain(members.map(|pid| pid.to_string()));
             focus = Focus::new(&Vec::from_iter(asked), options.has_command);
-            has_stacks = has_names && tracer.take_stacks(&focus).is_ok();
+            has_stacks = tracer.take_stacks(&focus).is_ok();
         }
         let trace_counts_cycles =
             tracer.as_ref().is_some_and(|tracer| tracer.is_on(catalogue::COUNTERS_EVENT));
@@ -106,6 +116,11 @@ impl Live {
 
         let (side_event_sender, side_event_receiver) = bounded(SIDE_EVENTS_IN_FLIGHT);
         let disks = sampler.disk_names();
+        let mut cpus = tracer.as_ref().map_or(Vec::new(), |tracer| tracer.files.cpus());
+        let mut keepers = match traces_switches && !proc::is_in_pid_namespace() {
+            true => Keepers::find(&cpu_visit::slow_cpus(&cpus)),
+            false => Keepers::default(),
+        };
         let started = proc::read_clock(clock);
         for side_event in opening_side_events(tracer.as_mut(), &sampler, options, clock, notices)
             .into_iter()
@@ -116,14 +131,18 @@ impl Live {
         if let Some(tracer) = &mut tracer {
             tracer.start()?;
         }
+        for side_event in keepers.take_running(&mut cpus) {
+            side_event_sender.send((started, side_event))?;
+        }
 
         let interference = tracer.as_ref().map(|tracer| Interference::new(tracer, started));
-        let cpus = tracer.as_ref().map(|tracer| tracer.files.cpus());
+        let addresses = tracer.as_ref().map(Addresses::new);
         let files = tracer.as_ref().map(|tracer| tracer.files.clone());
         let (requests, request_receiver) = unbounded();
-        let steering = tracer.as_ref().zip(pipes.as_mut()).filter(|_| evidence != Evidence::None);
+        let steering = tracer.as_ref().zip(pipes.as_mut()).filter(|_| needs_names);
         let steering = steering.map(|(tracer, pipes)| {
-            let mut stacks = Stacks::new(symbols, tracer.chosen.clone());
+            let goes_by_calls = has_stacks && !tracer.can_take_stacks;
+            let mut stacks = Stacks::new(symbols.clone(), tracer.chosen.clone(), goes_by_calls);
             stacks.schema = pipes.decoder.add_schema(stacks.own_schema());
             Steering::new(stacks, requests.clone(), started)
         });
@@ -152,12 +171,24 @@ impl Live {
             interference,
             shared: shared.clone(),
             steering,
+            symbols,
+            addresses,
             wake_pipe: wake_reader,
             side_events: side_event_receiver,
             batches: batch_sender,
             spares: spare_receiver,
             cut_short: cut_short.clone(),
             handed_on: None,
+        };
+        let (run, side_events) = (Arc::downgrade(&shared), side_event_sender.clone());
+        let show_what_runs = move || {
+            // A keeper that was preempted just before tracing began may never be switched again.
+            keepers.watch();
+            let Some(now) = run.upgrade().map(|shared| shared.now()) else { return };
+            for side_event in keepers.take_running(&mut cpus) {
+                let _ = side_events.send((now, side_event));
+            }
+            cpu_visit::cause_switches(&cpus);
         };
         let sampler_thread = SamplerThread {
             shared,
@@ -179,9 +210,7 @@ impl Live {
         };
         // It is made first so that, if a thread can't start, dropping it ends the earlier ones.
         let mut live = Self { control, batches, spares, cut_short, threads: Vec::new() };
-        if let Some(cpus) = cpus {
-            live.threads.push(spawn("tracetop-cpus", move || cpu_visit::cause_switches(&cpus))?);
-        }
+        live.threads.push(spawn("tracetop-cpus", show_what_runs)?);
         live.threads.push(spawn("tracetop-read", || reader.run())?);
         live.threads.push(spawn("tracetop-proc", || sampler_thread.run())?);
         Ok(live)
@@ -200,7 +229,7 @@ fn raise_file_limit() {
 /// `None` where the run goes on with /proc alone.
 fn prepare_if_possible(
     options: &Options,
-    symbols: &Arc<Symbols>,
+    symbols: &Arc<KernelSymbols>,
     notices: &mut Vec<String>,
 ) -> Result<Option<(Tracer, Pipes)>> {
     if options.no_trace {
@@ -217,13 +246,15 @@ fn prepare_if_possible(
     }
 }
 
-fn prepare(options: &Options, symbols: &Arc<Symbols>) -> Result<(Tracer, Pipes)> {
+fn prepare(options: &Options, symbols: &Arc<KernelSymbols>) -> Result<(Tracer, Pipes)> {
     let mut notices = Vec::new();
     let atrace_choice = atrace::Choice::check(options, &mut notices)?;
     let mut tracer = Tracer::acquire(options)?;
     tracer.notices.append(&mut notices);
     tracer.configure(options)?;
-    let pipes = Pipes::open(&tracer, symbols.clone())?;
+    let symbols = symbols.clone();
+    let pipes =
+        Pipes::open(&tracer, Arc::new(Symbols::live(move |address| symbols.find(address))))?;
     if let Some(choice) = &atrace_choice {
         tracer.start_atrace(choice)?;
     }

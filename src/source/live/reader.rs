@@ -15,7 +15,9 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
 use nix::poll::{PollFd, PollFlags, poll};
 
+use super::addresses::Addresses;
 use super::interference::{Effect, Interference};
+use super::kernel_symbols::KernelSymbols;
 use super::pace::Pace;
 use super::pipes::Pipes;
 use super::shared::{READ_DELAY, Shared};
@@ -39,6 +41,9 @@ pub struct Reader {
     pub shared: Arc<Shared>,
     /// `None` where no stacks are wanted.
     pub steering: Option<Steering>,
+    pub symbols: Arc<KernelSymbols>,
+    /// `None` where nothing is traced.
+    pub addresses: Option<Addresses>,
     /// Readable when another thread wants a round at once.
     pub wake_pipe: PipeReader,
     pub side_events: Receiver<(u64, SideEvent)>,
@@ -158,8 +163,16 @@ impl Reader {
         self.gather_side_events(sorter);
         let mut batch = self.spares.try_recv().unwrap_or_default();
         sorter.cut(until, &mut batch);
+        let since = self.handed_on.unwrap_or(0);
+        let have_modules_changed = self.symbols.follow_modules(since, self.shared.now());
         if let Some(steering) = &mut self.steering {
+            if have_modules_changed {
+                steering.stacks.forget_addresses();
+            }
             steering.take(&mut batch, &self.shared.focus());
+        }
+        if let Some(addresses) = &mut self.addresses {
+            addresses.hide(&mut batch);
         }
         self.handed_on = Some(batch.until);
         for (_, side_event) in &batch.side_events {

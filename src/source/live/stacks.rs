@@ -6,14 +6,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::focus::{Allowed, Focus};
+use super::kernel_symbols::KernelSymbols;
 use crate::event::sched::{BLOCKED_REASON, BLOCKED_REASON_FORMAT, IN_INTERRUPT, MAX_CALLER_NUMBER};
 use crate::event::{Batch, Record, SECOND, SideEvent};
 use crate::ftrace::{Field, Kind, Place, Schema, Symbol, Symbols, stack, u32_at};
 
 pub const FUTEX_EVENT: &str = "syscalls/sys_enter_futex";
+/// It is traced only where the kernel gives no stacks, to tell which sleeps lie within a call.
+pub const FUTEX_EXIT_EVENT: &str = "syscalls/sys_exit_futex";
 /// Each takes a few microseconds, so this many are a few percent of one CPU.
 const MAX_STACKS_A_SECOND: u64 = 10_000;
 /// How long the budget bites before the next try.
@@ -41,6 +44,10 @@ enum Use {
         operation: Field,
         value: Field,
     },
+    FutexExit,
+    Switch {
+        state: u32,
+    },
     Waking {
         tid: u32,
         flags: Option<u32>,
@@ -48,7 +55,9 @@ enum Use {
 }
 
 pub struct Stacks {
-    kernel: Arc<Symbols>,
+    kernel: Arc<KernelSymbols>,
+    /// Whether a sleep is known to be on a futex only by lying within a `futex` call.
+    goes_by_calls: bool,
     /// The lines, as the symbols of our own schema.
     lines: Arc<Symbols>,
     pub schema: u16,
@@ -60,8 +69,10 @@ pub struct Stacks {
     /// By the addresses' bytes, and a last one that says whether it waits for a mutex.
     by_addresses: FxHashMap<Vec<u8>, u64>,
     key: Vec<u8>,
-    /// The threads whose last `futex` call was for a lock.
-    locking: FxHashSet<i32>,
+    /// The threads that have made a `futex` call and not waited since, and whether it was for a lock.
+    futex_calls: FxHashMap<i32, bool>,
+    /// Records that are to follow the switches of their time.
+    added: Vec<Record>,
     /// Threads that woke one in focus, and are not in it.
     pub culprits: BTreeSet<i32>,
     pub since_arming: u64,
@@ -77,9 +88,10 @@ struct Budget {
 }
 
 impl Stacks {
-    pub fn new(kernel: Arc<Symbols>, chosen: BTreeSet<String>) -> Self {
+    pub fn new(kernel: Arc<KernelSymbols>, chosen: BTreeSet<String>, goes_by_calls: bool) -> Self {
         Self {
             kernel,
+            goes_by_calls,
             lines: Arc::default(),
             schema: 0,
             chosen,
@@ -87,7 +99,8 @@ impl Stacks {
             numbers: FxHashMap::default(),
             by_addresses: FxHashMap::default(),
             key: Vec::new(),
-            locking: FxHashSet::default(),
+            futex_calls: FxHashMap::default(),
+            added: Vec::new(),
             culprits: BTreeSet::new(),
             since_arming: 0,
             budget: Budget::default(),
@@ -122,6 +135,9 @@ impl Stacks {
         let int = |name| schema.int(&[name]);
         Some(match &*schema.name {
             "sched_waking" => Use::Waking { tid: schema.word("pid")?, flags: schema.flags_offset },
+            "sched_switch" if self.goes_by_calls => {
+                Use::Switch { state: schema.word("prev_state")? }
+            }
             _ if self.chosen.contains(&schema.full_name()) => Use::Nothing,
             "kernel_stack" => Use::Stack { callers: schema.field("caller")?.clone() },
             BLOCKED_REASON => Use::BlockedReason {
@@ -130,8 +146,14 @@ impl Stacks {
                 io_wait: int("io_wait"),
             },
             "sys_enter_futex" => Use::Futex { operation: int("op")?, value: int("val")? },
+            "sys_exit_futex" if self.goes_by_calls => Use::FutexExit,
             _ => Use::Nothing,
         })
+    }
+
+    /// For when a module has come or gone.
+    pub fn forget_addresses(&mut self) {
+        self.by_addresses.clear();
     }
 
     /// The batch is in time order.
@@ -140,15 +162,24 @@ impl Stacks {
             self.uses.push(self.use_of(schema).unwrap_or(Use::Nothing));
         }
         let finds_culprits = !focus.is_empty() && focus.has_room();
-        let has_work = |it: &Use| !matches!(it, Use::Nothing | Use::Waking { .. });
         let uses = std::mem::take(&mut self.uses);
-        let is_wanted = Vec::from_iter(uses.iter().map(|it| finds_culprits || has_work(it)));
+        let is_wanted = |it: &Use| match it {
+            Use::Nothing => false,
+            Use::Waking { .. } => finds_culprits,
+            Use::Switch { .. } => !focus.is_empty(),
+            _ => true,
+        };
+        let is_wanted = Vec::from_iter(uses.iter().map(is_wanted));
         let mut records = std::mem::take(&mut batch.records);
         if records.iter().any(|record| is_wanted[usize::from(record.schema)]) {
             records.retain_mut(|record| {
                 let schema = usize::from(record.schema);
                 !is_wanted[schema] || self.take(&uses[schema], record, batch, focus)
             });
+        }
+        if !self.added.is_empty() {
+            records.append(&mut self.added);
+            records.sort_by_key(|record| record.ts);
         }
         (batch.records, self.uses) = (records, uses);
     }
@@ -173,33 +204,67 @@ impl Stacks {
                 self.budget.count += 1;
                 let is_lock =
                     stack::is_futex_lock(operation.bits(payload), value.bits(payload) as u32);
-                if is_lock && self.locking.len() < MAX_REMEMBERED {
-                    self.locking.insert(record.tid);
-                } else {
-                    self.locking.remove(&record.tid);
+                if self.futex_calls.len() == MAX_REMEMBERED {
+                    self.futex_calls.clear();
                 }
+                self.futex_calls.insert(record.tid, is_lock);
                 return false;
+            }
+            Use::FutexExit => {
+                self.futex_calls.remove(&record.tid);
+                return false;
+            }
+            Use::Switch { state } => {
+                const SLEEPING: u32 = 1;
+                if u32_at(payload, *state) & SLEEPING != 0
+                    && let Some(is_lock) = self.futex_calls.remove(&record.tid)
+                {
+                    let frame = stack::FUTEX_FRAME;
+                    let number = self.number_for(if is_lock {
+                        stack::on_mutex(frame)
+                    } else {
+                        frame.into()
+                    });
+                    self.added.push(self.reason(record, record.tid, number, false, batch));
+                }
+                return true;
             }
             Use::Stack { callers } => {
                 self.budget.count += 1;
                 self.since_arming += 1;
                 let Kind::List(width) = callers.kind else { return false };
-                let is_locking = self.locking.remove(&record.tid);
+                let is_locking = self.futex_calls.remove(&record.tid) == Some(true);
                 let (number, io_wait) =
                     self.number_of(callers.bytes(payload), width.into(), is_locking);
+                if number == 0 && !io_wait {
+                    return false;
+                }
                 (record.tid, number, io_wait)
             }
+            // It stays even with no name, since its flag tells a wait for I/O from any other.
             Use::BlockedReason { tid, caller, io_wait } => {
                 let (number, _) = self.number_of(&caller.bits(payload).to_le_bytes(), 8, false);
                 let io_wait = io_wait.as_ref().is_some_and(|flag| flag.bits(payload) != 0);
                 (tid.bits(payload) as i32, number, io_wait)
             }
         };
+        *record = self.reason(record, tid, number, io_wait, batch);
+        true
+    }
+
+    /// A record of our own schema, at the time and place of another.
+    fn reason(
+        &self,
+        at: &Record,
+        tid: i32,
+        number: u64,
+        io_wait: bool,
+        batch: &mut Batch,
+    ) -> Record {
         let offset = batch.payloads.push(&tid.to_le_bytes());
         batch.payloads.push(&u32::from(io_wait).to_le_bytes());
         batch.payloads.push(&number.to_le_bytes());
-        *record = Record { offset, len: 16, schema: self.schema, ..*record };
-        number > 0 || io_wait
+        Record { offset, len: 16, schema: self.schema, ..*at }
     }
 
     /// The number of the line for these addresses, or 0, and whether they wait for I/O.
@@ -210,7 +275,7 @@ impl Stacks {
         let known = self.by_addresses.get(&self.key).copied();
         let found = known.unwrap_or_else(|| {
             let line = self.line(addresses, width, is_locking);
-            let io_wait = if line.contains("io_schedule") { IO_WAIT } else { 0 };
+            let io_wait = if stack::is_io_wait(&line) { IO_WAIT } else { 0 };
             let found = self.number_for(line) | io_wait;
             if self.by_addresses.len() == MAX_REMEMBERED {
                 self.by_addresses.clear();
@@ -224,11 +289,13 @@ impl Stacks {
     fn line(&self, addresses: &[u8], width: usize, is_locking: bool) -> String {
         let address =
             |bytes: &[u8]| bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-        let symbols =
-            addresses.chunks_exact(width).filter_map(|it| self.kernel.find_function(address(it)));
-        let line = stack::line(&Vec::from_iter(symbols.map(|symbol| symbol.name)));
+        let name = |bytes| match self.kernel.find_function(address(bytes)) {
+            Some(symbol) => symbol.name,
+            None => stack::UNNAMED.into(),
+        };
+        let line = stack::line(&Vec::from_iter(addresses.chunks_exact(width).map(name)));
         if is_locking && line.contains("futex") {
-            return [stack::MUTEX_FRAME, &line].join(stack::SEPARATOR);
+            return stack::on_mutex(&line);
         }
         line
     }

@@ -19,7 +19,7 @@ const SEARCH_NS: u64 = 1500 * MILLISECOND;
 const SEARCH_WAIT_MS: u16 = 100;
 
 pub struct Steering {
-    stacks: Stacks,
+    pub stacks: Stacks,
     requests: Sender<Request>,
     /// As last asked for.
     allowed: Allowed,

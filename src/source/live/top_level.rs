@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use nix::fcntl::{Flock, FlockArg};
 
 use super::journal::Journal;
+use super::lock::retry;
 use super::switches::read_switch;
 use super::writes::PID_FILES;
 use super::{Tracefs, access, catalogue};
@@ -32,6 +33,23 @@ impl TopLevel {
         check_free(top, groups)?;
         borrowed.set("tracing_on", "0")?;
         Ok(borrowed)
+    }
+
+    /// Runs `work` while nothing can be written to the buffer, and keeps what the buffer holds. Fails
+    /// if that would stop someone's tracing.
+    pub fn while_stopped<T>(top: &Tracefs, work: impl FnOnce() -> T) -> Result<T> {
+        let is_running = || top.read("tracing_on").is_none_or(|on| on != "0");
+        // Another tracetop that has the buffer stopped is most likely doing the same, and soon done.
+        let lock = || Some(Self::lock(top)).filter(|locked| locked.is_ok() || is_running());
+        let mut stopped = retry(lock).unwrap_or_else(|| Self::lock(top))?;
+        if is_running() {
+            check_free(top, &[])?;
+            stopped.set("tracing_on", "0")?;
+        }
+        let result = work();
+        stopped.restore(|_| true);
+        stopped.journal.discard();
+        Ok(result)
     }
 
     /// Puts back what a killed run changed.

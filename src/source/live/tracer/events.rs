@@ -1,5 +1,6 @@
 //! Switches one event on or off, filters it, and says which are on.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{Buffer, Tracer, kind_of};
 use crate::event::{PROBE_GROUP, SideEvent};
 use crate::source::live::catalogue::{self, COUNTERS_EVENT, MARKER_EVENT};
-use crate::source::live::stacks::FUTEX_EVENT;
+use crate::source::live::stacks::{FUTEX_EVENT, FUTEX_EXIT_EVENT};
 use crate::source::live::vendor::VendorSwitch;
 use crate::source::live::{access, probes};
 
@@ -33,6 +34,10 @@ impl Tracer {
 
     pub fn is_on(&self, event: &str) -> bool {
         self.switches.is_seen(event)
+    }
+
+    pub fn events_on(&self) -> &BTreeSet<String> {
+        &self.switches.on
     }
 
     pub fn enable(&mut self, event: &str) -> Result<()> {
@@ -125,7 +130,9 @@ impl Tracer {
 
     /// The side event that lists what is on now.
     pub fn enabled(&self) -> SideEvent {
-        let is_used_up = |event: &str| event == FUTEX_EVENT && !self.chosen.contains(event);
+        let is_used_up = |event: &str| {
+            [FUTEX_EVENT, FUTEX_EXIT_EVENT].contains(&event) && !self.chosen.contains(event)
+        };
         let is_listed = |it: &&String| self.is_on(it) && !probes::is_ours(it) && !is_used_up(it);
         let mut events: Vec<_> = self.switches.on.iter().filter(is_listed).cloned().collect();
         if self.is_timing_faults() {

@@ -12,8 +12,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use nix::time::ClockId;
 
+pub use self::stack_trigger::may_misdirect_stacks;
 use super::atrace::{Atrace, Choice};
 use super::instance::{self, Instance};
+use super::kallsyms::Restriction;
 use super::priority::RaisedPriority;
 use super::probes::Probes;
 use super::starvation::{Tell, WaitExplainer};
@@ -45,6 +47,8 @@ pub struct Tracer {
     /// The events that the user asked for.
     pub chosen: BTreeSet<String>,
     interrupt_groups: Vec<&'static EventGroup>,
+    /// Whether the kernel's stacks reach our buffer, and can be named.
+    pub can_take_stacks: bool,
     /// Whether the trigger that takes stacks is set.
     has_trigger: bool,
     switches: Switches,
@@ -64,14 +68,14 @@ pub struct Tracer {
 /// without a word.
 struct Transition {
     _explainer: Option<WaitExplainer>,
-    _priority: Option<RaisedPriority>,
+    priority: Option<RaisedPriority>,
 }
 
 impl Transition {
     fn begin(tell: Option<Tell>, top: &Tracefs) -> Self {
         Self {
             _explainer: tell.map(|tell| WaitExplainer::start(tell, top.cpus())),
-            _priority: RaisedPriority::new(),
+            priority: RaisedPriority::new(),
         }
     }
 }
@@ -89,6 +93,7 @@ impl Tracer {
         let transition = Some(Transition::begin(options.tell, &top));
         Atrace::recover(&top, options.tell);
         TopLevel::recover(&top);
+        Restriction::recover();
         // Dropping it turns off a switch that a killed run left on.
         drop(VendorSwitch::open());
         let instance = if options.needs_top_level() { None } else { Instance::create(&top).ok() };
@@ -109,6 +114,7 @@ impl Tracer {
             notices: Vec::new(),
             chosen: BTreeSet::new(),
             interrupt_groups: Vec::new(),
+            can_take_stacks: false,
             has_trigger: false,
             switches: Switches::default(),
             tell: options.tell,
@@ -129,6 +135,13 @@ impl Tracer {
     pub fn start_atrace(&mut self, choice: &Choice) -> Result<()> {
         self.atrace = Some(Atrace::start(choice, &self.top, self.tell)?);
         Ok(())
+    }
+
+    /// For before work that takes long enough to keep others waiting.
+    pub fn resume_usual_priority(&mut self) {
+        if let Some(transition) = &mut self.transition {
+            transition.priority = None;
+        }
     }
 
     pub fn start(&mut self) -> Result<()> {

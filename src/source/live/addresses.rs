@@ -1,0 +1,79 @@
+//! Takes the kernel's addresses out of the events that the user did not choose.
+//!
+//! One address tells where the kernel lies in memory, which it keeps secret, and recordings are made to
+//! be shared. Markers and probes hold the address of their own code, which nothing needs. A GPU's jobs
+//! are told apart by the addresses of their fences, for which a number that is as unique does as well.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+
+use super::tracer::Tracer;
+use crate::event::sched::BLOCKED_REASON;
+use crate::event::{Batch, PROBE_GROUP};
+use crate::ftrace::{Field, Kind, Place, Schema};
+
+pub struct Addresses {
+    /// The events that are on by default, as `group/name`.
+    defaults: BTreeSet<String>,
+    chosen: BTreeSet<String>,
+    /// By schema.
+    fields: Vec<Vec<(Field, Replacement)>>,
+    secret: RandomState,
+}
+
+#[derive(Clone, Copy)]
+enum Replacement {
+    Zero,
+    Hash,
+}
+
+impl Addresses {
+    pub fn new(tracer: &Tracer) -> Self {
+        Self {
+            defaults: tracer.events_on() - &tracer.chosen,
+            chosen: tracer.chosen.clone(),
+            fields: Vec::new(),
+            secret: RandomState::new(),
+        }
+    }
+
+    pub fn hide(&mut self, batch: &mut Batch) {
+        for schema in batch.schemas.iter().skip(self.fields.len()) {
+            self.fields.push(self.fields_to_hide(schema));
+        }
+        if self.fields.iter().all(Vec::is_empty) {
+            return;
+        }
+        for record in &batch.records {
+            for (field, replacement) in &self.fields[usize::from(record.schema)] {
+                let payload = batch.payloads.get_mut(record);
+                let number = match (replacement, field.bits(payload)) {
+                    (Replacement::Zero, _) | (_, 0) => 0,
+                    // The upper half of all numbers is where addresses are.
+                    (Replacement::Hash, address) => self.secret.hash_one(address) >> 1,
+                };
+                let bytes =
+                    payload.iter_mut().skip(field.offset as usize).take(field.size as usize);
+                bytes.zip(number.to_le_bytes()).for_each(|(byte, new)| *byte = new);
+            }
+        }
+    }
+
+    fn fields_to_hide(&self, schema: &Schema) -> Vec<(Field, Replacement)> {
+        let is_default = schema.group == PROBE_GROUP || self.defaults.contains(&schema.full_name());
+        // The reader has replaced the address in that event with the number of its name.
+        if !is_default || schema.name == BLOCKED_REASON {
+            return Vec::new();
+        }
+        // A chosen event keeps its pointers, and the others of its group must still match them.
+        let has_chosen_sibling =
+            self.chosen.iter().any(|event| event.split('/').next() == Some(&*schema.group));
+        let replacement = |field: &Field| match &*field.name {
+            name if name == "ip" || name.starts_with("__probe_") => Some(Replacement::Zero),
+            _ => (!has_chosen_sibling).then_some(Replacement::Hash),
+        };
+        let addresses =
+            schema.fields.iter().filter(|it| it.kind == Kind::Address && it.place == Place::Fixed);
+        addresses.filter_map(|field| Some((field.clone(), replacement(field)?))).collect()
+    }
+}
