@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: GPL-2.0
+#define WAIT first_wait
+#include "waiter.h"
