@@ -130,6 +130,27 @@ fn a_group_is_switched_whole_where_its_events_may_not_be() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn a_shell_that_may_not_name_functions_still_tells_a_wait_for_io_from_another() {
+    let _guest = Guest::enter();
+    let _modules = ["blocked_reason", "first_waiter"].map(test_module);
+    let _disk = slow_disk();
+    let reader = Job::start("incidents read /dev/nullb0").when_ready();
+    let other = Job::start("dd if=/proc/waiter of=/dev/null");
+    let mut rights = Rights::of_a_user_build();
+    rights.grant("events/sched/sched_blocked_reason/format", READ);
+    rights.grant("events/sched/sched_blocked_reason/enable", READ_WRITE);
+    let question = format!("--json --pid {} --pid {}", reader.pid(), other.pid());
+    let live = run(&format!("{AS_VISITOR} tracetop why -d 700ms {question}")).report();
+    sh(&format!("{AS_VISITOR} tracetop record -d 700ms -o shell.pftrace"));
+    for answer in [live, run(&format!("tracetop why shell.pftrace {question}")).report()] {
+        assert_eq!(blame(main_wait(&answer, &reader)), "disk", "{:#}", answer.0);
+        assert_never_blames(&answer, &other, "disk");
+    }
+    assert_has_no_address("shell.pftrace", "sched_blocked_reason");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn with_no_access_it_runs_on_proc_and_says_so_in_one_line() {
     let _guest = Guest::enter();
     let ended = run(&format!("{AS_VISITOR} tracetop report --json -d 300ms"));

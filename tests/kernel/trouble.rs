@@ -104,6 +104,20 @@ fn a_run_starts_and_ends_beside_a_real_time_loop() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn starting_takes_no_cpu_from_a_real_time_thread() {
+    let _guest = Guest::enter();
+    let victim = Job::start("taskset -c 1 chrt --fifo 50 incidents hog").when_ready();
+    sh("tracetop record -o start.pftrace -d 300ms");
+    let switches = sh("tracetop events start.pftrace --json -e sched_switch");
+    let ours =
+        Vec::from_iter(switches.lines().filter(|it| it.contains(r#""next_comm":"tracetop"#)));
+    assert!(!ours.is_empty(), "{switches}");
+    assert_eq!(ours.iter().find(|it| !it.contains(r#""next_prio":120"#)), None);
+    assert!(numbers(Report::of_file("start.pftrace").process(victim.pid()), ["cpu_ns"])[0] > 0);
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn where_the_kernel_must_wait_for_a_cpu_we_say_so() {
     let _guest = Guest::enter();
     let mut job = Job::trace("tracetop report --top-level");

@@ -1,5 +1,8 @@
 //! Staged incidents, each explained live and from its recording.
 
+mod stacks;
+mod storage;
+
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
@@ -113,9 +116,7 @@ fn fsync_waits_for_a_slow_disk() {
     let in_fsync =
         "select count(*) > 5 from thread_state where blocked_function like '%ext4_sync_file%'";
     expect_in_perfetto("fsync", "why.pftrace", &[(in_fsync, 1)]);
-    // Addresses on x86-64 begin so, and none may be kept.
-    let events = sh("tracetop events why.pftrace --json -e sched_blocked_reason");
-    assert!(events.contains("ext4_sync_file") && !events.contains("18446744"));
+    assert_has_no_address("why.pftrace", "ext4_sync_file");
     assert_found_unasked(&victim, "disk nullb0");
 }
 

@@ -19,25 +19,49 @@
 //   deadlock       takes two mutexes in one order, and "other" takes them in the other
 //   crossed FILE   the same with two file locks and the process "other"
 //   pool           has workers and a reader that wait for jobs from a timer, a poller and an acceptor
+//   timerfd        reads a timerfd
+//   uring DEVICE   reads through io_uring, and waits there
+//   uring-sync DEVICE  writes, and has io_uring sync that
+//   uring-idle     waits in io_uring for a timeout
+//   aio DEVICE     reads through libaio, and waits there
+//   aio-poll DEVICE    the same, but waits in epoll for an eventfd
+//   ahead DEVICE   starts such reads, and sleeps on a timer without waiting for any
+//   mapped FILE    maps FILE and touches pages that are not in memory
+//   reread FILE    maps 8 MiB of FILE and goes through them again and again
+//   fuse FILE      reads FILE, on which the process "server" has mounted a slow file of its own
+//   fuse-mapped FILE   the same through a mapping
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/aio_abi.h>
+#include <linux/fuse.h>
+#include <linux/io_uring.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MS = 1000, BLOCK = 4096 };
+enum { MS = 1000, BLOCK = 4096, MAPPED = 8 << 20 };
 
 static const char *path;
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER;
@@ -259,6 +283,188 @@ static void accept_nobody(void)
 	accept(listener, NULL, NULL);
 }
 
+static long checked(long result)
+{
+	if (result < 0)
+		err(1, "a call failed");
+	return result;
+}
+
+static void read_timer(void)
+{
+	static int timer;
+	uint64_t ticks;
+
+	timer = timer ?: timerfd_create(CLOCK_MONOTONIC, 0);
+	timerfd_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 50 * MS * 1000 }, NULL);
+	checked(read(timer, &ticks, sizeof(ticks)));
+}
+
+// Requests are told apart by their sectors, so each process keeps to 1 MiB of its own.
+static off_t next_offset(void)
+{
+	static int count;
+
+	return (32 + getpid() % 32) * (1 << 20) + count++ % 256 * BLOCK;
+}
+
+// Submits one operation to a ring that has room for one, and waits for it.
+static void run_in_ring(struct io_uring_sqe operation)
+{
+	static struct io_uring_params at;
+	static struct io_uring_sqe *slot;
+	static char *rings;
+	static int ring;
+
+	if (!ring) {
+		ring = checked(syscall(SYS_io_uring_setup, 1, &at));
+		rings = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+		slot = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+	}
+	*slot = operation;
+	++*(unsigned *)(rings + at.sq_off.tail);
+	checked(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0));
+	*(unsigned *)(rings + at.cq_off.head) = *(unsigned *)(rings + at.cq_off.tail);
+}
+
+static void read_in_ring(void)
+{
+	static int device;
+
+	device = device ?: open_path("", O_DIRECT);
+	run_in_ring((struct io_uring_sqe){ .opcode = IORING_OP_READ, .fd = device, .off = next_offset(),
+					   .addr = (uintptr_t)block, .len = BLOCK });
+}
+
+static void sync_in_ring(void)
+{
+	static int device;
+
+	device = device ?: open_path("", 0);
+	checked(pwrite(device, block, BLOCK, next_offset()));
+	run_in_ring((struct io_uring_sqe){ .opcode = IORING_OP_FSYNC, .fd = device });
+}
+
+static void idle_in_ring(void)
+{
+	struct __kernel_timespec time = { .tv_nsec = 50 * MS * 1000 };
+
+	run_in_ring((struct io_uring_sqe){ .opcode = IORING_OP_TIMEOUT, .addr = (uintptr_t)&time, .len = 1 });
+}
+
+// Starts a read with libaio's calls, and collects at least `awaited` of those that have been started.
+static void start_read(int awaited, int notified)
+{
+	static aio_context_t context;
+	static int device;
+	struct io_event events[64];
+
+	if (!device) {
+		device = open_path("", O_DIRECT);
+		checked(syscall(SYS_io_setup, 64, &context));
+	}
+	struct iocb request = { .aio_fildes = device, .aio_buf = (uintptr_t)block, .aio_nbytes = BLOCK,
+				.aio_offset = next_offset(), .aio_resfd = notified,
+				.aio_flags = notified ? IOCB_FLAG_RESFD : 0 };
+	checked(syscall(SYS_io_submit, context, 1, &(struct iocb *){ &request }));
+	syscall(SYS_io_getevents, context, awaited, 64, events, NULL);
+}
+
+static void read_with_aio(void) { start_read(1, 0); }
+static void read_ahead(void) { start_read(0, 0); usleep(13 * MS); }
+
+static void poll_for_read(void)
+{
+	static int notified, poller;
+	struct epoll_event event = { EPOLLIN | EPOLLET };
+
+	if (!poller) {
+		notified = eventfd(0, 0);
+		poller = epoll_create1(0);
+		epoll_ctl(poller, EPOLL_CTL_ADD, notified, &event);
+	}
+	start_read(0, notified);
+	epoll_wait(poller, &event, 1, -1);
+}
+
+// Touches one page in each `step` bytes of a mapping that starts at `offset`.
+static void touch_mapped(off_t offset, size_t step, int advice)
+{
+	static int file;
+
+	file = file ?: open_path("", 0);
+	volatile char *pages = mmap(NULL, MAPPED, PROT_READ, MAP_SHARED, file, offset);
+	madvise((void *)pages, MAPPED, advice);
+	for (size_t at = 0; at < MAPPED; at += step)
+		pages[at];
+	munmap((void *)pages, MAPPED);
+	if (advice == MADV_RANDOM)
+		posix_fadvise(file, offset, MAPPED, POSIX_FADV_DONTNEED);
+}
+
+static void touch_cold(void) { touch_mapped(0, 1 << 20, MADV_RANDOM); }
+static void touch_again(void) { touch_mapped(MAPPED, BLOCK, MADV_NORMAL); }
+
+static void read_cold(void)
+{
+	static int file;
+
+	file = file ?: open_path("", 0);
+	checked(pread(file, block, BLOCK, 0));
+	posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+static int fuse;
+
+static void serve_fuse(void)
+{
+	static union { struct fuse_in_header header; char bytes[1 << 17]; } request;
+	static char zeros[1 << 17];
+	struct fuse_init_out init = { FUSE_KERNEL_VERSION, 31, BLOCK, FUSE_ASYNC_READ, .max_write = BLOCK };
+	struct fuse_attr_out about = { 3600, .attr = { 1, MAPPED, .mode = S_IFREG | 0600, .nlink = 1 } };
+	struct fuse_out_header reply = { 0 };
+	struct iovec parts[] = { { &reply, sizeof(reply) }, { zeros, 0 } };
+
+	checked(read(fuse, &request, sizeof(request)));
+	switch (request.header.opcode) {
+	case FUSE_INIT: parts[1] = (struct iovec){ &init, sizeof(init) }; break;
+	case FUSE_GETATTR: parts[1] = (struct iovec){ &about, sizeof(about) }; break;
+	case FUSE_OPEN: parts[1].iov_len = sizeof(struct fuse_open_out); break;
+	case FUSE_READ:
+		parts[1].iov_len = ((struct fuse_read_in *)(&request.header + 1))->size;
+		usleep(40 * MS);
+		break;
+	default: reply.error = -ENOSYS;
+	}
+	reply.unique = request.header.unique;
+	reply.len = sizeof(reply) + parts[1].iov_len;
+	if (writev(fuse, parts, 2) < 0 && errno != ENOENT)
+		err(1, "cannot answer");
+}
+
+// The mount is in a namespace of its own, so it goes when the two processes do.
+static void mount_fuse(void)
+{
+	char options[80];
+
+	close(open_path("", 0));
+	fuse = checked(open("/dev/fuse", O_RDWR));
+	snprintf(options, sizeof(options), "fd=%d,rootmode=%o,user_id=0,group_id=0", fuse, S_IFREG);
+	checked(unshare(CLONE_NEWNS));
+	checked(mount("slow", path, "fuse", 0, options));
+	start_process("server", serve_fuse);
+	close(fuse);
+}
+
+// The kinds that need no other thread.
+static const struct role loners[] = {
+	{ "tick", tick }, { "children", run_child }, { "fsync", write_and_sync },
+	{ "read", read_directly }, { "touch", touch }, { "flood", flood }, { "timerfd", read_timer },
+	{ "uring", read_in_ring }, { "uring-sync", sync_in_ring }, { "uring-idle", idle_in_ring },
+	{ "aio", read_with_aio }, { "aio-poll", poll_for_read }, { "ahead", read_ahead },
+	{ "mapped", touch_cold }, { "reread", touch_again },
+};
+
 int main(int count, char **words)
 {
 	const char *kind = count > 1 ? words[1] : "";
@@ -303,10 +509,13 @@ int main(int count, char **words)
 		start_thread("poller", poll_nothing);
 		start_thread("acceptor", accept_nobody);
 		step = give_job;
-	} else {
-		step = IS("tick") ? tick : IS("children") ? run_child : IS("fsync") ? write_and_sync :
-		       IS("read") ? read_directly : IS("touch") ? touch : IS("flood") ? flood : NULL;
+	} else if (IS("fuse") || IS("fuse-mapped")) {
+		mount_fuse();
+		step = IS("fuse") ? read_cold : touch_cold;
 	}
+	for (size_t at = 0; at < sizeof(loners) / sizeof(*loners); at++)
+		if (IS(loners[at].name))
+			step = loners[at].step;
 	if (!step)
 		errx(2, "unknown kind; the top of incidents.c lists them");
 	become("victim", step);

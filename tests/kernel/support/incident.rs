@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Job, Undo, change, find, numbers, rows, run, sh, wait_until};
+use super::{Job, Undo, assert_has, change, find, numbers, rows, run, sh, wait_until};
 
 const TRACED_FOR: &str = "-d 1500ms";
 
@@ -29,6 +29,19 @@ pub fn slow_file_system() -> [Undo; 2] {
         "until umount /run/slow; do sleep 0.1; done",
     );
     [mounted, disk]
+}
+
+/// Loads one of the modules in `tests/lab/vendor-events`.
+pub fn test_module(name: &str) -> Undo {
+    change(&format!("insmod $TRACETOP_STAGE/{name}.ko"), &format!("rmmod {name}"))
+}
+
+/// That a recording has this event, and that no event has a number as large as the kernel's addresses.
+#[track_caller]
+pub fn assert_has_no_address(file: &str, event: &str) {
+    let events = sh(&format!("tracetop events {file} --json"));
+    assert_has(&events, event);
+    assert_eq!(events.lines().find(|it| it.contains(":18446") || it.contains("0xffff")), None);
 }
 
 /// The cgroup `/tight`, with this in one of its files.
@@ -67,8 +80,37 @@ pub fn both_answers(options: &str) -> [Value; 2] {
 
 /// The findings for the job's first thread.
 pub fn both_findings(job: &Job) -> [Value; 2] {
-    let answers = both_answers(&format!("--pid {}", job.pid()));
-    answers.map(|answer| find(&answer["findings"], |it| it["tid"] == job.pid()).clone())
+    both_answers_about(&[job]).map(|answer| finding_of(&answer, job).clone())
+}
+
+pub fn both_answers_about(jobs: &[&Job]) -> [Value; 2] {
+    both_answers(&String::from_iter(jobs.iter().map(|job| format!(" --pid {}", job.pid()))))
+}
+
+#[track_caller]
+pub fn finding_of<'a>(answer: &'a Value, job: &Job) -> &'a Value {
+    find(&answer["findings"], |it| it["tid"] == job.pid())
+}
+
+/// The cause and culprit of most of the time for which the job's first thread waited. Its time on a
+/// CPU and in a run queue is left out, since that depends on how busy the emulator's host is.
+#[track_caller]
+pub fn main_wait<'a>(answer: &'a Value, job: &Job) -> &'a Value {
+    let is_wait =
+        |row: &&Value| !["running", "cpu", "interrupt"].iter().any(|it| row["cause"] == *it);
+    let finding = finding_of(answer, job);
+    rows(&finding["causes"]).iter().find(is_wait).unwrap_or_else(|| panic!("no wait: {finding:#}"))
+}
+
+/// That the job's first thread lost no time to this cause, or with this culprit.
+#[track_caller]
+pub fn assert_never_blames(answer: &Value, job: &Job, word: &str) {
+    for finding in rows(&answer["findings"]).iter().filter(|it| it["tid"] == job.pid()) {
+        assert!(
+            rows(&finding["causes"]).iter().all(|row| !blame(row).contains(word)),
+            "{finding:#}"
+        );
+    }
 }
 
 /// A cause's or a step's cause and culprit, such as `lock holder`.
