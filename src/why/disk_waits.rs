@@ -5,15 +5,13 @@
 //! is. So a disk is named only if it had the thread's own request, or if the waking leads back to it.
 
 use super::evidence::{Evidence, Requests, Span, Thread, Waker};
-use super::own_requests::outstanding_on;
+use super::own_requests::{PASSED_ON_WITHIN, outstanding_on};
 use super::reason::Kind;
 use super::times::length;
 use crate::event::{MILLISECOND, ThreadState};
 
 /// How long before a waking from an interrupt that interrupt may have completed a request.
 const SAME_INTERRUPT: u64 = 2 * MILLISECOND;
-/// How long a kernel worker may take to pass a completion on.
-const PASSED_ON_WITHIN: u64 = 5 * MILLISECOND;
 /// A journal's thread can stand between a waiter and the disk, and a worker between that and the disk.
 const MOST_THREADS_BETWEEN: u8 = 2;
 

@@ -9,8 +9,10 @@ use super::evidence::{Evidence, Requests, Span, Thread, ThreadIndex, Waker};
 use super::times::{common, length};
 use crate::event::{MILLISECOND, ThreadState};
 
-/// A completion wakes its waiter from the same interrupt, or by way of one kernel thread.
+/// How soon the interrupt that completes a request wakes its waiter.
 const WOKEN_WITHIN: u64 = MILLISECOND;
+/// How long a kernel thread may take to pass a completion on, as for a file system's direct writes.
+pub const PASSED_ON_WITHIN: u64 = 5 * MILLISECOND;
 
 /// The thread for which one of io_uring's kernel threads works. The kernel puts its id in the name.
 fn io_thread_owner(thread: &Thread) -> Option<i32> {
@@ -43,9 +45,16 @@ pub fn outstanding_on(thread: &Thread, wait: &Span) -> Option<u32> {
     own.max().filter(|&(ns, _)| ns > length(&wait.time) / 2).map(|(_, device)| device)
 }
 
-fn ends_at_completion(requests: &Requests, wait: &Span) -> bool {
-    let within = WOKEN_WITHIN.min(length(&wait.time) / 2);
-    wait.waker != Waker::Unknown && requests.has_completed_before(wait.time.end, within)
+fn ends_at_completion(evidence: &Evidence, requests: &Requests, wait: &Span) -> bool {
+    let passes_on = |it: &Thread| it.is_kernel_worker() || io_thread_owner(it).is_some();
+    let within = match wait.waker {
+        Waker::Interrupt => WOKEN_WITHIN,
+        Waker::Thread(waker) if passes_on(evidence.thread(waker)) => PASSED_ON_WITHIN,
+        // Such a trace names whichever thread the interrupt found running.
+        Waker::Thread(_) if !evidence.tells_interrupts => WOKEN_WITHIN,
+        Waker::Thread(_) | Waker::Unknown => return false,
+    };
+    requests.has_completed_before(wait.time.end, within.min(length(&wait.time) / 2))
 }
 
 /// Fills in [`Thread::wakes_on_completions`]. A timer or a client may end one sleep just after a
@@ -56,19 +65,12 @@ pub fn find_who_wakes_on_completions(evidence: &mut Evidence) {
         if thread.requests.is_empty() {
             continue;
         }
-        let may_pass_it_on = |waker| {
-            let waker = evidence.thread(waker);
-            !evidence.tells_interrupts
-                || waker.is_kernel_worker()
-                || io_thread_owner(waker).is_some()
-        };
         let (mut covered, mut ended) = (0, 0);
         let is_ended_sleep =
             |it: &&Span| it.state == ThreadState::Sleeping && it.waker != Waker::Unknown;
         for sleep in thread.spans.iter().filter(is_ended_sleep) {
             let Some(device) = outstanding_on(thread, sleep) else { continue };
-            let is_ended_by_it = ends_at_completion(&thread.requests[&device], sleep)
-                && sleep.waking_thread().is_none_or(may_pass_it_on);
+            let is_ended_by_it = ends_at_completion(evidence, &thread.requests[&device], sleep);
             covered += 1;
             ended += u64::from(is_ended_by_it);
         }
@@ -77,11 +79,11 @@ pub fn find_who_wakes_on_completions(evidence: &mut Evidence) {
 }
 
 /// The disk whose request of the thread's own it was waiting for, where no stack says that it was.
-pub fn awaited_disk(thread: &Thread, wait: &Span) -> Option<u32> {
+pub fn awaited_disk(evidence: &Evidence, thread: &Thread, wait: &Span) -> Option<u32> {
     outstanding_on(thread, wait).filter(|device| {
         let requests = &thread.requests[device];
         wait.state == ThreadState::Blocked
-            || (thread.wakes_on_completions && ends_at_completion(requests, wait))
+            || (thread.wakes_on_completions && ends_at_completion(evidence, requests, wait))
             || requests.hang_throughout(wait)
     })
 }

@@ -35,8 +35,8 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     // Compaction, NUMA balancing and CMA all move pages, and a waiter's stack does not say which did.
     (Memory, "page migration", Anywhere, &[
         "migration_entry_wait", "migration_entry_wait_on_locked", "migration_entry_wait_huge",
-        "pmd_migration_entry_wait", "migrate_pages", "migrate_misplaced_page", "migrate_misplaced_folio",
-        "do_numa_page", "do_huge_pmd_numa_page",
+        "pmd_migration_entry_wait", "softleaf_entry_wait_on_locked", "migrate_pages", "migrate_misplaced_page",
+        "migrate_misplaced_folio", "do_numa_page", "do_huge_pmd_numa_page",
     ]),
 
     // With PREEMPT_RT a spinlock sleeps, so this can be beneath any other function.

@@ -33,11 +33,11 @@ struct Signs {
 
 impl Signs {
     /// `None` unless it is a wait whose end was seen.
-    fn of(thread: &Thread, span: &Span) -> Option<Self> {
+    fn of(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Self> {
         (span.is_wait() && span.waker != Waker::Unknown).then(|| Self {
             is_sleep: span.state == ThreadState::Sleeping,
             waker: span.waker,
-            own_request_to: awaited_disk(thread, span),
+            own_request_to: awaited_disk(evidence, thread, span),
             on_fence: thread.on_fence.covers_most_of(&span.time),
             on_monitor: thread.on_monitor.covers_most_of(&span.time),
             in_binder_call: thread.in_binder_call.covers_most_of(&span.time),
@@ -48,42 +48,44 @@ impl Signs {
 /// Gives a stack to each wait that has none, where the thread's other waits leave little doubt.
 /// Stacks are missing before a culprit is found, while the trigger is changed, and over budget.
 pub fn fill_in_stacks(evidence: &mut Evidence) {
-    let Evidence { threads, reasons, labels, .. } = evidence;
-    for thread in threads {
-        let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, NameId)>>::default();
-        for span in &thread.spans {
-            if let Some(stack) = span.stack
-                && let Some(signs) = Signs::of(thread, span)
-            {
-                let reasons_seen = seen.entry(signs).or_default();
-                reasons_seen.entry(reasons[stack.0 as usize]).or_insert((0, stack)).0 += 1;
-            }
-        }
-        let usual = |counts: &FxHashMap<Reason, (u64, NameId)>| {
-            let all: u64 = counts.values().map(|(count, _)| count).sum();
-            let agreed = counts.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT);
-            agreed.filter(|_| all > 1).map(|&(_, stack)| stack)
-        };
-        let usual =
-            FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, usual(counts))));
-        for index in 0..thread.spans.len() {
-            let signs = Signs::of(thread, &thread.spans[index]);
-            let Some(stack) = signs.and_then(|signs| *usual.get(&signs)?) else {
-                continue;
-            };
-            let span = &mut thread.spans[index];
-            // One from /proc lacks the frames of a kernel lock.
-            let is_part_of_it = |own: NameId| {
-                let is_unknown = reasons[own.0 as usize] == Reason::UNKNOWN;
-                is_unknown
-                    && own != stack
-                    && labels.stacks[stack].text.ends_with(&*labels.stacks[own].text)
-            };
-            if span.stack.is_none_or(is_part_of_it) {
-                (span.stack, span.has_borrowed_stack) = (Some(stack), true);
-            }
+    for index in evidence.indices() {
+        for (at, stack) in stacks_to_borrow(evidence, evidence.thread(index)) {
+            let span = &mut evidence.threads[index.0 as usize].spans[at];
+            (span.stack, span.has_borrowed_stack) = (Some(stack), true);
         }
     }
+}
+
+/// Each is a wait's place among the thread's spans, and the stack that it is to have.
+fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, NameId)> {
+    let Evidence { reasons, labels, .. } = evidence;
+    let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, NameId)>>::default();
+    for span in &thread.spans {
+        if let Some(stack) = span.stack
+            && let Some(signs) = Signs::of(evidence, thread, span)
+        {
+            let reasons_seen = seen.entry(signs).or_default();
+            reasons_seen.entry(reasons[stack.0 as usize]).or_insert((0, stack)).0 += 1;
+        }
+    }
+    let usual = |counts: &FxHashMap<Reason, (u64, NameId)>| {
+        let all: u64 = counts.values().map(|(count, _)| count).sum();
+        let agreed = counts.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT);
+        agreed.filter(|_| all > 1).map(|&(_, stack)| stack)
+    };
+    let usual = FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, usual(counts))));
+    let to_borrow = |(at, span): (usize, &Span)| {
+        let stack = (*usual.get(&Signs::of(evidence, thread, span)?)?)?;
+        // One from /proc lacks the frames of a kernel lock.
+        let is_part_of_it = |own: NameId| {
+            let is_unknown = reasons[own.0 as usize] == Reason::UNKNOWN;
+            is_unknown
+                && own != stack
+                && labels.stacks[stack].text.ends_with(&*labels.stacks[own].text)
+        };
+        span.stack.is_none_or(is_part_of_it).then_some((at, stack))
+    };
+    thread.spans.iter().enumerate().filter_map(to_borrow).collect()
 }
 
 /// `index` is the wait's place among the thread's spans.
@@ -145,7 +147,7 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
 fn judge_own_io(evidence: &Evidence, thread: &Thread, span: &Span, kind: Kind) -> Option<Verdict> {
     let device = match kind {
         Kind::Completion => outstanding_on(thread, span),
-        _ => awaited_disk(thread, span),
+        _ => awaited_disk(evidence, thread, span),
     };
     if let Some(device) = device {
         return Some(Verdict::new(Cause::Disk, "its own request").by(Some(By::Disk(device))));

@@ -41,7 +41,7 @@ fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -> b
     let kind = evidence.reason_of(span).map(|reason| reason.kind);
     match (span.state, kind) {
         (_, Some(Kind::Completion)) => outstanding_on(thread, span).is_some(),
-        (_, Some(Kind::Poll)) => awaited_disk(thread, span).is_some(),
+        (_, Some(Kind::Poll)) => awaited_disk(evidence, thread, span).is_some(),
         (ThreadState::Unknown, _) | (_, Some(Kind::Sleep | Kind::Idle | Kind::FuseServer)) => false,
         (
             ThreadState::Sleeping,
