@@ -55,7 +55,7 @@ fn length(finding: &Finding) -> u64 {
 }
 
 fn unknown_ns(finding: &Finding) -> u64 {
-    finding.causes.iter().filter(|row| row.cause == Cause::Unknown).map(|row| row.ns).sum()
+    finding.ns_of(Cause::Unknown)
 }
 
 fn is_mostly_unknown(finding: &Finding) -> bool {
@@ -69,7 +69,7 @@ fn share(ns: u64, whole: u64) -> f64 {
 pub fn answer_lines(answer: &Answer) -> Vec<Line> {
     let kill_line = |kill: &Kill| {
         let at = clock(kill.ts.saturating_sub(answer.trace_start), 3);
-        Line::plain(format!("At {at} the {} chose {}.", kill.by.title(), kills::describe(kill)))
+        Line::plain(format!("At {at} {}.", kills::sentence(kill)))
     };
     let earlier = answer.kills.len().saturating_sub(MOST_KILLS);
     let mut lines = Vec::from_iter(
@@ -222,8 +222,7 @@ pub fn headline(finding: &Finding) -> String {
         let blocked = duration(finding.states.blocked_ns);
         return format!("{who} was blocked for {blocked}, and the trace does not say on what");
     };
-    let of_cause = finding.causes.iter().filter(|row| row.cause == main.cause);
-    let cause_ns = of_cause.map(|row| row.ns).sum();
+    let cause_ns = finding.ns_of(main.cause);
     let by = main.by.as_ref().map(|by| match by {
         Culprit::Thread(thread) => thread.thread.clone(),
         _ => name_of(by),
@@ -243,14 +242,30 @@ pub fn headline(finding: &Finding) -> String {
 /// The main cause of one wait or slice, and what its culprit was doing.
 pub fn reason(finding: &Finding) -> String {
     let whole = length(finding);
-    let part = |row: &CauseRow| match share(row.ns, whole) {
-        share if share < 1.0 - LEAST_SHARE => format!("{} {}", percent(share), phrase(row)),
-        _ => phrase(row),
+    let part = |row: &CauseRow| {
+        let cause_ns = finding.ns_of(row.cause);
+        let words = match row.by.as_ref().filter(|_| share(row.ns, cause_ns) < MOST_OF_CAUSE) {
+            Some(by) => {
+                let (all, part) =
+                    (phrase_of(row.cause, None, ""), percent(share(row.ns, cause_ns)));
+                format!("{all} ({part} of that because of {})", name_of(by))
+            }
+            None if share(row.ns, cause_ns) < MOST_OF_CAUSE => phrase_of(row.cause, None, ""),
+            None => phrase(row),
+        };
+        match share(cause_ns, whole) {
+            share if share < 1.0 - LEAST_SHARE => format!("{} {words}", percent(share)),
+            _ => words,
+        }
     };
-    let loss = finding.main_loss().filter(|row| share(row.ns, whole) >= LEAST_LOST_SHARE);
-    let largest = finding.causes.first().filter(|&row| Some(row) != loss);
+    let is_much = |row: &&CauseRow| share(finding.ns_of(row.cause), whole) >= LEAST_LOST_SHARE;
+    let loss = finding.main_loss().filter(is_much);
+    let largest = finding.main_row(|_| true).filter(|&row| Some(row) != loss);
     let words = Vec::from_iter(largest.into_iter().chain(loss).map(part)).join(", ");
-    match finding.chain.first().filter(|_| loss.is_some_and(|row| row.cause != Cause::Cpu)) {
+    let starts_chain = |row: &CauseRow| {
+        row.cause != Cause::Cpu && finding.chain.first().map(|step| &step.thread) == culprit(row)
+    };
+    match finding.chain.first().filter(|_| loss.is_some_and(starts_chain)) {
         Some(step) => format!("{words}; {}", step_words(step)),
         None => words,
     }

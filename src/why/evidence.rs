@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::ThreadName;
 use super::futex_waits::Signalled;
@@ -69,6 +69,8 @@ pub struct Thread {
     pub parent: Option<TaskId>,
     pub ended_at: Option<u64>,
     pub priority: Option<i16>,
+    /// It is at nice 19 or in SCHED_IDLE.
+    pub is_background: bool,
     pub cgroup: Option<NameId>,
     /// The cgroups that it has left, and when, in order.
     pub moves: Vec<(NameId, u64)>,
@@ -219,7 +221,8 @@ pub struct Evidence {
     pub labels: Labels,
     /// By stack.
     pub reasons: Vec<Reason>,
-    pub own_pid: Option<i32>,
+    /// The processes that are tracetops.
+    pub tracetops: FxHashSet<TaskId>,
     /// What the source was recorded for.
     pub hit: Option<Hit>,
     pub has_wakings: bool,
@@ -258,10 +261,5 @@ impl Evidence {
     pub fn find(&self, tid: i32) -> Option<ThreadIndex> {
         let holders = self.indices().filter(|&index| self.thread(index).id.tid == tid);
         holders.max_by_key(|&index| self.thread(index).id.born)
-    }
-
-    /// In a PID namespace, and in a recording that does not say, only the name can tell.
-    pub fn is_our_own(&self, thread: &Thread) -> bool {
-        self.own_pid.map_or(&*thread.process_name == "tracetop", |own| own == thread.process.tid)
     }
 }

@@ -1,7 +1,7 @@
 //! Sums the pieces of one stretch of one thread's time, and follows the largest loss to its end.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -44,9 +44,23 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The largest cause that lost time.
+    /// The time of one cause, with all its culprits.
+    pub fn ns_of(&self, cause: Cause) -> u64 {
+        self.causes.iter().filter(|row| row.cause == cause).map(|row| row.ns).sum()
+    }
+
+    /// The largest row of the cause that took most time, among the causes that are wanted. Many small
+    /// culprits can add up to the main cause.
+    pub fn main_row(&self, is_wanted: impl Fn(Cause) -> bool) -> Option<&CauseRow> {
+        let causes = BTreeSet::from_iter(self.causes.iter().map(|row| row.cause));
+        let totals = BTreeMap::from_iter(causes.into_iter().map(|it| (it, self.ns_of(it))));
+        let wanted = self.causes.iter().filter(|row| is_wanted(row.cause));
+        wanted.min_by_key(|row| Reverse(totals[&row.cause]))
+    }
+
+    /// The largest row of the cause that lost most time.
     pub fn main_loss(&self) -> Option<&CauseRow> {
-        self.causes.iter().find(|row| row.cause.is_lost())
+        self.main_row(Cause::is_lost)
     }
 
     /// Whether it was blocked for no known reason for longer than it is known to have lost.

@@ -95,7 +95,7 @@ impl Kept {
             kills: Kills::default(),
             labels: Labels::default(),
             reasons: Vec::new(),
-            own_pid: None,
+            tracetops: Default::default(),
             hit: None,
             has_wakings: false,
             tells_interrupts: false,
@@ -151,7 +151,7 @@ impl Kept {
             range: common(&evidence.range, &(trackers.start()..trackers.now())),
             trace_start: trackers.start(),
             reasons: labels.stacks.texts().map(Reason::of_stack).collect(),
-            own_pid: trackers.system().own_pid,
+            tracetops: trackers.tracetops(),
             tells_interrupts: trackers.has_waking_flags(),
             labels,
             ..evidence
@@ -232,6 +232,7 @@ impl Kept {
         kept.parent = thread.parent;
         kept.ended_at = thread.ended_at;
         kept.priority = thread.priority;
+        kept.is_background = thread.is_background();
         kept.cgroup = thread.cgroup;
         kept.limits = thread.limits;
         kept.sample.clone_from(&thread.sample);

@@ -59,11 +59,12 @@ pub fn worst_off(judge: &mut Judge) -> Vec<Finding> {
     findings
 }
 
-/// A shell waits for its child for good, and a job that someone has stopped stays so.
+/// Returns whether a thread's waits are worth telling when nobody has named it. A shell waits for its
+/// child for good, a job that someone has stopped stays so, and a background thread has asked to wait.
 pub fn can_lose_unasked(evidence: &Evidence, thread: &Thread) -> bool {
     let spans = thread.spans_during(&common(&thread.life(), &evidence.range));
     let is_still = matches!(spans, [only] if matches!(only.state, ThreadState::Sleeping | ThreadState::Stopped));
-    !is_still && !evidence.is_our_own(thread)
+    !is_still && !thread.is_background && !evidence.tracetops.contains(&thread.process)
 }
 
 /// A wait for a peer that never answers may be a wait for work.

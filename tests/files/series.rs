@@ -232,3 +232,16 @@ fn two_runs_on_one_name_take_the_next_free_number() {
     lengths.sort_unstable();
     assert_eq!(lengths, Vec::from_iter((201..241).flat_map(|ms| [ms, ms])));
 }
+
+#[test]
+fn a_wait_for_a_cpu_that_many_threads_had_is_summed_up_whole() {
+    let mut events = vec![switch(MS, 0, 0, 100), waking(MS + 1, 100, 10)];
+    events.extend((100..116).map(|tid| switch((tid as u64 - 99) * 20 * MS, tid, 1, tid + 1)));
+    events.push(switch(345 * MS, 116, 1, 10));
+    let options = ["--when", "runqueue>100ms", "--repeat", "1"];
+    let line = stdout(repeat(&trace(&[bundle(0, &events)]), &options));
+    assert!(
+        line.contains("it was waiting for a CPU (7.3% of that because of t116 (116))"),
+        "{line}"
+    );
+}

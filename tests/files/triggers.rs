@@ -215,6 +215,23 @@ fn background_threads_and_other_tracetops_fire_nothing_and_lead_no_finding_unles
 }
 
 #[test]
+fn a_background_thread_that_never_gets_a_cpu_leads_no_finding() {
+    for (priority, findings) in [(120, 2), (139, 0)] {
+        let preempted = format!("prev_pid: 11 prev_comm: 'a' prev_prio: {priority} next_pid: 20");
+        let woken = format!("pid: 12 comm: 'b' prio: {priority} target_cpu: 0");
+        let events = [
+            event(MS, 11, &format!("sched_switch {{ {preempted} }}")),
+            event(2 * MS, 20, &format!("sched_waking {{ {woken} }}")),
+            mark(900 * MS, 20, "C|20|tick|1"),
+        ];
+        assert_eq!(
+            rows(&json_of(&trace(&[bundle(0, &events)]), &["why"])["findings"]).len(),
+            findings
+        );
+    }
+}
+
+#[test]
 fn a_trigger_that_cannot_fire_gets_near_matches() {
     let (source, file) = (three_slow_frames(), Scratch::unused());
     let told = |when| stderr(&record(&source, &file, &["--when", when]));

@@ -50,6 +50,7 @@ pub struct Switch {
 pub struct Waking {
     pub tid: u32,
     pub comm: Option<Field>,
+    pub priority: Option<Field>,
     /// Where the thread last ran, since the event comes before a CPU is chosen.
     pub cpu: Option<Field>,
     /// Of `common_flags`.
@@ -107,6 +108,7 @@ impl Fields {
             Some(Waking {
                 tid: schema.word("pid")?,
                 comm: text("comm"),
+                priority: int("prio"),
                 cpu: int("target_cpu"),
                 flags: schema.flags_offset,
             })

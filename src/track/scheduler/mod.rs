@@ -253,6 +253,9 @@ impl Scheduler {
             _ => {
                 runnable.cpu = waking.cpu.as_ref().map(|cpu| cpu.bits(payload) as u16);
                 runnable.is_in_doubt = !runnable.cpu.is_some_and(|cpu| self.knows_cpu(cpu));
+                if let Some(priority) = &waking.priority {
+                    note_priority(&mut shared.tasks[slot], priority.bits(payload) as i16);
+                }
                 if shared.tasks[slot].comm == Comm::default() {
                     shared.tasks[slot].comm = comm();
                 }
@@ -324,6 +327,7 @@ impl Scheduler {
             shared.tasks[slot].open = OpenState::unknown(open.since);
         }
         shared.tasks[slot].comm = comm;
+        note_priority(&mut shared.tasks[slot], u32_at(payload, switch.fields.prev_prio) as i16);
         switch_out(slot, switch, record, payload, shared, sink);
     }
 
@@ -403,6 +407,12 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// A switch in shows a thread's priority, but a thread that starves never has one. A source that has
+/// left the priority out gives 0.
+fn note_priority(thread: &mut Thread, priority: i16) {
+    thread.priority = thread.priority.or(Some(priority).filter(|&it| it != 0));
 }
 
 /// Whether a gap came so shortly before a sleep that it may hold the waking which was meant for it.
