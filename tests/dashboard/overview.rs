@@ -1,11 +1,14 @@
 //! The Overview gives its room to what has something to show.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use tracetop::internals::event::Batch;
+use tracetop::internals::event::{Batch, ProcessSample, SECOND, SideEvent, TaskInfo};
+use tracetop::internals::perfetto::encode::{Chunk, put_plain};
 use tracetop::internals::session::Session;
-use tracetop::internals::source::{Feed, Replay};
+use tracetop::internals::smaps::Usage;
+use tracetop::internals::source::{Feed, Replay, file};
 
 use crate::driver::{DEMO, Driver, PRESSURE, open};
 use crate::support::Machine;
@@ -29,6 +32,33 @@ fn an_empty_panel_takes_one_line() {
         screen.contains(" Memory stalls  ") && screen.contains(" GPU and app markers  "),
         "{screen}"
     );
+}
+
+#[test]
+fn a_tracetop_is_never_the_one_that_grows_fastest() {
+    for (name, fastest) in [("tracetop", "shop"), ("cache", "cache")] {
+        let task = |(tid, name): (i32, &str)| TaskInfo {
+            tid,
+            tgid: Some(tid),
+            name: Some(name.into()),
+            ..TaskInfo::default()
+        };
+        let mut events =
+            vec![(SECOND, SideEvent::Tasks([(5, name), (6, "shop")].map(task).into()))];
+        for second in 1..10 {
+            let sample = |(pid, kb): (i32, u64)| ProcessSample {
+                pid,
+                cpu_ns: Some(1),
+                memory: Usage { rss: Some(kb * second), ..Usage::default() },
+            };
+            let samples = [(5, 50_000), (6, 5_000)].map(sample);
+            events.push((second * SECOND, SideEvent::Processes(samples.into())));
+        }
+        let bytes = put_plain(&[Arc::new(Chunk::of_side_events(&events, None))]);
+        let saved = file::from_bytes(Arc::new(bytes), &Default::default()).unwrap();
+        let screen = Driver::at_end(saved).press("5");
+        assert!(screen.contains(&format!("growing fastest: {fastest} ")), "{screen}");
+    }
 }
 
 #[test]
