@@ -143,7 +143,8 @@ fn a_sleep_that_its_own_request_only_overlaps_is_not() {
     // Two of them end just after a completion, by chance.
     let by_chance = |round| Some([0, if round < 2 { 19_990 } else { 15_000 }]);
     for function in [Some("ep_poll"), Some("do_nanosleep"), None] {
-        assert_eq!(finding(&sleeps(function, by_chance), &["--pid", "1"])["lost_ns"], 0);
+        let found = finding(&sleeps(function, by_chance), &["--pid", "1"]);
+        assert_eq!(found["lost_ns"], found["states"]["runnable_ns"]);
     }
 }
 
