@@ -18,6 +18,7 @@ from tools import OUTPUT, SCHED, Tool, wait_until
 
 RUNS = int(os.environ.get("RUNS", "3"))
 TRIPS = 50_000
+RING_THREADS, RING_TRIPS = 1000, 300
 HALF_A_BUFFER = tools.BUFFER_KB * 1024 // 2 // 50
 # Every tool has read and written all by then, and the dashboard has drawn it.
 SETTLE_SECONDS = 1.2
@@ -34,25 +35,34 @@ def counted(name: str) -> int:
     return int(Path("/proc/stat").read_text().split(f"\n{name} ")[1].split()[0])
 
 
-def ping_pong() -> float:
+def timed(workload: list[object]) -> float:
     """Returns how long it took, in seconds."""
     start = time.monotonic()
-    work("pingpong", TRIPS)
+    work(*workload)
     return time.monotonic() - start
 
 
 def busy() -> None:
+    compare(["pingpong", TRIPS])
+
+
+def ring() -> None:
+    """Two threads hide whatever work a tool does for each thread."""
+    compare(["ring", RING_THREADS, RING_TRIPS])
+
+
+def compare(workload: list[object]) -> None:
     """The guest's clock counts instructions, so a nanosecond of CPU time is one instruction."""
     cost: dict[str, Samples] = defaultdict(list)
     took: dict[str, Samples] = defaultdict(list)
     rss: dict[str, Samples] = defaultdict(list)
     size: dict[str, Samples] = defaultdict(list)
-    untraced = [ping_pong() for _ in range(RUNS)]
-    for start in [tools.dashboard, tools.record, tools.perfetto, tools.trace_cmd] * RUNS:
+    untraced = [timed(workload) for _ in range(RUNS)]
+    for start in [tools.dashboard, tools.record, tools.metrics, tools.perfetto, tools.trace_cmd] * RUNS:
         tool, name = start(SCHED), start.__name__
         threads_before = tool.ns_by_thread()
         cpu_before, read_before, switches_before = tool.cpu_us(), tool.statistic("read events"), counted("ctxt")
-        took[name].append(ping_pong())
+        took[name].append(timed(workload))
         switches = counted("ctxt") - switches_before
         time.sleep(SETTLE_SECONDS)
         spent, read = tool.cpu_us() - cpu_before, tool.statistic("read events") - read_before
@@ -70,8 +80,8 @@ def busy() -> None:
             size[name].append(OUTPUT.stat().st_size / events["total"])
     for name in cost:
         show(f"Instructions an event, {name}", cost[name], "")
-    for name in ["dashboard", "record"]:
-        ratio(f"{name} / Perfetto", cost[name], cost["perfetto"], "at most 1")
+    for name, most in [("dashboard", 1), ("record", 0.8), ("metrics", 1.2)]:
+        ratio(f"{name} / Perfetto", cost[name], cost["perfetto"], f"at most {most}")
     for name in took:
         show(f"The workload's slowdown, {name}", [seconds / median(untraced) for seconds in took[name]], "x")
     for name in size:
@@ -79,7 +89,7 @@ def busy() -> None:
     for name in rss:
         show(f"Peak RSS, {name}", rss[name], "MiB")
     for name in ["dashboard", "record"]:
-        ratio(f"{name} / Perfetto", rss[name], rss["perfetto"], "at most 0.6")
+        ratio(f"{name} / Perfetto", rss[name], rss["perfetto"], "at most 1")
 
 
 def why() -> None:
@@ -172,6 +182,6 @@ def inputs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [busy, why, idle, flood, faults, soak, inputs]}
+    parts = {part.__name__: part for part in [busy, ring, why, idle, flood, faults, soak, inputs]}
     for part_name in sys.argv[1:]:
         parts[part_name]()

@@ -125,6 +125,14 @@ def record(events: list[str]) -> Tool:
     return tool
 
 
+def metrics(events: list[str]) -> Tool:
+    """It writes every second, so that all its work on the events falls within the measure."""
+    tool = Tool()
+    tool.start("/run/tracetop", "metrics", "-o", "/run/tracetop.prom", "--every=1s", f"--buffer-kb={BUFFER_KB}")
+    tool.wait_for_tracing(events[0])
+    return tool
+
+
 def trace_cmd(events: list[str], *flags: str) -> Tool:
     tool = Tool()
     chosen = [word for event in events for word in ("-e", event.replace("/", ":"))]

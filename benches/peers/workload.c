@@ -3,6 +3,7 @@
  *
  *   workload pingpong N   N round trips between two processes, over pipes
  *   workload threads N    the same between two threads, which is quicker to emulate
+ *   workload ring T N     one token passed N times round a ring of pipes between T threads
  *   workload faults N     N minor faults; prints the nanoseconds for one
  *   workload flood R S    the test module's events, R a second for S seconds; prints the rate held
  *   workload churn S      short-lived threads and processes with names of their own, for S seconds
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -53,6 +55,49 @@ static int pingpong(long count, int in_threads)
 		return play(NULL) != NULL;
 	play(&trips);
 	return in_threads ? pthread_join(other, NULL) : wait(NULL) < 0;
+}
+
+static int (*ring_pipes)[2];
+static long ring_size;
+
+/* Each thread reads its own pipe and writes the next one's. */
+static void *pass_on(void *place)
+{
+	int from = ring_pipes[(long)place][0], to = ring_pipes[((long)place + 1) % ring_size][1];
+	char token;
+
+	for (long trip = 0; trip < trips; trip++) {
+		if (read(from, &token, 1) < 1 || write(to, &token, 1) < 1)
+			exit(1);
+	}
+	return NULL;
+}
+
+static int ring(long size, long count)
+{
+	struct rlimit files = { 2 * size + 16, 2 * size + 16 };
+	pthread_t *threads = calloc(size, sizeof(*threads));
+	pthread_attr_t small_stack;
+
+	ring_size = size;
+	trips = count;
+	ring_pipes = calloc(size, sizeof(*ring_pipes));
+	pthread_attr_init(&small_stack);
+	if (setrlimit(RLIMIT_NOFILE, &files) || pthread_attr_setstacksize(&small_stack, 128 << 10))
+		return 1;
+	for (long place = 0; place < size; place++) {
+		if (pipe(ring_pipes[place]))
+			return 1;
+	}
+	for (long place = 0; place < size; place++) {
+		if (pthread_create(&threads[place], &small_stack, pass_on, (void *)place))
+			return 1;
+	}
+	if (write(ring_pipes[0][1], "", 1) < 1)
+		return 1;
+	for (long place = 0; place < size; place++)
+		pthread_join(threads[place], NULL);
+	return 0;
 }
 
 static int faults(long pages, const struct timespec *start)
@@ -110,6 +155,8 @@ int main(int count, char **words)
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	if (count == 3 && (!strcmp(words[1], "pingpong") || !strcmp(words[1], "threads")))
 		return pingpong(atol(words[2]), words[1][0] == 't');
+	if (count == 4 && !strcmp(words[1], "ring"))
+		return ring(atol(words[2]), atol(words[3]));
 	if (count == 3 && !strcmp(words[1], "faults"))
 		return faults(atol(words[2]), &start);
 	if (count == 4 && !strcmp(words[1], "flood"))
