@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -23,6 +24,8 @@ use crate::session::{Chunker, Flight, History, Output, Recorder, around_hit};
 use crate::source::proc::{WatchSign, background_test};
 
 const NOTHING_SAVED: &str = "nothing met the condition, so nothing was saved";
+/// A wait that passes its limit has this long to end, or `--after` if that is longer.
+const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn save_one(args: &RecordArgs) -> Result<()> {
     let mut watch = Watch::start(args, args.max_size)?;
@@ -98,6 +101,8 @@ struct Watch<'a> {
     flight: Flight,
     /// Where the last file ended, or 0.
     saved_until: u64,
+    /// When the waits that are still going must next be looked at. `None` while there are none.
+    next_look: Option<u64>,
     advice: Advice,
     _sign: Option<WatchSign>,
 }
@@ -129,6 +134,7 @@ impl<'a> Watch<'a> {
             flight: Flight::new(args.flight.flight_size as usize, Chunker::new(max_size), &model),
             model,
             saved_until: 0,
+            next_look: None,
             advice: Advice::default(),
             _sign: is_live.then(WatchSign::show).transpose()?,
         })
@@ -136,7 +142,12 @@ impl<'a> Watch<'a> {
 
     /// Where the recording of the present hit ends.
     fn stop_at(&self) -> Option<u64> {
-        Some(self.model.hit()?.end.saturating_add(nanos(self.args.after)))
+        // A wait that did not end is found only after its time has passed.
+        Some(self.model.hit()?.end.saturating_add(nanos(self.args.after)).max(self.model.now()))
+    }
+
+    fn patience_ns(&self) -> u64 {
+        nanos(self.args.after.max(LEAST_PATIENCE))
     }
 
     /// Gives the model the next batch, but for what comes after the present hit's recording.
@@ -146,11 +157,23 @@ impl<'a> Watch<'a> {
         }
         let mut cursor = Cursor::default();
         loop {
+            let (next_time, patience_ns) = (batch.time_at(&cursor), self.patience_ns());
             // A hit ends at one of the events to come, so its recording goes at least this far.
-            let least_end = || Some(batch.time_at(&cursor)?.saturating_add(nanos(self.args.after)));
+            let least_end = || Some(next_time?.saturating_add(nanos(self.args.after)));
             let limit = self.stop_at().or_else(least_end).unwrap_or(u64::MAX);
-            let Some(item) = batch.next(&mut cursor, limit) else { break };
-            self.model.add_item(batch, item);
+            // No wait can begin before the next event.
+            let of_new_waits = next_time.map(|ts| ts.saturating_add(patience_ns));
+            let look_at = self.next_look.into_iter().chain(of_new_waits).min();
+            if let Some(item) = batch.next(&mut cursor, limit.min(look_at.unwrap_or(limit))) {
+                self.model.add_item(batch, item);
+                let after_item = self.model.now().saturating_add(patience_ns);
+                self.next_look = look_at.or(Some(after_item));
+            } else if let Some(ts) = look_at.filter(|&ts| ts <= limit && ts < batch.until) {
+                self.model.reach(ts);
+                self.next_look = self.model.check_open_waits(patience_ns);
+            } else {
+                break;
+            }
         }
         if let Some(stop_at) = self.stop_at().filter(|&stop_at| stop_at < batch.until) {
             self.reading.put_back(batch.split_off(&cursor));
@@ -172,11 +195,9 @@ impl<'a> Watch<'a> {
         let awaited = Vec::from_iter(self.args.when.iter().map(describe)).join(" or ");
         while self.next(&mut batch) {
             let model = &self.model;
-            if let Some(hit) = model.hit() {
-                let from = self.saved_until.min(hit.time_to_explain().start);
-                let history = self.flight.add_hit(&batch, model).since(from);
+            if model.hit().is_some() {
                 self.advice.give(self.args, model);
-                return Ok(Some((hit.clone(), history)));
+                return Ok(self.hit_with_history(&batch));
             }
 
             if self.args.repeat.is_some() {
@@ -188,7 +209,18 @@ impl<'a> Watch<'a> {
             meter.show(|| format!("waiting for {}: {}", printable(&awaited), waited()));
         }
         self.advice.give_of_markers(self.args, &self.model);
-        Ok(None)
+        // The source has ended, so no wait has any more time to.
+        self.model.check_open_waits(0);
+        batch.clear();
+        batch.until = self.model.now();
+        Ok(self.hit_with_history(&batch))
+    }
+
+    /// `batch` is the last that the model has seen, and the flight recorder has not.
+    fn hit_with_history(&mut self, batch: &Batch) -> Option<(Hit, History)> {
+        let hit = self.model.hit()?;
+        let from = self.saved_until.min(hit.time_to_explain().start);
+        Some((hit.clone(), self.flight.add_hit(batch, &self.model).since(from)))
     }
 
     /// Returns once the recorder has been sent everything.

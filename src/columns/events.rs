@@ -52,5 +52,6 @@ pub fn hit<'a>() -> Columns<'a, &'a Hit> {
     columns.add_json("cpu", Unit::Id, |hit| u64::from(hit.cpu));
     columns.add_json("tid", Unit::Id, |hit| i64::from(hit.tid));
     columns.add_json("thread", Unit::Text, |hit| &*hit.thread);
+    columns.add_json("still_going", Unit::Text, |hit| hit.is_still_going);
     columns
 }

@@ -109,7 +109,12 @@ pub fn hit(hit: &Hit) -> String {
         return format!("the {} chose {}-{}", killer.title(), hit.thread, hit.tid);
     }
     let length = duration(hit.ns());
-    format!("{} took {length} in {}-{} on CPU {}", hit.what, hit.thread, hit.tid, hit.cpu)
+    let Hit { what, thread, tid, cpu, .. } = hit;
+    match (hit.is_still_going, tid) {
+        (true, 0) => format!("{what} passed {length} and did not end"),
+        (true, _) => format!("{what} passed {length} in {thread}-{tid} and did not end"),
+        (false, _) => format!("{what} took {length} in {thread}-{tid} on CPU {cpu}"),
+    }
 }
 
 /// How much a recording holds.

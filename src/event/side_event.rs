@@ -79,6 +79,8 @@ pub struct Hit {
     /// 0 where it was no thread's.
     pub tid: i32,
     pub thread: String,
+    /// It had not ended when it was saved. `end` is then the moment at which it passed its limit.
+    pub is_still_going: bool,
 }
 
 impl Hit {

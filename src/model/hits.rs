@@ -1,17 +1,27 @@
 //! Waits for the moment that meets a trigger, and decides which such moments count.
 //!
+//! A wait meets a trigger when its limit passes. Most end soon after that, and their ends show who
+//! was waited for. So a wait is given a little time to end, and one that does is a hit at its whole
+//! length. One that does not is a hit that is still going, dated at the moment that its limit passed.
+//!
 //! A machine in trouble meets the same trigger again and again. So after a hit has been saved, hits of
 //! its kind are ignored for a while. Another kind is another incident, and so is a much longer hit.
 
+use rustc_hash::FxHashSet;
+
+use super::open_waits::{OpenWaits, WaitKind};
 use super::{Outlier, Settings, Trigger};
 use crate::event::text::lossy;
-use crate::event::{Hit, Killer, Record};
+use crate::event::{Hit, Killer, MILLISECOND, Record};
 use crate::ftrace::Comm;
 use crate::source::proc::is_chosen;
-use crate::track::{TaskId, Tasks, Thread, Trackers};
+use crate::track::{Frame, Labels, TaskId, Tasks, Thread, Trackers};
 
 /// A hit that is this many times as long as the one that began a cool-down is not ignored.
 const MUCH_WORSE: u64 = 3;
+
+/// Every thread is visited to find the waits that are still going, so that is not done more often.
+const LOOK_AT_MOST_EVERY: u64 = 100 * MILLISECOND;
 
 /// Hits of one kind share a cool-down.
 #[derive(Clone, PartialEq, Eq)]
@@ -28,6 +38,7 @@ struct Candidate {
     what: String,
     kind: Kind,
     outlier: Outlier,
+    is_still_going: bool,
 }
 
 #[derive(Clone)]
@@ -35,6 +46,7 @@ struct Cooldown {
     kind: Kind,
     /// The longest of its kind in the file that began it.
     saved_ns: u64,
+    was_still_going: bool,
     until: u64,
 }
 
@@ -51,6 +63,14 @@ pub struct Hits {
     first: Option<(Kind, Hit)>,
     /// The longest of each kind since the first, where that would have been saved for its own sake.
     later: Vec<(Kind, Hit)>,
+    /// The waits that are still going and have had their turn as hits, by thread and start.
+    overdue: FxHashSet<(WaitKind, i32, u64)>,
+}
+
+impl Candidate {
+    fn named(name: &str, outlier: Outlier) -> Self {
+        Self { what: name.into(), kind: Kind::Named(name.into()), outlier, is_still_going: false }
+    }
 }
 
 fn is_much_worse(ns: u64, than_ns: u64) -> bool {
@@ -69,6 +89,7 @@ impl Hits {
             candidates: Vec::new(),
             first: None,
             later: Vec::new(),
+            overdue: FxHashSet::default(),
         }
     }
 
@@ -86,7 +107,12 @@ impl Hits {
         let alike = self.later.drain(..).filter(|(other, _)| *other == kind);
         let saved_ns = alike.map(|(_, hit)| hit.ns()).fold(first.ns(), u64::max);
         self.cooldowns.retain(|cooldown| cooldown.kind != kind && cooldown.until > first.end);
-        self.cooldowns.push(Cooldown { kind, saved_ns, until });
+        self.cooldowns.push(Cooldown {
+            kind,
+            saved_ns,
+            was_still_going: first.is_still_going,
+            until,
+        });
     }
 
     #[inline(always)]
@@ -94,24 +120,84 @@ impl Hits {
         ns > self.floor_ns
     }
 
-    /// For a stall or a frame.
-    pub fn check(&mut self, name: &str, outlier: Outlier) {
-        if self.trigger_met(outlier, |trigger| trigger.covers(name)).is_some() {
-            self.add(name, Kind::Named(name.into()), outlier);
+    pub fn check_frame(&mut self, outlier: Outlier) {
+        let limit = self.least_limit(|trigger| trigger.covers(Frame::NAME));
+        if limit.is_some_and(|(limit_ns, _)| outlier.ns > limit_ns) {
+            self.add(Candidate::named(Frame::NAME, outlier));
         }
     }
 
-    pub fn check_slice(&mut self, name: &str, outlier: Outlier) {
-        if let Some(trigger) = self.trigger_met(outlier, |trigger| trigger.covers(name)) {
-            self.add(name, Kind::Slices(trigger), outlier);
+    /// For a wait that has just ended.
+    #[cold]
+    pub fn check(&mut self, kind: WaitKind, outlier: Outlier, labels: &Labels) {
+        if let Some((candidate, limit_ns)) = self.candidate(kind, outlier, labels)
+            && outlier.ns > limit_ns
+        {
+            self.add(candidate);
         }
     }
 
-    pub fn check_disk(&mut self, disk: &str, outlier: Outlier) {
-        if self.trigger_met(outlier, |trigger| trigger.covers_disk(disk)).is_some() {
-            let name = format!("{} {disk}", Trigger::DISK);
-            self.add(&name, Kind::Named(name.clone()), outlier);
+    /// Takes the waits that are still going `patience_ns` after their limits passed. Returns the
+    /// earliest time at which another of those that are going now can be so late.
+    pub fn check_open_waits(&mut self, patience_ns: u64, trackers: &Trackers) -> Option<u64> {
+        let mut open = OpenWaits::new(trackers.tasks());
+        trackers.unfinished(&mut open);
+        open.list.sort_by_key(|(_, outlier)| (outlier.ts - outlier.ns, outlier.tid));
+        let (now, earlier) = (trackers.now(), std::mem::take(&mut self.overdue));
+        let mut next_due = None::<u64>;
+        for (kind, outlier) in open.list {
+            let Some((mut candidate, limit_ns)) = self.candidate(kind, outlier, trackers.labels())
+            else {
+                continue;
+            };
+            let start = outlier.ts - outlier.ns;
+            let due = start.saturating_add(limit_ns).saturating_add(patience_ns);
+            if outlier.ns > limit_ns && due <= now {
+                let key = (kind, outlier.tid, start);
+                if self.overdue.insert(key) && !earlier.contains(&key) {
+                    candidate.outlier = Outlier { ts: start + limit_ns, ns: limit_ns, ..outlier };
+                    self.add(Candidate { is_still_going: true, ..candidate });
+                }
+            } else if outlier.ts == now {
+                // One that ends earlier has been lost in a gap, and will be seen to grow no longer.
+                next_due = Some(next_due.map_or(due, |other| other.min(due)));
+            }
         }
+        self.settle(trackers);
+        next_due.map(|due| due.max(now.saturating_add(LOOK_AT_MOST_EVERY)))
+    }
+
+    /// What a wait would be as a hit, and how long it must last for that. `None` if no trigger covers it.
+    fn candidate(
+        &self,
+        kind: WaitKind,
+        outlier: Outlier,
+        labels: &Labels,
+    ) -> Option<(Candidate, u64)> {
+        match kind {
+            WaitKind::Stall(kind) => {
+                let name = &labels.stall(kind).name;
+                let (limit_ns, _) = self.least_limit(|trigger| trigger.covers(name))?;
+                Some((Candidate::named(name, outlier), limit_ns))
+            }
+            WaitKind::Slice(name) => {
+                let name = &labels.slices[name].text;
+                let (limit_ns, trigger) = self.least_limit(|trigger| trigger.covers(name))?;
+                let candidate = Candidate::named(name, outlier);
+                Some((Candidate { kind: Kind::Slices(trigger), ..candidate }, limit_ns))
+            }
+            WaitKind::Disk(device) => {
+                let disk = labels.disk_name(device);
+                let (limit_ns, _) = self.least_limit(|trigger| trigger.covers_disk(&disk))?;
+                Some((Candidate::named(&format!("{} {disk}", Trigger::DISK), outlier), limit_ns))
+            }
+        }
+    }
+
+    /// The lowest limit of the triggers that cover something, and the place of its trigger.
+    fn least_limit(&self, covers: impl Fn(&Trigger) -> bool) -> Option<(u64, usize)> {
+        let covering = self.triggers.iter().zip(0..).filter(|(trigger, _)| covers(trigger));
+        covering.filter_map(|(trigger, place)| Some((trigger.over_ns?, place))).min()
     }
 
     pub fn check_kill(&mut self, by: Killer, record: &Record, victim: &Thread) {
@@ -126,28 +212,28 @@ impl Hits {
                 comm: victim.comm,
                 transfer: None,
             };
-            self.add(by.name(), Kind::Named(by.name().into()), outlier);
+            self.add(Candidate::named(by.name(), outlier));
         }
     }
 
-    #[cold]
-    fn trigger_met(&self, outlier: Outlier, covers: impl Fn(&Trigger) -> bool) -> Option<usize> {
-        let is_met = |it: &Trigger| it.over_ns.is_some_and(|ns| outlier.ns > ns) && covers(it);
-        self.triggers.iter().position(is_met)
-    }
-
-    fn add(&mut self, what: &str, kind: Kind, outlier: Outlier) {
+    /// A wait that will not end is worse than any that did.
+    fn add(&mut self, candidate: Candidate) {
+        let Candidate { kind, outlier, is_still_going, .. } = &candidate;
         let is_ignored = self.cooldowns.iter().any(|it| {
-            it.kind == kind && outlier.ts < it.until && !is_much_worse(outlier.ns, it.saved_ns)
+            let is_worse =
+                is_much_worse(outlier.ns, it.saved_ns) || *is_still_going && !it.was_still_going;
+            it.kind == *kind && outlier.ts < it.until && !is_worse
         });
         if !is_ignored {
-            self.candidates.push(Candidate { what: what.into(), kind, outlier });
+            self.candidates.push(candidate);
         }
     }
 
     /// Takes the candidates that count. A sink does not know whose a thread is, so that is left until now.
     pub fn settle(&mut self, trackers: &Trackers) {
-        for Candidate { what, kind, outlier } in std::mem::take(&mut self.candidates) {
+        for Candidate { what, kind, outlier, is_still_going } in
+            std::mem::take(&mut self.candidates)
+        {
             let hit = Hit {
                 what,
                 start: outlier.ts.saturating_sub(outlier.ns),
@@ -155,6 +241,7 @@ impl Hits {
                 cpu: outlier.cpu,
                 tid: outlier.tid,
                 thread: lossy(outlier.comm.bytes()),
+                is_still_going,
             };
             if !self.adds_something(&kind, &hit) || !self.counts(&hit, &outlier, trackers) {
                 continue;

@@ -18,6 +18,7 @@ mod machine;
 mod markers;
 mod memory;
 mod minimap;
+mod open_waits;
 mod owners;
 mod peaks;
 mod processes;
@@ -238,6 +239,12 @@ impl Model {
 
     pub fn hit(&self) -> Option<&Hit> {
         self.totals.hits.first()
+    }
+
+    /// Makes hits of the waits that are still going `patience_ns` after their limits passed. Returns
+    /// when to call it again, unless an event comes first.
+    pub fn check_open_waits(&mut self, patience_ns: u64) -> Option<u64> {
+        self.totals.hits.check_open_waits(patience_ns, &self.trackers)
     }
 
     /// The hits since that one which are of another kind, or much worse.

@@ -57,7 +57,7 @@ fn why_start_is_missing(history: &History, hit: &Hit, trace_start: u64) -> Optio
         None
     } else if hit.start < trace_start {
         Some(BEFORE_TRACE)
-    } else if hit.ns() > FLIGHT_NS {
+    } else if history.until().saturating_sub(hit.start) > FLIGHT_NS {
         Some(TOO_LONG)
     } else {
         Some(NO_ROOM)

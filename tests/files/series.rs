@@ -156,11 +156,11 @@ fn a_cooldown_does_not_hide_another_kind_and_a_line_names_the_other_kinds_in_its
 
 #[test]
 fn a_hit_that_began_in_the_last_file_is_whole_in_its_own() {
-    let source = waits(&[(1000, 1200, 0), (2000, 9000, 0)]);
+    let source = waits(&[(1000, 1200, 0), (2000, 5000, 0)]);
     let ended = repeat(&source, &["--when", "blocked>100ms", "--repeat", "0"]);
     assert!(!stderr(&ended).contains("only its end"), "{}", stderr(&ended));
     let figures = report(&source.with_file_name("hit-2.pftrace"));
-    assert_eq!(figures["waits"][1]["max_ns"], 7000 * MS);
+    assert_eq!(figures["waits"][1]["max_ns"], 3000 * MS);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn more_memory_is_not_advised_for_a_hit_that_outlasts_any_history() {
     events.extend((1..60_000).map(|ms| mark((ms + 2) * MS, 0, "C|1|tick|1")));
     events.push(waking(61_000 * MS, 0, 10));
     let packets = Vec::from_iter(events.chunks(500).map(|part| bundle(0, part)));
-    let said = stderr(&repeat(&trace(&packets), &["--when", "blocked>1s", "--repeat", "1"]));
+    let said = stderr(&repeat(&trace(&packets), &["--when", "blocked>59s", "--repeat", "1"]));
     assert!(said.contains("longer than the 30 s") && !said.contains("--flight-size"), "{said}");
 }
 
@@ -243,5 +243,20 @@ fn a_wait_for_a_cpu_that_many_threads_had_is_summed_up_whole() {
     assert!(
         line.contains("it was waiting for a CPU (7.3% of that because of t116 (116))"),
         "{line}"
+    );
+}
+
+#[test]
+fn a_hung_disk_fires_once_even_in_the_cooldown_of_a_slow_request() {
+    let slow = [(0, 10, Issue, "R", 8, 8), (200, 0, Complete, "R", 8, 8)];
+    let hung = [(10_000, 10, Issue, "R", 16, 8), (11_000, 10, Issue, "R", 24, 8)];
+    let much_later = [(9_000_000, 10, Issue, "W", 32, 8)];
+    let source = Scratch::of(&requests(&[&slow[..], &hung, &much_later].concat()));
+    let lines = stdout(repeat(&source, &["--repeat", "0", "--cooldown", "1min"]));
+    let [first, second] = Vec::from_iter(lines.lines())[..] else { panic!("{lines}") };
+    assert!(first.contains("took 200ms"), "{first}");
+    assert!(
+        second.contains("00:10.100 disk 8:0 passed 100ms") && second.contains("did not end"),
+        "{second}"
     );
 }

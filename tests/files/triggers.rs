@@ -232,6 +232,25 @@ fn a_background_thread_that_never_gets_a_cpu_leads_no_finding() {
 }
 
 #[test]
+fn a_wait_that_never_ends_fires_when_its_limit_passes() {
+    let (source, file) = (crate::in_project("tests/data/cases/hang.txt"), Scratch::unused());
+    let said = stderr(&record(&source, &file, &["--when", "blocked>1s"]));
+    assert!(said.contains("hit: blocked passed 1.0s in hung-10 and did not end"), "{said}");
+    let figures = report(&file);
+    let hit = json!({"start_ns": 100_001 * MS, "end_ns": 101_001 * MS, "still_going": true});
+    assert_holds(&figures["hit"], &hit);
+    assert_eq!(thread(&figures, 10)["blocked_ns"], 4000 * MS);
+
+    // Under a limit that the trace never reaches, nothing fires. One that it only just reaches does.
+    for (trigger, fires) in [("blocked>61s", false), ("blocked>59s", true), ("runqueue>1s", false)]
+    {
+        let file = Scratch::unused();
+        record(&source, &file, &["--when", trigger]);
+        assert_eq!(file.exists(), fires, "{trigger}");
+    }
+}
+
+#[test]
 fn a_trigger_that_cannot_fire_gets_near_matches() {
     let (source, file) = (three_slow_frames(), Scratch::unused());
     let told = |when| stderr(&record(&source, &file, &["--when", when]));

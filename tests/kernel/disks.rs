@@ -77,7 +77,7 @@ fn flushes_are_counted_apart() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
-fn a_disk_that_hung_before_the_run_is_shown_by_its_counters() {
+fn a_disk_that_hung_before_the_run_is_shown_by_its_counters_and_fires_triggers() {
     let _guest = Guest::enter();
     let _file_system = slow_file_system();
     let _on_a_file = change(
@@ -89,6 +89,10 @@ fn a_disk_that_hung_before_the_run_is_shown_by_its_counters() {
     wait_until("the write is in flight", || read("/sys/block/loop0/inflight").ends_with('1'));
     let recording = record_counters("");
     recording.finish().succeeded();
+    for (file, trigger) in [("disk", "disk loop0>1s"), ("thread", "blocked>1s")] {
+        Job::start(&format!("tracetop record -o {file} --when '{trigger}'")).wait().succeeded();
+        assert_eq!(Report::of_file(file)["hit"]["still_going"], true);
+    }
     drop(frozen);
     writer.wait().succeeded();
 

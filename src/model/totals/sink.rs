@@ -6,11 +6,11 @@ use crate::model::disks::Requests;
 use crate::model::frames::TimedFrame;
 use crate::model::kills::Kill;
 use crate::model::markers::{CounterKey, Slices};
+use crate::model::open_waits::WaitKind;
 use crate::model::stalls::Outlier;
 use crate::model::window::{Merge, Tally};
 use crate::track::{
-    Frame, Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, StallTimes, Thread,
-    Transfer,
+    Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, StallTimes, Thread, Transfer,
 };
 
 impl Totals {
@@ -86,7 +86,7 @@ impl Totals {
             self.minimap.mark_stall(outlier.ts.saturating_sub(self.clock.start), outlier.ns);
         }
         if self.hits.could_hit(outlier.ns) {
-            self.hits.check(&labels.stall(kind).name, outlier);
+            self.hits.check(WaitKind::Stall(kind), outlier, labels);
         }
     }
 
@@ -142,7 +142,7 @@ impl Totals {
                 let slice = Slices::one(it, children_ns);
                 self.markers.add(name, parent, thread, &slice, &self.clock);
                 if self.hits.could_hit(it.ns()) {
-                    self.hits.check_slice(&labels.slices[name].text, Outlier::of(it, thread));
+                    self.hits.check(WaitKind::Slice(name), Outlier::of(it, thread), labels);
                 }
             }
             IntervalKind::DiskRequest { device, transfer } => {
@@ -167,7 +167,7 @@ impl Totals {
 
     fn check_frame(&mut self, frame: &Interval, main_thread: Option<&Thread>) {
         if self.hits.could_hit(frame.ns()) {
-            self.hits.check(Frame::NAME, Outlier::of(frame, main_thread));
+            self.hits.check_frame(Outlier::of(frame, main_thread));
         }
     }
 
@@ -189,7 +189,7 @@ impl Totals {
             );
         }
         if self.hits.could_hit(it.ns()) {
-            self.hits.check_disk(&labels.disk_name(device), outlier);
+            self.hits.check(WaitKind::Disk(device), outlier, labels);
         }
     }
 

@@ -78,6 +78,7 @@ pub fn from_extension(extension: Extension) -> Result<Vec<SideEvent>, Malformed>
             cpu: cpu(hit.cpu())?,
             tid: hit.tid(),
             thread: bounded(hit.thread().as_bytes()),
+            is_still_going: hit.is_still_going(),
         }));
     }
     if let Some(online) = extension.online_cpus {

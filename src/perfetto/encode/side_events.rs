@@ -56,6 +56,7 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
                 cpu: Some(hit.cpu.into()),
                 tid: Some(hit.tid),
                 thread: Some(hit.thread.clone()),
+                is_still_going: hit.is_still_going.then_some(true),
             });
         }
         SideEvent::OnlineCpus(cpus) => {

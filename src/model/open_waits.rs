@@ -1,0 +1,53 @@
+//! The waits that have not ended, for the triggers. The worst hang is the one that never ends.
+
+use super::Outlier;
+use crate::event::ThreadState;
+use crate::track::{Interval, IntervalKind, Labels, NameId, Sink, StallKind, Tasks, Thread};
+
+/// The process that starts the kernel's own threads.
+const KTHREADD: i32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WaitKind {
+    Stall(StallKind),
+    Slice(NameId),
+    /// With the kernel's number for the device.
+    Disk(u32),
+}
+
+/// The sink that lists them, each as long as it has lasted so far.
+pub struct OpenWaits<'a> {
+    tasks: &'a Tasks,
+    pub list: Vec<(WaitKind, Outlier)>,
+}
+
+impl<'a> OpenWaits<'a> {
+    pub fn new(tasks: &'a Tasks) -> Self {
+        Self { tasks, list: Vec::new() }
+    }
+
+    /// Some drivers' threads wait for work in the blocked state, from boot until they are needed.
+    fn may_be_idle(&self, thread: &Thread) -> bool {
+        let parent = self.tasks.process_of(thread).and_then(|process| process.ppid);
+        !thread.open.has_start && parent == Some(KTHREADD)
+    }
+}
+
+impl Sink for OpenWaits<'_> {
+    fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, _: &Labels) {
+        let kind = match interval.kind {
+            IntervalKind::State(ThreadState::Runnable) => WaitKind::Stall(StallKind::RUN_QUEUE),
+            IntervalKind::State(ThreadState::Blocked)
+                if !thread.is_some_and(|thread| self.may_be_idle(thread)) =>
+            {
+                WaitKind::Stall(StallKind::BLOCKED)
+            }
+            IntervalKind::MemoryStall(kind) => WaitKind::Stall(kind),
+            // An asynchronous slice is often left without an end, and no thread is held up by that.
+            IntervalKind::Slice { name, depth: Some(_), .. } => WaitKind::Slice(name),
+            IntervalKind::DiskRequest { device, .. } => WaitKind::Disk(device),
+            _ => return,
+        };
+        self.list.push((kind, Outlier::of(interval, thread)));
+    }
+}
