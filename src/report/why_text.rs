@@ -195,9 +195,7 @@ fn finding_lines(finding: &Finding, trace_start: u64) -> Vec<Line> {
         };
         let text = format!("{:>5}  {}{times}", percent(share(row.ns, whole)), phrase(row));
         lines.push(Line::about(text, culprit(row)));
-        if let Some(chain) =
-            chain.take_if(|_| row.cause.is_lost()).filter(|_| row.cause != Cause::Cpu)
-        {
+        if let Some(chain) = chain.take_if(|_| starts_chain(finding, row)) {
             lines.extend(chain.iter().enumerate().map(step_line));
         }
     }
@@ -262,13 +260,18 @@ pub fn reason(finding: &Finding) -> String {
     let loss = finding.main_loss().filter(is_much);
     let largest = finding.main_row(|_| true).filter(|&row| Some(row) != loss);
     let words = Vec::from_iter(largest.into_iter().chain(loss).map(part)).join(", ");
-    let starts_chain = |row: &CauseRow| {
-        row.cause != Cause::Cpu && finding.chain.first().map(|step| &step.thread) == culprit(row)
-    };
-    match finding.chain.first().filter(|_| loss.is_some_and(starts_chain)) {
+    match finding.chain.first().filter(|_| loss.is_some_and(|row| starts_chain(finding, row))) {
         Some(step) => format!("{words}; {}", step_words(step)),
         None => words,
     }
+}
+
+/// Whether the finding's chain is worth showing beneath this row. A thread that had the CPU was
+/// running, which needs no saying.
+fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
+    let largest = finding.causes.iter().find(|it| it.cause.is_lost() && culprit(it).is_some());
+    let is_of_row = finding.chain.first().map(|step| &step.thread) == culprit(row);
+    largest == Some(row) && row.cause != Cause::Cpu && is_of_row
 }
 
 /// Whether the chain comes back to its start, and each thread in it did nothing but wait once.

@@ -17,6 +17,8 @@ use crate::model::StateTimes;
 use crate::track::Monitor;
 
 const MAX_STEPS: usize = 8;
+/// So many of the threads that had the CPU get a row each.
+const MOST_CPU_CULPRITS: usize = 20;
 /// Of the longest waits, the wakers and the preempters.
 const MOST_LISTED: usize = 5;
 
@@ -156,12 +158,41 @@ impl Sum {
 /// By cause and culprit, the largest first. Time that was not seen has a sum of its own, apart from
 /// the waits that were seen and have no known cause.
 pub fn sums(judge: &Judge, thread: ThreadIndex, times: &[Time]) -> Vec<(Key, Sum)> {
+    sums_by(judge, thread, times, |key| key)
+}
+
+/// Sums the waits for a CPU behind all but the largest culprits in one row, which has no culprit.
+fn fold_small_culprits(
+    judge: &Judge,
+    thread: ThreadIndex,
+    time: &Time,
+    sums: Vec<(Key, Sum)>,
+) -> Vec<(Key, Sum)> {
+    let of_cpu = sums.iter().filter(|((cause, by), _)| *cause == Cause::Cpu && by.is_some());
+    let mut largest = Vec::from_iter(of_cpu.map(|(key, _)| *key).take(MOST_CPU_CULPRITS + 1));
+    if largest.len() <= MOST_CPU_CULPRITS {
+        return sums;
+    }
+    largest.pop();
+    sums_by(judge, thread, std::slice::from_ref(time), |key| match key {
+        (Cause::Cpu, _) if !largest.contains(&key) => (Cause::Cpu, None),
+        _ => key,
+    })
+}
+
+/// `row_of` says which row a cause and its culprit belong to.
+fn sums_by(
+    judge: &Judge,
+    thread: ThreadIndex,
+    times: &[Time],
+    row_of: impl Fn(Key) -> Key,
+) -> Vec<(Key, Sum)> {
     let mut sums = FxHashMap::<(Key, bool), Sum>::default();
     for time in times {
         judge.cut(thread, time, &mut |piece| {
             let Verdict { cause, by, detail } = piece.verdict;
             let is_unseen = cause == Cause::Unknown && detail == Detail::NOT_SEEN;
-            sums.entry(((cause, by), is_unseen)).or_default().add(&piece);
+            sums.entry((row_of((cause, by)), is_unseen)).or_default().add(&piece);
         });
     }
     let mut sums = Vec::from_iter(sums.into_iter().map(|((key, _), sum)| (key, sum)));
@@ -194,7 +225,9 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
     let evidence = judge.evidence;
     let thread = evidence.thread(index);
     let sums = sums(judge, index, std::slice::from_ref(&time));
-    let mut lost = sums.iter().filter(|((cause, _), _)| cause.is_lost());
+    let largest_loss = sums.iter().map(|(key, _)| *key).find(|(cause, _)| cause.is_lost());
+    let sums = fold_small_culprits(judge, index, &time, sums);
+    let lost = sums.iter().filter(|((cause, _), _)| cause.is_lost());
     let mut states = StateTimes { unknown_ns: length(&time), ..StateTimes::default() };
     for span in thread.spans_during(&time) {
         states.unknown_ns -= length(&common(&span.time, &time));
@@ -205,10 +238,10 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         marker: None,
         context: None,
         slices: Vec::new(),
-        lost_ns: lost.clone().map(|(_, sum)| sum.ns).sum(),
+        lost_ns: lost.map(|(_, sum)| sum.ns).sum(),
         states,
         causes: sums.iter().map(|(key, sum)| row(evidence, index, *key, sum)).collect(),
-        chain: lost.next().map_or(Vec::new(), |(key, _)| chain(judge, index, *key, &time)),
+        chain: largest_loss.map_or(Vec::new(), |key| chain(judge, index, key, &time)),
         longest_waits: longest_waits(judge, index, &time),
         wakers: wakers(evidence, index, &time),
         preempters: preempters(evidence, index, &time),

@@ -7,6 +7,7 @@ mod advice;
 mod android;
 mod cause;
 mod cpu_waits;
+mod crowds;
 mod disk_waits;
 mod evidence;
 mod finding;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::advice::warnings;
 use super::android::{explain_frame, explain_startup, explain_timed_frame};
+use super::crowds::explain_all;
 use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
 use super::finding::{Finding, explain, explain_named};
 use super::pieces::Judge;
@@ -108,7 +109,7 @@ impl Question {
                 if lives.is_empty() {
                     return Err(no_match("sign of it in this time"));
                 }
-                lives.into_iter().map(|(it, time)| explain(&judge, it, time)).collect()
+                explain_all(&mut judge, &lives)
             }
         };
         // The parts of a frame stay together, and the longest frame or start comes first.

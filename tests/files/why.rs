@@ -410,3 +410,40 @@ fn a_pixel_6a_slice_is_split_as_perfetto_splits_it() {
     let of_cpu = rows(&found["causes"]).iter().filter(|row| row["cause"] == "cpu");
     assert_eq!(of_cpu.map(|row| number(&row["ns"])).sum::<u64>(), theirs["runnable_ns"]);
 }
+
+/// So many threads of process 10 take turns of 1 ms on one CPU, five times round.
+fn crowd(threads: i32) -> Scratch {
+    use crate::sched_text::{bundle, switch, trace, waking};
+    let tid = |turn: i32| 10 + turn % threads;
+    let members = (0..threads).map(|turn| format!("threads {{ tid: {} tgid: 10 }}", tid(turn)));
+    let mut events = vec![switch(1, 0, 0, 10)];
+    events.extend((1..threads).map(|turn| waking(1 + turn as u64, 10, tid(turn))));
+    events.extend(
+        (1..5 * threads).map(|turn| switch(turn as u64 * 1_000_000, tid(turn - 1), 0, tid(turn))),
+    );
+    let listed =
+        format!("packet {{ timestamp: 1 process_tree {{ {} }} }}", String::from_iter(members));
+    trace(&[listed, bundle(0, &events)])
+}
+
+#[test]
+fn a_crowd_on_one_cpu_gets_a_bounded_answer_whose_causes_still_add_up() {
+    for (threads, all_have_culprits) in [(50, true), (500, false)] {
+        let source = crowd(threads);
+        let (answer, figures) =
+            (json_of(&source, &["why", "--pid", "10"]), crate::common::report(&source));
+        let findings = rows(&answer["findings"]);
+        assert_eq!(findings.len(), threads as usize);
+        for finding in findings {
+            let causes = rows(&finding["causes"]);
+            assert!(causes.len() <= 23, "{finding}");
+            let of_cpu = causes.iter().filter(|row| row["cause"] == "cpu");
+            let thread = crate::sched_text::thread(&figures, number(&finding["tid"]) as i32);
+            assert_eq!(of_cpu.map(|row| number(&row["ns"])).sum::<u64>(), thread["runnable_ns"]);
+        }
+        let has_culprits =
+            |it: &Value| rows(&it["causes"]).iter().any(|row| row["by"]["kind"] == "thread");
+        assert!(findings[..10].iter().all(has_culprits));
+        assert_eq!(findings.iter().all(has_culprits), all_have_culprits);
+    }
+}
