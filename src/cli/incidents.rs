@@ -14,7 +14,7 @@ use super::record::{conclude, send_all};
 use super::series::Series;
 use super::trigger_advice::Advice;
 use super::why::explain_hit;
-use super::{ensure_room_for_names, incident_line, tell};
+use super::{incident_line, tell};
 use crate::event::text::printable;
 use crate::event::{Batch, Cursor, Hit, nanos};
 use crate::model::{Model, Settings, Trigger, chosen_threads};
@@ -180,6 +180,7 @@ impl<'a> Watch<'a> {
             batch.end_at(stop_at);
         }
         self.model.reach(batch.until);
+        self.model.forget_if_due();
         true
     }
 
@@ -200,9 +201,6 @@ impl<'a> Watch<'a> {
                 return Ok(self.hit_with_history(&batch));
             }
 
-            if self.args.repeat.is_some() {
-                ensure_room_for_names(model)?;
-            }
             self.flight.add(&batch, model);
             self.advice.give(self.args, model);
             let waited = || clock(model.now() - model.start(), 0);

@@ -11,7 +11,7 @@ use super::input::Extras;
 use super::metrics_file::MetricsFile;
 use super::reading::Reading;
 use super::record::check_not_source;
-use super::{ensure_room_for_names, tell};
+use super::tell;
 use crate::event::Batch;
 use crate::model::{Model, Query, Settings, Window};
 use crate::report::{Metrics, Run};
@@ -41,7 +41,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
     let mut exporter = Exporter::new(args);
     let mut batch = Batch::default();
     let (mut written_at, mut has_failed) = (None::<Instant>, false);
-    while ensure_room_for_names(&exporter.model).is_ok() && reading.next(&mut batch) {
+    while reading.next(&mut batch) {
         exporter.add(&batch);
         let is_due = written_at.is_none_or(|at| at.elapsed() + EARLY_BY >= exporter.period);
         if let Some(file) = file.as_mut().filter(|_| is_due && !is_saved) {
@@ -61,7 +61,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
         Some(mut file) => file.replace(&text)?,
         None => io::stdout().write_all(text.as_bytes())?,
     }
-    ensure_room_for_names(&exporter.model)
+    Ok(())
 }
 
 struct Exporter {
@@ -88,8 +88,11 @@ impl Exporter {
 
     fn add(&mut self, batch: &Batch) {
         self.model.add_and_share(batch, self.lost.sink());
-        if self.lost.is_full() {
+        if self.lost.is_full() || self.model.trackers().has_much_to_forget() {
             self.lost.sum(self.model.trackers());
+            for folded in self.model.forget_if_due() {
+                self.lost.fold(&folded, self.model.trackers().labels());
+            }
         }
     }
 

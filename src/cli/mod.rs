@@ -25,12 +25,11 @@ mod workload;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
 
 use self::args::{Cli, Command};
 use crate::event::text::printable;
-use crate::model::Model;
 use crate::source::file;
 
 pub fn run() -> ExitCode {
@@ -59,18 +58,6 @@ fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Completions { shell }) => manual::completions(shell),
         Some(Command::Man) => manual::man_page(),
     }
-}
-
-/// A run of weeks can fill these tables, and would then blame the wrong cgroups and waits. It is
-/// better started again.
-fn ensure_room_for_names(model: &Model) -> Result<()> {
-    let labels = model.trackers().labels();
-    ensure!(
-        !labels.cgroups.has_overflowed && !labels.stacks.has_overflowed,
-        "stopped, as there have been more cgroups or kernel stacks than one run keeps apart; start \
-         it again, or for a file give --from and --to"
-    );
-    Ok(())
 }
 
 /// One line on standard error, which may have closed.

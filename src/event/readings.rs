@@ -97,6 +97,12 @@ pub struct CgroupReading {
     pub levels: CgroupLevels,
 }
 
+impl CgroupReading {
+    pub fn has_figures(&self) -> bool {
+        (self.counts, self.levels) != Default::default()
+    }
+}
+
 /// How often one interrupt came, as /proc counts it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InterruptCount {

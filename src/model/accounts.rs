@@ -83,6 +83,15 @@ impl PastThreads {
         for (tick, times) in thread.states.by_tick(clock) {
             self.states.add_at(tick, &times, clock);
         }
+        self.absorb_all_but_states(thread, clock);
+    }
+
+    pub fn absorb_others(&mut self, others: &Self, clock: &Clock) {
+        self.states.absorb(&others.states, clock);
+        self.absorb_all_but_states(&others.account, clock);
+    }
+
+    fn absorb_all_but_states(&mut self, thread: &Account, clock: &Clock) {
         self.account.run_queue.absorb(&thread.run_queue, clock);
         if let Some(hardware) = &thread.hardware {
             self.account.hardware.get_or_insert_default().absorb(hardware, clock);

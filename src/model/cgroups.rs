@@ -17,7 +17,7 @@ use super::states::StateTimes;
 use super::window::{Clock, Merge, Windowed};
 use crate::event::cgroup_path::{ROOT, lineage};
 use crate::event::{CgroupLevels, CgroupReading, Counts};
-use crate::track::{Labels, NameId, Thread};
+use crate::track::{Folded, Labels, NameId, Thread};
 
 #[derive(Clone, Default)]
 struct Cgroup {
@@ -88,6 +88,15 @@ impl Cgroups {
 
     pub fn forget(&mut self, thread: &Thread, account: &Account, clock: &Clock) {
         self.all.entry(thread.cgroup).or_default().departed.absorb(account, clock);
+    }
+
+    /// The kernel's counters are left out, since those of the cgroup above include them.
+    pub fn fold(&mut self, folded: &Folded, clock: &Clock) {
+        let Some(gone) = self.all.remove(&Some(folded.cgroup)) else { return };
+        let heir = self.all.entry(Some(folded.into)).or_default();
+        heir.departed.absorb_others(&gone.departed, clock);
+        heir.arrived.absorb_others(&gone.arrived, clock);
+        heir.traced_kills.absorb(&gone.traced_kills, clock);
     }
 
     pub fn add_kill(&mut self, cgroup: Option<NameId>, clock: &Clock) {

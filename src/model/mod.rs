@@ -66,7 +66,7 @@ use crate::event::{
     Batch, CgroupReading, Gap, Hit, Item, MILLISECOND, Machine, ProcessSample, SECOND, SideEvent,
 };
 use crate::ftrace::Comm;
-use crate::track::{Both, Nothing, Sink, Trackers};
+use crate::track::{Both, Folded, Nothing, Sink, Trackers};
 pub use crate::track::{Hardware, MeasuredBy, UNKNOWN_PID, Unit};
 
 #[derive(Clone, Debug)]
@@ -212,6 +212,17 @@ impl Model {
                 }
             }
         }
+    }
+
+    /// Forgets the cgroups that have been removed, once there are many. Returns them. A sink that has
+    /// shared its intervals must hold none.
+    pub fn forget_if_due(&mut self) -> Vec<Folded> {
+        if !self.trackers.has_much_to_forget() {
+            return Vec::new();
+        }
+        let folded = self.trackers.forget();
+        folded.iter().for_each(|it| self.totals.cgroups.fold(it, &self.totals.clock));
+        folded
     }
 
     /// Lets time pass with nothing happening, if it has begun.

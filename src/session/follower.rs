@@ -25,6 +25,7 @@ pub struct State {
 impl State {
     fn add(&mut self, batch: &Batch) {
         self.model.add(batch);
+        self.model.forget_if_due();
         for chunk in self.flight.add(batch, &self.model) {
             self.record(&chunk);
         }

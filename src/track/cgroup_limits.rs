@@ -2,7 +2,7 @@
 //!
 //! The kernel has no tracepoint for throttling, so this takes readings of the cgroups' counters.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::interval::{Interval, IntervalKind, Sink};
 use super::labels::{CgroupLimit, Labels, LimitId};
@@ -10,7 +10,7 @@ use super::tracker::{Context, Shared, Tracker};
 use crate::event::{CgroupSample, Event, EventGroup, SideEvent};
 use crate::ftrace::Schema;
 
-/// Limits, of all cgroups together. Later ones are not followed.
+/// Limits, of all the cgroups that have not been forgotten. Later ones are not followed.
 const MAX_LIMITS: usize = 16_384;
 
 #[derive(Clone, Default)]
@@ -72,6 +72,19 @@ impl Tracker for CgroupLimits {
             }
         }
         (!samples.is_empty()).then_some(SideEvent::Cgroups { last_read: shared.now, samples })
+    }
+
+    fn forget_cgroups(&mut self, paths: &FxHashSet<&str>, shared: &mut Shared) {
+        let Shared { tasks, labels, .. } = shared;
+        let earlier = std::mem::take(&mut labels.limits);
+        labels.limits.extend(earlier.iter().filter(|it| !paths.contains(&*it.path)).cloned());
+        self.ids = labels.limits.iter().cloned().zip((0..).map(LimitId)).collect();
+        let renumbered = |id: LimitId| self.ids.get(&earlier[usize::from(id.0)]).copied();
+        let last_met = self.last_met.iter().filter_map(|(&id, &met)| Some((renumbered(id)?, met)));
+        self.last_met = last_met.collect();
+        for slot in Vec::from_iter(tasks.threads().map(|thread| thread.slot)) {
+            tasks[slot].limits = tasks[slot].limits.map(|id| id.and_then(renumbered));
+        }
     }
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {

@@ -3,6 +3,8 @@
 //! Lists from /proc give a process's cgroup and a child starts in its parent's, both in `Tasks`.
 //! This follows the moves, and the children that are started in another.
 
+use rustc_hash::FxHashSet;
+
 use super::interval::Sample;
 use super::labels::Labels;
 use super::pairing::Pairing;
@@ -146,11 +148,20 @@ impl Tracker for Cgroups {
             }
             SideEvent::CgroupReadings(readings) => {
                 for reading in readings {
-                    shared.labels.cgroups.plain_id(reading.path.as_bytes());
+                    let cgroup = shared.labels.cgroups.plain_id(reading.path.as_bytes());
+                    if reading.has_figures() {
+                        shared.existing_cgroups.insert(cgroup);
+                    } else {
+                        shared.existing_cgroups.remove(&cgroup);
+                    }
                 }
             }
             _ => {}
         }
+    }
+
+    fn forget_cgroups(&mut self, _: &FxHashSet<&str>, _: &mut Shared) {
+        self.filled = Pairing::default();
     }
 }
 

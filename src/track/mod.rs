@@ -9,6 +9,7 @@ mod coverage;
 mod cpu_counters;
 mod disks;
 mod faults;
+mod forgetting;
 mod frame;
 mod frame_timeline;
 mod gpu;
@@ -42,6 +43,7 @@ pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKi
 pub use self::collector::{Collector, Intervals, ThreadInfo};
 use self::coverage::{Coverage, GroupId};
 pub use self::cpu_counters::Hardware;
+pub use self::forgetting::Folded;
 pub use self::frame::{Frame, Jank};
 pub use self::interval::{Both, Nothing, Operation, Startup, Transfer};
 pub use self::interval::{Interval, IntervalKind, Sample, Sink, StallTimes, Unit, Waker};
@@ -122,6 +124,8 @@ pub struct Trackers {
     routes: Vec<Route>,
     /// By schema. Only what no other tracker hears can be usual.
     usual: Vec<Usual>,
+    /// How many cgroups and stacks were left when some were last forgotten.
+    names_remembered: usize,
 }
 
 impl Trackers {
@@ -133,6 +137,7 @@ impl Trackers {
             now: 0,
             system: System::default(),
             online_cpus: None,
+            existing_cgroups: FxHashSet::default(),
             tasks: Tasks::new(keep_ended),
             coverage: Coverage::new(&event_groups()),
             labels: Labels::default(),
@@ -144,6 +149,7 @@ impl Trackers {
             others: all_trackers(),
             routes: Vec::new(),
             usual: Vec::new(),
+            names_remembered: 0,
         }
     }
 

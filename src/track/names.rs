@@ -13,7 +13,7 @@ const MAX_NAMES: usize = 16_384;
 const MAX_NAME_BYTES: usize = 2 << 20;
 const OTHERS: &[u8] = b"(other names)";
 
-/// A name's place in its table. Places count from 0, and never change.
+/// A name's place in its table. Places count from 0, and a name keeps its own until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NameId(pub u32);
 
@@ -44,15 +44,18 @@ pub struct Names {
     names: Vec<Name>,
     sources: Vec<Source>,
     bytes: usize,
+    /// The places of the names that have been removed.
+    free: Vec<NameId>,
     /// Whether some name has had to give up its own row.
     pub has_overflowed: bool,
 }
 
 impl Names {
     pub fn count(&self) -> usize {
-        self.names.len()
+        self.names.len() - self.free.len()
     }
 
+    /// By place. A free place has an empty text.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(|name| &*name.text)
     }
@@ -79,7 +82,7 @@ impl Names {
         if let Some(id) = self.find(source, name) {
             return id;
         }
-        let times_full = (self.names.len() / MAX_NAMES).max(self.bytes / MAX_NAME_BYTES);
+        let times_full = (self.count() / MAX_NAMES).max(self.bytes / MAX_NAME_BYTES);
         if times_full == 0 {
             return self.add(source, name);
         }
@@ -109,12 +112,29 @@ impl Names {
         self.sources.first()?.ids.get(name.as_bytes()).copied()
     }
 
+    /// The names of a table with only one writer.
+    pub fn plain_ids(&self) -> impl Iterator<Item = NameId> {
+        self.sources.iter().flat_map(|source| source.ids.values().copied())
+    }
+
+    /// Frees the places of some names of such a table. Nothing may refer to them any more.
+    pub fn remove_plain(&mut self, is_unwanted: impl Fn(NameId) -> bool) {
+        let Some(source) = self.sources.first_mut() else { return };
+        for (name, id) in source.ids.extract_if(|_, id| is_unwanted(*id)) {
+            self.bytes -= name.len();
+            let removed = &mut self.names[id.0 as usize];
+            (removed.text, removed.folded) = Default::default();
+            self.free.push(id);
+        }
+        source.families.retain(|_, id| !is_unwanted(*id));
+    }
+
     fn find(&self, source: SourceId, name: &[u8]) -> Option<NameId> {
         self.sources[source.0].ids.get(name).copied()
     }
 
     fn add(&mut self, source: SourceId, name: &[u8]) -> NameId {
-        let id = NameId(self.names.len() as u32);
+        let id = self.free.pop().unwrap_or(NameId(self.names.len() as u32));
         let source = &mut self.sources[source.0];
         source.ids.insert(name.into(), id);
         self.bytes += name.len();
@@ -122,7 +142,11 @@ impl Names {
         let folded = lossy(&fold(name));
         let folded = if *text == folded { text.clone() } else { folded.into() };
         let family = *source.families.entry(folded.clone()).or_insert(id);
-        self.names.push(Name { source: source.name.clone(), text, folded, family });
+        let name = Name { source: source.name.clone(), text, folded, family };
+        match self.names.get_mut(id.0 as usize) {
+            Some(place) => *place = name,
+            None => self.names.push(name),
+        }
         id
     }
 }

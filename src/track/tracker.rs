@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::android::AndroidSigns;
 use super::coverage::{Coverage, GroupId};
 use super::interval::{Interval, IntervalKind, Sample, Sink};
 use super::labels::Labels;
+use super::names::NameId;
 use super::tasks::{Slot, TaskId, Tasks};
 use crate::event::{Event, EventGroup, Record, SideEvent, System};
 use crate::ftrace::Schema;
@@ -33,6 +36,9 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
     /// Hands on what has begun and not ended, with [`Shared::unfinished`].
     fn unfinished(&self, _shared: &Shared, _sink: &mut dyn Sink) {}
 
+    /// The cgroups with these paths are gone, and their places in `Labels` will be given to others.
+    fn forget_cgroups(&mut self, _paths: &FxHashSet<&str>, _shared: &mut Shared) {}
+
     /// About how many things it holds open, where that can be far more than there are threads.
     fn open_count(&self) -> usize {
         0
@@ -50,6 +56,8 @@ pub struct Shared {
     pub system: System,
     /// In order. `None` where the source doesn't say.
     pub online_cpus: Option<Vec<u16>>,
+    /// The cgroups that the kernel's files have shown, and have not shown to be removed.
+    pub existing_cgroups: FxHashSet<NameId>,
     pub tasks: Tasks,
     pub coverage: Coverage,
     pub labels: Labels,
@@ -168,6 +176,7 @@ pub trait AnyTracker: Send + Sync {
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink);
     fn preamble(&self, shared: &Shared) -> Option<SideEvent>;
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink);
+    fn forget_cgroups(&mut self, paths: &FxHashSet<&str>, shared: &mut Shared);
     fn open_count(&self) -> usize;
     fn boxed_clone(&self) -> Box<dyn AnyTracker>;
 }
@@ -210,6 +219,10 @@ impl<T: Tracker> AnyTracker for Bound<T> {
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
         self.tracker.unfinished(shared, sink);
+    }
+
+    fn forget_cgroups(&mut self, paths: &FxHashSet<&str>, shared: &mut Shared) {
+        self.tracker.forget_cgroups(paths, shared);
     }
 
     fn open_count(&self) -> usize {

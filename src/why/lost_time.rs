@@ -10,7 +10,7 @@ use super::pieces::Judge;
 use super::ranking::{can_lose_unasked, is_lost_unasked};
 use super::times::common;
 use crate::event::cgroup_path::ROOT;
-use crate::track::{Sink, Trackers};
+use crate::track::{Folded, Labels, Sink, Trackers};
 
 /// Each takes about 60 bytes, until it is summed.
 const MOST_UNSUMMED: usize = 500_000;
@@ -35,6 +35,18 @@ impl LostTime {
         self.unsummed.interval_count() > MOST_UNSUMMED
     }
 
+    /// Gives the sums of a cgroup that has been forgotten to the one that takes its place.
+    pub fn fold(&mut self, folded: &Folded, labels: &Labels) {
+        for (cause, ns) in self.sums.remove(&folded.path).into_iter().flatten() {
+            self.add(&labels.cgroups[folded.into].text, cause, ns);
+        }
+    }
+
+    fn add(&mut self, cgroup: &Arc<str>, cause: Cause, ns: u64) {
+        let sum = self.sums.entry(cgroup.clone()).or_default().entry(cause).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+
     /// Brings the sums up to now.
     pub fn sum(&mut self, trackers: &Trackers) {
         let evidence = std::mem::replace(&mut self.unsummed, from_now(trackers)).finish(trackers);
@@ -52,8 +64,7 @@ impl LostTime {
                     .into_iter()
                     .filter(|(key, _)| is_lost_unasked(key));
                 for ((cause, _), sum) in lost {
-                    let ns = self.sums.entry(path.clone()).or_default().entry(cause).or_default();
-                    *ns = ns.saturating_add(sum.ns);
+                    self.add(path, cause, sum.ns);
                 }
             }
         }

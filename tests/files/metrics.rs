@@ -159,18 +159,58 @@ fn unread_bytes(pipe: &impl AsRawFd) -> i32 {
 }
 
 #[test]
-fn too_many_cgroups_end_the_run_and_are_flagged_in_a_report() {
+fn too_many_cgroups_at_once_end_no_run_and_are_flagged_in_a_report() {
     let long = "x".repeat(1000);
     let paths = Vec::from_iter((0..2200).map(|number| format!("/{long}-{number}")));
     let file = waiting_in(&Vec::from_iter(paths.iter().map(String::as_str)));
-    let ended = run_on(&file, &["metrics", "-o", "-"]);
-    assert_eq!(ended.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&ended.stderr).contains("start it again"));
+    let lost = r#"lost_seconds_total{cgroup="/",name="/",cause="cpu"}"#;
+    assert_eq!(lines_of(&metrics(&file, &[]), lost), [" 2421.1"]);
 
     let figures: serde_json::Value =
         serde_json::from_slice(&run_on(&file, &["report", "--json"]).stdout).unwrap();
     assert_eq!(figures["capped"]["names"], true);
     assert!(figures["warnings"].to_string().contains("too many cgroups"));
+}
+
+/// 20,000 jobs, one after the other, each in a cgroup of its own with a quota, which is then removed.
+/// Each waits 1 ms for a CPU and runs for 2 ms.
+fn many_jobs() -> Scratch {
+    const MS: u64 = 1_000_000;
+    let mut packets = vec![listed(1, 9, "/jobs"), bundle(0, &[switch(1, 9, 1, 0)])];
+    for job in 0..20_000 {
+        let (pid, path, at) = (10 + job, format!("/jobs/{job}"), (1 + job as u64) * 10 * MS);
+        let extension = |ts, body| format!("packet {{ timestamp: {ts} tracetop {{ {body} }} }}");
+        packets.extend([
+            listed(at, pid, &path),
+            extension(at, format!("cgroup_readings {{ path: '{path}' memory_bytes: 1 }}")),
+            extension(at, format!("cgroups {{ samples {{ path: '{path}' tids: {pid} }} }}")),
+            bundle(
+                0,
+                &[
+                    waking(at + MS, 0, pid),
+                    switch(at + 2 * MS, 0, 0, pid),
+                    switch(at + 4 * MS, pid, 16, 0),
+                ],
+            ),
+            extension(at + 5 * MS, format!("cgroup_readings {{ path: '{path}' }}")),
+        ]);
+    }
+    trace(&packets)
+}
+
+#[test]
+fn removed_cgroups_are_folded_into_their_parent_with_all_their_time() {
+    let text = metrics(&many_jobs(), &[]);
+    let of_jobs =
+        |name, rest| lines_of(&text, &format!(r#"{name}{{cgroup="/jobs",name="jobs"{rest}}}"#));
+    assert_eq!(of_jobs("cgroup_cpu_seconds_total", ""), [" 40"]);
+    assert_eq!(of_jobs("cgroup_runnable_seconds_total", ""), [" 20"]);
+    assert_eq!(of_jobs("lost_seconds_total", r#",cause="cpu""#), [" 20"]);
+    let left_out: u64 = lines_of(&text, "cgroups_left_out")[0].trim().parse().unwrap();
+    assert!(
+        left_out < 2000 && !text.contains('\u{fffd}') && !text.contains("/jobs/#"),
+        "{left_out}"
+    );
 }
 
 #[test]

@@ -1,0 +1,81 @@
+//! Lets a run of weeks forget the cgroups that have been removed, and the stacks that nobody is in.
+//!
+//! A busy host makes and removes thousands of cgroups a day. Each one's figures pass to the nearest
+//! cgroup above it, whose figures included them already, so no total changes.
+//!
+//! Their places in the tables are then given to others. So only the owner of the trackers can say when
+//! it is safe, which is when no sink holds an interval or a thread from before.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{NameId, Trackers};
+use crate::event::cgroup_path::{ROOT, lineage};
+
+/// Forgetting is due once there are this many names more than twice what the last time left.
+const SPARE_NAMES: usize = 512;
+
+/// A cgroup that is forgotten, and the one that takes its figures.
+pub struct Folded {
+    pub cgroup: NameId,
+    pub path: Arc<str>,
+    pub into: NameId,
+}
+
+impl Trackers {
+    fn name_count(&self) -> usize {
+        self.labels().cgroups.count() + self.labels().stacks.count()
+    }
+
+    /// Returns whether enough names have been added for `forget` to be worth its work.
+    pub fn has_much_to_forget(&self) -> bool {
+        self.name_count() > 2 * self.names_remembered + SPARE_NAMES
+    }
+
+    pub fn forget(&mut self) -> Vec<Folded> {
+        let folded = self.fold_cgroups();
+        let shared = &mut self.shared;
+        let heirs = FxHashMap::from_iter(folded.iter().map(|it| (it.cgroup, it.into)));
+        let slots = Vec::from_iter(shared.tasks.threads().map(|thread| thread.slot));
+        for slot in slots {
+            let cgroup = &mut shared.tasks[slot].cgroup;
+            *cgroup = cgroup.map(|id| heirs.get(&id).copied().unwrap_or(id));
+        }
+        shared.labels.cgroups.remove_plain(|id| heirs.contains_key(&id));
+        let paths = FxHashSet::from_iter(folded.iter().map(|it| &*it.path));
+        for tracker in &mut self.others {
+            tracker.forget_cgroups(&paths, shared);
+        }
+
+        let stacks = FxHashSet::from_iter(shared.tasks.threads().filter_map(|it| it.open.stack));
+        shared.labels.stacks.remove_plain(|id| !stacks.contains(&id));
+        self.names_remembered = self.name_count();
+        folded
+    }
+
+    /// A cgroup stays while the kernel's files show it, a living thread is in it, or one beneath it stays.
+    fn fold_cgroups(&mut self) -> Vec<Folded> {
+        let shared = &mut self.shared;
+        let (tasks, table) = (&shared.tasks, &mut shared.labels.cgroups);
+        let living = tasks.threads().filter(|it| it.ended_at.is_none()).filter_map(|it| it.cgroup);
+        let in_use = FxHashSet::from_iter(living.chain(shared.existing_cgroups.iter().copied()));
+        let paths_in_use = Vec::from_iter(in_use.into_iter().map(|id| table[id].text.clone()));
+        let mut staying = FxHashSet::from_iter(paths_in_use.iter().flat_map(|path| lineage(path)));
+        staying.insert(ROOT);
+
+        let mut gone =
+            Vec::from_iter(table.plain_ids().filter(|&id| !staying.contains(&*table[id].text)));
+        gone.sort_unstable();
+        let fold = |cgroup: NameId| {
+            let path = table[cgroup].text.clone();
+            let nearest = lineage(&path).filter(|above| staying.contains(above)).last();
+            let into = table.plain_id(nearest.unwrap_or(ROOT).as_bytes());
+            Folded { cgroup, path, into }
+        };
+        let folded = Vec::from_iter(gone.into_iter().map(fold));
+        // In a full table, a new parent may have been given the shared row of one that is going.
+        let heirs = FxHashSet::from_iter(folded.iter().map(|it| it.into));
+        folded.into_iter().filter(|it| !heirs.contains(&it.cgroup)).collect()
+    }
+}
