@@ -219,7 +219,7 @@ pub struct InputArgs {
     #[arg(short, long = "pid", value_name = "PID|NAME", value_delimiter = ',')]
     pub pids: Vec<String>,
     /// Keep whole command lines in recordings and JSON, with any secrets in them [default: from a
-    /// live run, only the program and its script]
+    /// live run, only the program, its script and the kernel's 15-byte names]
     #[arg(long)]
     pub cmdlines: bool,
     /// The tick rate of a saved trace whose mm_event counts jiffies

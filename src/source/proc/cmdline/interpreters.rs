@@ -98,7 +98,7 @@ const GRAMMARS: &[Grammar] = &[
         plain: "-n -q",
         with_value: "-c -d -t -z",
         with_target: "-f",
-        with_code: "-r -B -R -E -S",
+        with_code: "-r -B -R -E -S --",
         ..NO_OPTIONS
     },
     Grammar {

@@ -5,6 +5,7 @@
 
 mod interpreters;
 mod reader;
+mod titles;
 
 use std::fs;
 
@@ -37,16 +38,17 @@ impl Cmdline {
         })
     }
 
-    /// `executable` gives the program's real path, which tells a space in it from one after it.
+    /// `executable` gives the program's real path, which may hold spaces and other odd characters.
     fn parse(bytes: &[u8], executable: impl FnOnce() -> Option<String>) -> Option<Self> {
         let text = lossy(bytes);
         let text = Some(text.trim_end_matches('\0')).filter(|text| !text.is_empty())?;
         let arguments = Vec::from_iter(text.split('\0').map(String::from));
         let first = &arguments[0];
-        let program_len = first.find(char::is_whitespace).map_or(first.len(), |first_space| {
+        let mut program_len = titles::program_len(first);
+        if program_len < first.len() {
             let path = executable().filter(|path| first.starts_with(path));
-            path.map_or(first_space, |path| path.len().max(first_space))
-        });
+            program_len = path.map_or(program_len, |path| path.len().max(program_len));
+        }
         Some(Self { arguments, program_len })
     }
 
@@ -56,7 +58,7 @@ impl Cmdline {
 
     /// The program without its folder.
     pub fn program_name(&self) -> &str {
-        file_name(self.program())
+        self.program().rsplit('/').next().unwrap_or_default()
     }
 
     /// With spaces between its arguments.
@@ -66,9 +68,12 @@ impl Cmdline {
 
     /// The program and its script, or the title in which it reports its state.
     pub fn without_arguments(&self) -> String {
-        let joined = Vec::from_iter(self.arguments[0][self.program_len..].split_whitespace());
+        let title = &self.arguments[0][self.program_len..];
+        let joined = Vec::from_iter(title.split_whitespace());
         let kept = if let Some(name) = self.program_name().strip_suffix(':') {
-            status_words(name, &joined)
+            titles::state(name, &joined)
+        } else if title.starts_with(|it: char| !it.is_whitespace()) {
+            Vec::new()
         } else if joined.is_empty() {
             let arguments = Vec::from_iter(self.arguments[1..].iter().map(String::as_str));
             interpreters::script(self.program_name(), &arguments, false)
@@ -79,39 +84,10 @@ impl Cmdline {
     }
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
-}
-
 fn bounded(mut text: String) -> String {
     let ends = (0..=text.len().min(ProcessDetails::MAX_CMDLINE_BYTES)).rev();
     text.truncate(ends.into_iter().find(|&end| text.is_char_boundary(end)).unwrap_or(0));
     text
-}
-
-/// By convention a title is the program's name, a colon, and its state in words. Some programs, such
-/// as nginx and sshd, go on with the command that started them. The state ends where that begins.
-fn status_words<'a>(program: &str, words: &[&'a str]) -> Vec<&'a str> {
-    let is_part_of_a_command = |word: &str| {
-        let has_credentials = word.split_once('@').is_some_and(|(user, _)| user.contains(':'));
-        let word = word.trim_start_matches(['(', '[']);
-        word.starts_with(['-', '/', '.', '\'', '"'])
-            || word.contains('=')
-            || word.contains("://")
-            || has_credentials
-    };
-    let mut kept = Vec::new();
-    for &word in words {
-        // PostgreSQL's titles have no command, and its user and database are often named after it.
-        let starts_command = file_name(word) == program && word != "postgres";
-        if starts_command || !is_part_of_a_command(word) {
-            kept.push(word);
-        }
-        if starts_command || is_part_of_a_command(word) {
-            break;
-        }
-    }
-    kept
 }
 
 #[cfg(test)]
@@ -168,7 +144,11 @@ mod tests {
             "postgres: shop orders [local] idle in transaction",
             "nginx: worker process",
             "sshd: alice@pts/0",
-            "gunicorn: worker [shop.wsgi]",
+            "php-fpm: master process",
+            "com.example.shop:remote",
+            "/vendor/bin/android.hardware.gps@2.0-service",
+            "(sd-pam)",
+            "-bash",
         ] {
             assert_eq!(kept(&format!("{title}|||SECRET")), title);
         }
@@ -178,13 +158,21 @@ mod tests {
             ("worker SECRET", "worker"),
             ("python3 app.py SECRET", "python3 app.py"),
             ("java -Dkey=half SECRET a.Main", "java"),
-            ("nginx: master process /sbin/nginx SECRET", "nginx: master process /sbin/nginx"),
-            ("nginx: master process nginx SECRET", "nginx: master process nginx"),
+            ("nginx: master process /sbin/nginx SECRET", "nginx: master process"),
+            ("nginx: master process nginx SECRET", "nginx: master process"),
             ("sshd: /usr/sbin/sshd -o SECRET [listener]", "sshd: /usr/sbin/sshd"),
             ("shop: worker --key SECRET", "shop: worker"),
             ("shop: worker key=SECRET", "shop: worker"),
             ("shop: worker (amqp://SECRET)", "shop: worker"),
             ("shop: worker me:SECRET@db", "shop: worker"),
+            ("gunicorn: master [shop:make(\"SECRET\")]", "gunicorn: master"),
+            ("tool: login alice SECRET", "tool:"),
+            ("db: SECRET [local] UPDATE waiting", "db: UPDATE waiting"),
+            ("postgres: shop --password SECRET", "postgres: shop"),
+            ("worker[--password=SECRET]", "worker"),
+            ("redis://:SECRET@host worker", "redis"),
+            ("login:SECRET", "login"),
+            ("php|--|SECRET", "php"),
         ] {
             assert_eq!(kept(title), wanted);
         }
