@@ -72,7 +72,7 @@ fn lock(path: &Path) -> Result<File> {
         let entry = path.symlink_metadata().ok();
         ensure!(
             path.file_name().is_some() && entry.as_ref().is_none_or(|entry| entry.is_file()),
-            "{name} is not a regular file; give -o one such as tracetop.prom"
+            "{name} is not a regular file, and a link is never followed; give -o one such as tracetop.prom"
         );
         let exists = entry.is_some();
         let target = if exists { path.into() } else { beside(path, "lock") };
@@ -103,11 +103,13 @@ fn holds_only_our_metrics(file: &File) -> io::Result<bool> {
     const STARTS: [&[u8]; 3] = [b"# HELP tracetop_", b"# TYPE tracetop_", b"tracetop_"];
     const LONGEST_LINE: u64 = 64 << 10;
     let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    let mut starts = &STARTS[..1];
     while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        if !STARTS.iter().any(|start| line.starts_with(start)) {
+        if !starts.iter().any(|start| line.starts_with(start)) {
             return Ok(false);
         }
         line.clear();
+        starts = &STARTS;
     }
     Ok(true)
 }

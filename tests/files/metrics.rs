@@ -106,13 +106,21 @@ fn a_file_is_replaced_only_if_it_holds_our_metrics_and_nobody_is_writing_it() {
     let write = |output: &Path| run_on(&source, &["metrics", "-o", output.to_str().unwrap()]);
     let ours = metrics(&source, &[]);
     let recording = fs::read(&*Scratch::recording_of(&source)).unwrap();
-    for contents in [recording, "node_load1 3\n".into(), format!("{ours}mine 1\n").into()] {
+    for contents in [
+        recording,
+        "node_load1 3\n".into(),
+        "tracetop_notes: keep\n".into(),
+        format!("{ours}mine 1\n").into(),
+    ] {
         let other = Scratch::holding(&contents);
         assert!(stderr(&write(&other)).contains("is not a file of tracetop's metrics"));
         assert_eq!(fs::read(&*other).unwrap(), contents);
     }
-    for file in [Scratch::unused(), Scratch::holding(""), Scratch::holding("tracetop_running 0\n")]
-    {
+    for file in [
+        Scratch::unused(),
+        Scratch::holding(""),
+        Scratch::holding("# HELP tracetop_running\ntracetop_running 0\n"),
+    ] {
         stdout(write(&file));
         assert_eq!(fs::read_to_string(&*file).unwrap(), ours);
         assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);
