@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 
 use crate::event::{Batch, Progress, SideEvent};
 use crate::report::units::bytes;
-use crate::session::Output;
+use crate::session::{Output, RoomMaker};
 use crate::source::file;
 
 /// A smaller file would hold little of an incident.
@@ -48,8 +48,8 @@ impl Series {
         // The lock keeps any run from removing the file while it is being written.
         let _ = output.file.try_lock();
         if self.keeps_newest {
-            let (series, path) = (self.clone(), path.clone());
-            output.make_room = Some(Box::new(move |bytes| series.remove_oldest(bytes, &path)));
+            output.room_maker =
+                Some(Box::new(Growing { series: self.clone(), path: path.clone() }));
         }
         Ok((output, path))
     }
@@ -75,21 +75,6 @@ impl Series {
             bytes(LEAST_ROOM)
         );
         Ok(room)
-    }
-
-    /// Removes as few incidents as will let the file at `growing` take so many bytes more.
-    fn remove_oldest(&self, more_bytes: u64, growing: &Path) {
-        let members = self.members();
-        let mut needed = total(&members).saturating_add(more_bytes);
-        for member in &members {
-            if needed <= self.max_total {
-                break;
-            }
-            let path = self.path(member.number);
-            if path != growing && is_finished_incident(&path) && fs::remove_file(path).is_ok() {
-                needed = needed.saturating_sub(member.bytes);
-            }
-        }
     }
 
     fn path(&self, number: u64) -> PathBuf {
@@ -119,6 +104,36 @@ impl Series {
         let mut members = Vec::from_iter(entries.flatten().filter_map(member));
         members.sort_unstable_by_key(|member| member.number);
         members
+    }
+}
+
+/// The file that is being written, for which the oldest incidents give way.
+struct Growing {
+    series: Series,
+    path: PathBuf,
+}
+
+impl Growing {
+    /// Returns whether it was an incident that could be removed.
+    fn remove(&self, member: &Member) -> bool {
+        let path = self.series.path(member.number);
+        path != self.path && is_finished_incident(&path) && fs::remove_file(path).is_ok()
+    }
+}
+
+impl RoomMaker for Growing {
+    fn make_room(&self, bytes: u64) {
+        let members = self.series.members();
+        let mut needed = total(&members).saturating_add(bytes);
+        for member in &members {
+            if needed > self.series.max_total && self.remove(member) {
+                needed = needed.saturating_sub(member.bytes);
+            }
+        }
+    }
+
+    fn free_some(&self) -> bool {
+        self.series.members().iter().any(|member| self.remove(member))
     }
 }
 

@@ -40,7 +40,7 @@ pub use self::heaps::Heaps;
 pub use self::job::Job;
 pub use self::late_gaps::LateGaps;
 use self::marked::Marked;
-pub use self::output::Output;
+pub use self::output::{Output, RoomMaker};
 use self::playback::Playback;
 pub use self::range_replay::RangeReplay;
 pub use self::recorder::{Recorder, Status};

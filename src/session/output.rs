@@ -15,14 +15,27 @@ pub struct Output {
     pub file: File,
     /// Whether we made it, and so may cut it back to its last whole packet.
     pub is_ours: bool,
-    /// Called before each write with the number of bytes that are about to be added.
-    pub make_room: Option<Box<dyn Fn(u64) + Send>>,
+    pub room_maker: Option<Box<dyn RoomMaker>>,
+}
+
+/// Removes other files, so that this one can grow.
+pub trait RoomMaker: Send {
+    /// Called before each write, with the number of bytes that are about to be added.
+    fn make_room(&self, bytes: u64);
+    /// Called when the disk is full. Returns whether it has freed anything.
+    fn free_some(&self) -> bool;
 }
 
 impl Write for &Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.make_room.iter().for_each(|make_room| make_room(bytes.len() as u64));
-        (&self.file).write(bytes)
+        let Some(room_maker) = &self.room_maker else { return (&self.file).write(bytes) };
+        room_maker.make_room(bytes.len() as u64);
+        loop {
+            match (&self.file).write(bytes) {
+                Err(cause) if cause.kind() == ErrorKind::StorageFull && room_maker.free_some() => {}
+                result => return result,
+            }
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -40,7 +53,7 @@ impl Output {
                 name: "standard output".into(),
                 file,
                 is_ours: false,
-                make_room: None,
+                room_maker: None,
             });
         }
         let (name, is_ours) = (path.display().to_string(), !is_stream(path));
@@ -49,7 +62,7 @@ impl Output {
             false => open_stream(path),
         };
         let file = file.with_context(|| format!("cannot write {name}"))?;
-        Ok(Self { file, name, is_ours, make_room: None })
+        Ok(Self { file, name, is_ours, room_maker: None })
     }
 
     /// Creates the first of these files that does not exist. Two runs never get the same one.
@@ -60,7 +73,7 @@ impl Output {
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
                 file => {
                     let file = file.with_context(|| format!("cannot write {name}"))?;
-                    return Ok((Self { file, name, is_ours: true, make_room: None }, path));
+                    return Ok((Self { file, name, is_ours: true, room_maker: None }, path));
                 }
             }
         }
