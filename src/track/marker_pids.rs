@@ -6,7 +6,7 @@
 //!
 //! The beginning of an ordinary slice always names its own writer, so it shows what pid a process has
 //! in its own namespace. Until a process has written one, it is believed only if the pid that it names
-//! is that of a known process, other than init and the kernel's threads.
+//! is that of a known process, other than init and the kernel's threads, or is higher than its own.
 
 use rustc_hash::FxHashMap;
 
@@ -51,7 +51,11 @@ impl MarkerPids {
         let names_itself = match self.own_pids.get(&writer) {
             Some(&own_pid) => own_pid == named,
             None => {
-                named <= KTHREADD || matches!(parent_of(named, tasks), None | Some(Some(KTHREADD)))
+                // A namespace counts its pids from 1, so they are lower than the kernel's own.
+                let parent = parent_of(named, tasks);
+                named <= KTHREADD
+                    || parent == Some(Some(KTHREADD))
+                    || parent.is_none() && named < writer.tid
             }
         };
         if names_itself { writer.tid } else { named }

@@ -66,6 +66,12 @@ fn fields_may_follow_the_cookie() {
 }
 
 #[test]
+fn counters_for_other_processes_that_the_trace_does_not_know_stay_apart() {
+    let figures = markers_of(&[(700, "C|812|queue|5"), (700, "C|913|queue|900")]);
+    assert_eq!(columns(&figures["counters"], &["pid", "last"]), json!([[812, 5], [913, 900]]));
+}
+
+#[test]
 fn a_marker_from_a_pid_namespace_is_its_writers() {
     let figures = lasting_report(&case("container-counters.txt"));
     let wanted = json!([["queue", 4100, 5], ["queue", 4200, 700]]);
