@@ -36,7 +36,7 @@ pub fn describe(hit: &Hit, path: &Path, model: &mut Model) -> String {
 
     let Some(replay) = open(path) else { return line };
     line.extend(cause(hit, replay.fork()).map(|cause| format!("; it was {cause}")));
-    let mut other_kills = kills_in(replay);
+    let mut other_kills = if snapshot.kills.count > 0 { kills_in(replay) } else { Vec::new() };
     other_kills.retain(|kill| !is_the_hit(kill));
     let mut others = Vec::from_iter(other_kills.iter().take(MOST_KILLS).map(kills::sentence));
     if let Some(more @ 1..) = other_kills.len().checked_sub(MOST_KILLS) {

@@ -104,7 +104,8 @@ struct Watch<'a> {
     /// When the waits that are still going must next be looked at. `None` while there are none.
     next_look: Option<u64>,
     advice: Advice,
-    _sign: Option<WatchSign>,
+    /// Up while a live run can see.
+    sign: Option<WatchSign>,
 }
 
 impl<'a> Watch<'a> {
@@ -136,7 +137,7 @@ impl<'a> Watch<'a> {
             saved_until: 0,
             next_look: None,
             advice: Advice::default(),
-            _sign: is_live.then(WatchSign::show).transpose()?,
+            sign: None,
         })
     }
 
@@ -181,6 +182,11 @@ impl<'a> Watch<'a> {
         }
         self.model.reach(batch.until);
         self.model.forget_if_due();
+        let is_watching =
+            self.args.input.source.is_none() && self.model.trackers().has_seen_all_lately();
+        if is_watching != self.sign.is_some() {
+            self.sign = is_watching.then(WatchSign::show).and_then(Result::ok);
+        }
         true
     }
 

@@ -12,7 +12,7 @@ use super::meter::Meter;
 use super::near_matches::suggestion;
 use super::reading::Reading;
 use super::tell;
-use crate::columns::units::offset;
+use crate::columns::units::{self, offset};
 use crate::event::text::printable;
 use crate::event::{Batch, Hit};
 use crate::model::Settings;
@@ -56,8 +56,13 @@ pub fn run(args: &WhyArgs) -> Result<()> {
     let mut answer = question.answer(&evidence).map_err(|no_match| refusal(no_match, &evidence))?;
     let mut out = BufWriter::new(io::stdout().lock());
     if !args.json {
+        let hit = evidence.hit.as_ref().filter(|_| question == Question::Anyone);
+        if let Some(hit) = hit {
+            writeln!(out, "Recorded because {}.\n", printable(&units::hit(hit)))?;
+        }
         answer_lines(&answer).iter().try_for_each(|line| writeln!(out, "{}", line.text))?;
-        if let Some(command) = input.source.as_deref().and_then(|it| next_command(&answer, it)) {
+        if let Some(command) = input.source.as_deref().and_then(|it| next_command(&answer, hit, it))
+        {
             writeln!(out, "Next: {command}")?;
         }
         out.flush()?;
@@ -93,16 +98,21 @@ fn gather(reading: &mut Reading) -> Evidence {
     }
 }
 
-/// The command that explains the worst finding's longest wait, if that is a small part of it.
-fn next_command(answer: &Answer, source: &Path) -> Option<String> {
-    let finding = answer.findings.first()?;
-    let wait = &finding.longest_lost_wait()?.time;
-    let is_worth_it = wait.end - wait.start < (finding.time.end - finding.time.start) / 2;
+/// The command that explains just the hit that a file was recorded for. Without one, it explains the
+/// worst finding's longest wait, if that is a small part of it.
+fn next_command(answer: &Answer, hit: Option<&Hit>, source: &Path) -> Option<String> {
+    let of_hit = hit.filter(|hit| hit.tid > 0).map(|hit| (hit.tid, hit.time_to_explain()));
+    let (tid, wait) = of_hit.or_else(|| {
+        let finding = answer.findings.first()?;
+        let wait = finding.longest_lost_wait()?.time.clone();
+        let is_small = wait.end - wait.start < (finding.time.end - finding.time.start) / 2;
+        is_small.then_some((finding.thread.id.tid, wait))
+    })?;
     let path = source.to_str().filter(|path| *path != "-" && printable(path) == *path)?;
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
-    let path = shlex::try_quote(&path).ok().filter(|_| is_worth_it)?;
+    let path = shlex::try_quote(&path).ok()?;
     let [from, to] = [wait.start, wait.end].map(|ts| offset(ts.saturating_sub(answer.trace_start)));
-    Some(format!("tracetop why --pid {} --from {from} --to {to} {path}", finding.thread.id.tid))
+    Some(format!("tracetop why --pid {tid} --from {from} --to {to} {path}"))
 }
 
 fn refusal(NoMatch { what, wanted, names }: NoMatch, evidence: &Evidence) -> anyhow::Error {

@@ -26,8 +26,12 @@ const LOOK_AT_MOST_EVERY: u64 = 100 * MILLISECOND;
 /// Hits of one kind share a cool-down.
 #[derive(Clone, PartialEq, Eq)]
 enum Kind {
-    /// A kind of stall, `frame`, one disk or one killer.
+    /// A kind of stall, or `frame`.
     Named(String),
+    /// By the kernel's number for the device.
+    Disk(u32),
+    /// The kills of threads with this name, so that one program's crash loop hides no other's death.
+    Kill(String),
     /// The slices that the trigger at this place covers. Their names may all differ.
     Slices(usize),
 }
@@ -189,7 +193,8 @@ impl Hits {
             WaitKind::Disk(device) => {
                 let disk = labels.disk_name(device);
                 let (limit_ns, _) = self.least_limit(|trigger| trigger.covers_disk(&disk))?;
-                Some((Candidate::named(&format!("{} {disk}", Trigger::DISK), outlier), limit_ns))
+                let candidate = Candidate::named(&format!("{} {disk}", Trigger::DISK), outlier);
+                Some((Candidate { kind: Kind::Disk(device), ..candidate }, limit_ns))
             }
         }
     }
@@ -212,7 +217,8 @@ impl Hits {
                 comm: victim.comm,
                 transfer: None,
             };
-            self.add(Candidate::named(by.name(), outlier));
+            let kind = Kind::Kill(lossy(victim.comm.bytes()));
+            self.add(Candidate { kind, ..Candidate::named(by.name(), outlier) });
         }
     }
 
@@ -243,7 +249,7 @@ impl Hits {
                 thread: lossy(outlier.comm.bytes()),
                 is_still_going,
             };
-            if !self.adds_something(&kind, &hit) || !self.counts(&hit, &outlier, trackers) {
+            if !self.adds_something(&kind, &hit) || !self.counts(&kind, &hit, &outlier, trackers) {
                 continue;
             }
             if self.first.is_none() {
@@ -262,9 +268,9 @@ impl Hits {
         !self.first.iter().any(is_like_first) && !self.later.iter().any(is_outdone)
     }
 
-    /// A background thread has asked to wait, so its waits count only if the user has named it. A kill
-    /// counts whoever its victim is.
-    fn counts(&self, hit: &Hit, outlier: &Outlier, trackers: &Trackers) -> bool {
+    /// A background thread has asked to wait, so its waits count only if the user has named it. A slow
+    /// disk is slow for everyone, and a kill counts whoever its victim is.
+    fn counts(&self, kind: &Kind, hit: &Hit, outlier: &Outlier, trackers: &Trackers) -> bool {
         let thread =
             trackers.tasks().find_unless_reused(TaskId { tid: hit.tid, born: outlier.born });
         let is_asked_for = !self.processes.is_empty();
@@ -281,7 +287,13 @@ impl Hits {
             trackers.system().own_pid == Some(pid)
                 || thread.is_some_and(|thread| trackers.tracetops().contains(&thread.process_id()))
         };
-        hit.is_kill() || (is_asked_for || !is_in_background()) && !is_tracetop()
+        match kind {
+            Kind::Kill(_) => true,
+            Kind::Disk(_) => !is_tracetop(),
+            Kind::Named(_) | Kind::Slices(_) => {
+                (is_asked_for || !is_in_background()) && !is_tracetop()
+            }
+        }
     }
 }
 

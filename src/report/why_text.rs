@@ -89,6 +89,11 @@ fn loss_lines(answer: &Answer) -> Vec<Line> {
     if all.is_empty() {
         let length = duration(answer.range.end - answer.range.start);
         return vec![Line::plain(match answer.is_well_seen {
+            true if answer.waiting_in_background > 0 => format!(
+                "In these {length}, only background threads waited long ({} at nice 19 or in SCHED_IDLE). \
+                 To see why, name one with --pid.",
+                answer.waiting_in_background
+            ),
             true => format!(
                 "Calm for {length}: no long waits for CPU, quota, disk or memory. For locks, name a process."
             ),

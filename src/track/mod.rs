@@ -57,7 +57,8 @@ use self::tasks::Slot;
 pub use self::tasks::{ProcessLink, TaskId, Tasks, Thread};
 use self::tracker::{AnyTracker, Context, Shared, boxed};
 use crate::event::{
-    Batch, Cursor, EventGroup, Gap, GapReason, Item, Record, Schemas, SideEvent, System, TaskInfo,
+    Batch, Cursor, EventGroup, Gap, GapReason, Item, MILLISECOND, Record, Schemas, SideEvent,
+    System, TaskInfo,
 };
 use crate::ftrace::Schema;
 
@@ -215,6 +216,12 @@ impl Trackers {
     /// In order. `None` where the source doesn't say.
     pub fn online_cpus(&self) -> Option<&[u16]> {
         self.shared.online_cpus.as_deref()
+    }
+
+    /// Whether the last second or two have had no gap.
+    pub fn has_seen_all_lately(&self) -> bool {
+        const LATELY: u64 = 1500 * MILLISECOND;
+        self.shared.coverage.is_unbroken(GroupId(0), self.shared.now.saturating_sub(LATELY))
     }
 
     /// Whether the trace shows what this CPU is running now.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cause::Cause;
-use super::finding::sums;
+use super::finding::{Key, sums};
 use super::gatherer::Kept;
 use super::pieces::Judge;
 use super::ranking::{can_lose_unasked, is_lost_unasked};
@@ -60,9 +60,11 @@ impl LostTime {
             }
             for (cgroup, time) in thread.stays(&common(&thread.life(), &evidence.range)) {
                 let path = cgroup.map_or(&root, |id| &evidence.labels.cgroups[id].text);
-                let lost = sums(&judge, index, &[time])
-                    .into_iter()
-                    .filter(|(key, _)| is_lost_unasked(key));
+                // A background thread has asked to wait for a CPU, though not for a disk or a quota.
+                let counts = |key: &Key| {
+                    is_lost_unasked(key) && !(thread.is_background && key.0 == Cause::Cpu)
+                };
+                let lost = sums(&judge, index, &[time]).into_iter().filter(|(key, _)| counts(key));
                 for ((cause, _), sum) in lost {
                     self.add(path, cause, sum.ns);
                 }

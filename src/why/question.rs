@@ -65,6 +65,8 @@ pub struct Answer {
     pub warnings: Vec<String>,
     /// Whether enough was seen for no finding to mean a calm machine.
     pub is_well_seen: bool,
+    /// How many threads that lost much are not listed, because they are at nice 19 or in SCHED_IDLE.
+    pub waiting_in_background: usize,
 }
 
 /// The evidence has nothing that the question names.
@@ -80,9 +82,11 @@ pub struct NoMatch {
 impl Question {
     pub fn answer(&self, evidence: &Evidence) -> Result<Answer, NoMatch> {
         let mut judge = Judge::new(evidence);
+        let mut waiting_in_background = 0;
         let mut findings = match self {
             Self::Anyone => {
-                let mut findings = worst_off(&mut judge);
+                let mut findings;
+                (findings, waiting_in_background) = worst_off(&mut judge);
                 findings.extend(of_hit(&judge, &findings));
                 findings
             }
@@ -134,6 +138,7 @@ impl Question {
             is_well_seen: evidence.has_wakings
                 && least_seen_ns.is_some_and(|ns| ns > length(&evidence.range) / 2),
             findings,
+            waiting_in_background,
         })
     }
 

@@ -32,13 +32,18 @@ const KERNEL_WORKERS: [&str; 10] = [
 ];
 
 /// Threads that are alike count once, or ten hogs would hide the one victim that they have.
-pub fn worst_off(judge: &mut Judge) -> Vec<Finding> {
+///
+/// Also returns how many background threads are left out, which would otherwise have been listed. They
+/// have asked to wait.
+pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
     let evidence = judge.evidence;
     judge.finds_who_ran = false;
     let mut losers = Vec::from_iter(
         evidence.indices().filter_map(|index| Some((index, notable_loss(judge, index)?))),
     );
     judge.finds_who_ran = true;
+    let left_out =
+        losers.extract_if(.., |(index, _)| evidence.thread(*index).is_background).count();
     losers.sort_by_key(|&(index, (lost_ns, _))| (Reverse(lost_ns), evidence.thread(index).id));
 
     let mut findings = Vec::<Finding>::new();
@@ -56,15 +61,15 @@ pub fn worst_off(judge: &mut Judge) -> Vec<Finding> {
             findings.push(explain(judge, index, common(&thread.life(), &evidence.range)));
         }
     }
-    findings
+    (findings, left_out)
 }
 
 /// Returns whether a thread's waits are worth telling when nobody has named it. A shell waits for its
-/// child for good, a job that someone has stopped stays so, and a background thread has asked to wait.
+/// child for good, and a job that someone has stopped stays so.
 pub fn can_lose_unasked(evidence: &Evidence, thread: &Thread) -> bool {
     let spans = thread.spans_during(&common(&thread.life(), &evidence.range));
     let is_still = matches!(spans, [only] if matches!(only.state, ThreadState::Sleeping | ThreadState::Stopped));
-    !is_still && !thread.is_background && !evidence.tracetops.contains(&thread.process)
+    !is_still && !evidence.tracetops.contains(&thread.process)
 }
 
 /// A wait for a peer that never answers may be a wait for work.

@@ -109,7 +109,7 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     ]),
     // Intel's driver waits for its GPU in `io_schedule_timeout`.
     (Gpu, "fence", Anywhere, &[
-        "dma_fence_default_wait", "dma_fence_wait_timeout", "dma_fence_wait_any_timeout",
+        "dma_fence_wait", "dma_fence_default_wait", "dma_fence_wait_timeout", "dma_fence_wait_any_timeout",
         "drm_syncobj_array_wait", "drm_syncobj_array_wait_timeout", "i915_request_wait",
         "i915_request_wait_timeout", "kbase_fence_*",
     ]),
@@ -152,7 +152,7 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     ]),
     // A timerfd is read in this function. The few drivers that share it show by their own frames.
     (Sleep, "timer", Alone, &["do_wait_intr_irq"]),
-    (Sleep, "in the kernel", Anywhere, &["msleep", "msleep_interruptible", "usleep_range", "usleep_range_state"]),
+    (Sleep, "in the kernel", Anywhere, &["msleep", "msleep_interruptible", "usleep_range", "usleep_range_idle", "usleep_range_state"]),
 ];
 
 /// The frames that lie between the scheduler and the function that asked for a reader-writer semaphore.

@@ -40,7 +40,12 @@ fn a_kill_fires_its_trigger_and_why_tells_of_it() {
         &report(&file),
         &json!({"hit": {"what": "oom", "tid": 21}, "kills": [{"pid": 20}]}),
     );
-    assert!(stdout(run_on(&file, &["why"])).contains("the OOM killer chose java (20)."));
+    let text = stdout(run_on(&file, &["why"]));
+    assert!(text.starts_with("Recorded because the OOM killer chose worker-21."), "{text}");
+    assert!(
+        text.contains("the OOM killer chose java (20).") && text.contains("why --pid 21 "),
+        "{text}"
+    );
     let answer = json_of(&file, &["why"]);
     assert_holds(&answer["kills"], &json!([{"pid": 20}]));
 }
@@ -109,4 +114,43 @@ fn a_task_that_was_dying_anyway_is_no_victim() {
 fn a_group_kill_counts_each_victim_once_in_every_cgroup_above_it() {
     let figures = lasting_report(&crate::in_project("tests/data/cases/oom-group.pftrace"));
     assert_eq!(Vec::from_iter(rows(&figures["cgroups"]).iter().map(|it| &it["oom_kills"])), [3; 4]);
+}
+
+#[test]
+fn a_daemons_kill_is_read_from_text_too() {
+    let source = Scratch::holding(
+        "# tracer: nop
+         <idle>-0 (0) [000] d..2 100.0: sched_switch: prev_comm=swapper prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=earlyoom next_pid=50 next_prio=120
+         earlyoom-50 (50) [000] .... 100.1: signal_generate: sig=15 errno=0 code=0 comm=hog pid=900 grp=1 res=0
+",
+    );
+    assert_holds(
+        &lasting_report(&source)["kills"],
+        &json!([{"pid": 900, "name": "hog", "by": "earlyoom"}]),
+    );
+}
+
+#[test]
+fn a_cooldown_hides_another_kill_of_the_same_program_and_not_of_another() {
+    let mut signals = Signals::new("bash");
+    let spawn = signals.trace.layout("task/task_newtask/format");
+    signals.trace.event(spawn, (0, 2000, 1), json!({"pid": 40, "comm": "a"}));
+    for (second, pid) in [(10, 20), (20, 40), (30, 21)] {
+        signals.trace.event(signals.mark, (0, second * 1_000_000_000, 1), json!({"pid": pid}));
+    }
+    let name = Scratch::unused();
+    let options = [
+        "record",
+        "--when",
+        "oom",
+        "--repeat",
+        "0",
+        "--cooldown",
+        "1h",
+        "-o",
+        name.to_str().unwrap(),
+    ];
+    let lines = stdout(run_on(&Scratch::of(&signals.trace), &options));
+    let [first, second] = Vec::from_iter(lines.lines())[..] else { panic!("{lines}") };
+    assert!(first.contains("chose a (20)") && second.contains("chose b (21)"), "{lines}");
 }

@@ -10,7 +10,7 @@ use tracetop::internals::perfetto::decode::{Packet, next_packet};
 use tracetop::internals::perfetto::encode::{Chunk, FileWriter};
 use tracetop::internals::session::{Mode, Session};
 
-use crate::common::report;
+use crate::common::{report, stdout};
 use crate::inputs::pipeline::open;
 use crate::inputs::synthetic::Trace;
 use crate::sched_text::*;
@@ -212,6 +212,25 @@ fn background_threads_and_other_tracetops_fire_nothing_and_lead_no_finding_unles
             );
         }
     }
+}
+
+#[test]
+fn a_background_thread_hides_no_slow_disk_and_leaves_no_calm() {
+    let source = Scratch::holding(
+        "# tracer: nop
+         <idle>-0 (0) [000] d..2 100.000: sched_switch: prev_comm=swapper prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=backup next_pid=10 next_prio=139
+         backup-10 (10) [000] .... 100.001: block_rq_issue: 8,0 R 4096 () 8 + 8 [backup]
+         backup-10 (10) [000] d..2 100.002: sched_switch: prev_comm=backup prev_pid=10 prev_prio=139 prev_state=D ==> next_comm=swapper next_pid=0 next_prio=120
+         <idle>-0 (0) [000] d.h2 102.002: block_rq_complete: 8,0 R () 8 + 8 [0]
+         <idle>-0 (0) [000] d.h2 102.002: sched_waking: comm=backup pid=10 prio=139 target_cpu=000
+",
+    );
+    let file = Scratch::unused();
+    record(&source, &file, &["--when", "blocked>1s", "--when", "disk>1s"]);
+    assert_eq!(report(&file)["hit"]["what"], "disk 8:0");
+    let said = stdout(run_on(&source, &["why"]));
+    assert!(said.contains("only background threads waited long (1 at nice 19"), "{said}");
+    assert!(stdout(run_on(&source, &["metrics", "-o", "-"])).contains("cause=\"disk\"} 2\n"));
 }
 
 #[test]

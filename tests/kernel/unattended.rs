@@ -89,6 +89,26 @@ fn a_full_disk_keeps_the_earlier_files_and_says_so() {
     assert_eq!(Report::of_file("small/f-1")["hit"]["what"], "reclaim");
 }
 
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn on_a_full_disk_keep_newest_gives_up_the_oldest_incident_and_goes_on() {
+    let _guest = Guest::enter();
+    let _disk = small_disk();
+    let mut recorder = Job::trace(&format!(
+        "tracetop record -o small/f {ONLY_VENDOR} --when 'reclaim>50ms' --repeat 3 --after 0 --cooldown 0 --keep-newest"
+    ));
+    for number in 1..=3 {
+        if number == 3 {
+            fill_small_disk();
+        }
+        fire("mm 4 1 71000 71000");
+        recorder.wait_for(&format!("small/f-{number}: "));
+    }
+    recorder.wait().succeeded();
+    assert!(!fs::exists("small/f-1").unwrap() && fs::exists("small/filler").unwrap());
+    assert_eq!(Report::of_file("small/f-3")["hit"]["what"], "reclaim");
+}
+
 fn metric(file: &str, series: &str) -> Option<f64> {
     let text = fs::read_to_string(file).ok()?;
     text.lines()
@@ -160,6 +180,13 @@ fn the_metrics_show_whether_a_recorder_is_watching() {
     wait_for(1.0);
     recorder.while_stopped(|| wait_for(0.0));
     wait_for(1.0);
+    for is_on in [0, 1] {
+        sh(&format!(
+            "cd {TRACEFS}/instances/tracetop-{}-*; echo {is_on} >tracing_on",
+            recorder.pid()
+        ));
+        wait_for(is_on.into());
+    }
     recorder.finish().succeeded();
     wait_for(0.0);
     exporter.end_with(Signal::SIGTERM).succeeded();

@@ -166,6 +166,9 @@ impl Findings {
             None if self.explainer.is_some() => LOOKING.into(),
             None if has_waits(snapshot) => "No findings: this time is no longer in memory.".into(),
             _ if !is_well_seen => "No findings: too little was seen.".into(),
+            _ if any_waiters(snapshot).any(|process| !process.has_foreground_thread) => {
+                "No findings: only threads at nice 19 or in SCHED_IDLE waited long.".into()
+            }
             _ => format!(
                 "No thread lost much of {} to a CPU, disk or memory.",
                 units::duration(length)
@@ -205,17 +208,18 @@ fn longest_wait(process: &ProcessRow) -> (u64, &'static str) {
     for_cpu.max((states.blocked_ns, "blocked")).max((activity.stall_ns, "in memory stalls"))
 }
 
-/// Those that may have a finding. A process has waited at least as long as any of its threads.
+/// Those that may have a finding.
 fn waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
+    any_waiters(snapshot).filter(|process| process.has_foreground_thread)
+}
+
+/// Those in the background too. A process has waited at least as long as any of its threads.
+fn any_waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
     let least_ns = (snapshot.window_ns / 10).clamp(LEAST_WAIT_NS, LONG_WAIT_NS);
     let has_waited = move |process: &&ProcessRow| {
         let (activity, states) = (&process.activity, &process.activity.states);
         let waits = [states.runnable_ns, states.blocked_ns, activity.stall_ns];
         waits.into_iter().fold(0, u64::saturating_add) >= least_ns
     };
-    snapshot
-        .processes
-        .iter()
-        .filter(|it| !it.is_tracetop && it.has_foreground_thread)
-        .filter(has_waited)
+    snapshot.processes.iter().filter(|it| !it.is_tracetop).filter(has_waited)
 }

@@ -99,6 +99,9 @@ const KNOWN: &[(&str, &[&str])] = &[
         "{comm:comm} ({pid}), page cache {pagecache_size:i64}kB (limit {pagecache_limit:i64}kB), \
          free {free:i64}Kb",
     ]),
+    ("signal/signal_generate", &[
+        "sig={sig} errno={errno} code={code} comm={comm:comm} pid={pid} grp={group} res={result}",
+    ]),
     ("oom/oom_score_adj_update", &["pid={pid} comm={comm:comm} oom_score_adj={oom_score_adj}"]),
     ("oom/mark_victim", &[
         "pid={pid} comm={comm:text} total-vm={total_vm:u64}kB anon-rss={anon_rss:u64}kB \
