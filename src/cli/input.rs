@@ -41,13 +41,20 @@ pub struct Extras<'a> {
     pub evidence: Evidence,
     pub has_screen: bool,
     pub spare_processes: bool,
+    pub is_only_recorded: bool,
 }
 
 impl Input {
     pub fn open(args: &InputArgs, extras: Extras, signals: &mut Signals) -> Result<Self> {
-        let Extras { baseline, evidence, has_screen, spare_processes } = extras;
+        let Extras { baseline, evidence, has_screen, spare_processes, is_only_recorded } = extras;
         let Some(path) = &args.source else {
-            let options = Options { evidence, has_screen, spare_processes, ..options(args) };
+            let options = Options {
+                evidence,
+                has_screen,
+                spare_processes,
+                is_only_recorded,
+                ..options(args)
+            };
             return Self::live(&options, args.duration, signals);
         };
         let has_range = Wanted::is_given(args);

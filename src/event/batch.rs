@@ -42,6 +42,19 @@ pub struct Batch {
     pub schemas: Schemas,
     /// The time that the source has reached.
     pub until: u64,
+    /// Only from a source that was asked to encode what it can. Its records may then pass `until`.
+    pub encoded: Option<Encoded>,
+}
+
+/// The events of a batch that were never made into records, as packets of a recording.
+#[derive(Clone, Debug, Default)]
+pub struct Encoded {
+    pub packets: Vec<u8>,
+    pub events: u64,
+    /// The time of the first, or the batch's `until` if that is earlier.
+    pub start: u64,
+    /// Whether every CPU has been read up to about the same time, so that a file may end here.
+    pub is_between_rounds: bool,
 }
 
 /// A place in a batch.
@@ -70,6 +83,7 @@ impl Batch {
         self.records.clear();
         self.payloads.clear();
         self.side_events.clear();
+        self.encoded = None;
     }
 
     /// Of what it holds, apart from what its side events point to.
@@ -120,6 +134,7 @@ impl Batch {
             payloads: self.payloads.clone(),
             schemas: self.schemas.clone(),
             until: self.until,
+            encoded: None,
         }
     }
 

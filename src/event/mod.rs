@@ -16,7 +16,7 @@ mod thread_names;
 
 use std::time::Duration;
 
-pub use batch::{Batch, Cursor, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
+pub use batch::{Batch, Cursor, Encoded, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
 pub use gap::{Gap, GapReason};
 pub use group::EventGroup;
 pub use progress::Progress;

@@ -114,37 +114,6 @@ pub fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// For values under 128, which are their own varints.
-#[inline]
-pub fn put_packed_small(out: &mut Vec<u8>, number: u32, values: impl ExactSizeIterator<Item = u8>) {
-    put_head(out, number, values.len());
-    out.extend(values);
-}
-
-/// `scratch` is only ever grown, so that the loop neither clears nor lengthens it.
-#[inline]
-pub fn put_packed(
-    out: &mut Vec<u8>,
-    number: u32,
-    values: impl ExactSizeIterator<Item = u64>,
-    scratch: &mut Vec<u8>,
-) {
-    const LONGEST_VARINT: usize = 10;
-    scratch.resize(scratch.len().max(values.len() * LONGEST_VARINT), 0);
-    let bytes = &mut scratch[..];
-    let mut len = 0;
-    for mut value in values {
-        while value >= 0x80 {
-            bytes[len] = value as u8 | 0x80;
-            value >>= 7;
-            len += 1;
-        }
-        bytes[len] = value as u8;
-        len += 1;
-    }
-    put_bytes(out, number, &bytes[..len]);
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -156,16 +125,6 @@ mod tests {
         fn both_readers_of_a_varint_agree(bytes in prop::collection::vec(any::<u8>(), 0..12)) {
             let (mut plain, mut uneven) = (&bytes[..], &bytes[..]);
             prop_assert_eq!((uneven_varint(&mut uneven), uneven), (varint(&mut plain), plain));
-        }
-
-        #[test]
-        fn a_packed_field_is_its_varints(values in prop::collection::vec((any::<u64>(), 0..64u32), 0..50)) {
-            let values = values.into_iter().map(|(bits, shift)| bits >> shift);
-            let (mut plain, mut wanted, mut packed) = (Vec::new(), Vec::new(), Vec::new());
-            values.clone().for_each(|value| put_varint(&mut plain, value));
-            put_bytes(&mut wanted, 1, &plain);
-            put_packed(&mut packed, 1, values, &mut Vec::new());
-            prop_assert_eq!(packed, wanted);
         }
 
         #[test]

@@ -8,6 +8,8 @@ use crate::perfetto::encode::{Chunk, Encoder};
 /// Either is enough to compress well.
 const CHUNK_EVENTS: u64 = 30_000;
 const CHUNK_BYTES: usize = 1 << 20;
+/// Events that were encoded from their pages are cut within a round of reading only past this.
+const MAX_ROUND_BYTES: usize = 8 << 20;
 /// A file is written in whole chunks, so with a size limit each takes at most this part of it.
 const CHUNKS_IN_LIMIT: u64 = 8;
 /// Events are added in steps of about this part of a chunk.
@@ -34,15 +36,22 @@ impl Chunker {
     /// The chunks that this batch completes. If there are any, the last ends where the batch does.
     pub fn add(&mut self, batch: &Batch) -> Vec<Arc<Chunk>> {
         let mut chunks = Vec::new();
-        let mut cursor = Cursor::default();
-        let step = (self.chunk_bytes() / BYTES_FOR_A_STEP_EVENT).max(1);
-        for record in batch.records.iter().skip(step).step_by(step) {
-            self.encoder.add_up_to(batch, &mut cursor, record.ts);
-            if self.is_full() {
-                chunks.push(self.cut());
+        if let Some(encoded) = &batch.encoded {
+            self.encoder.add(batch);
+            if !encoded.is_between_rounds && self.encoder.bytes() < MAX_ROUND_BYTES {
+                return chunks;
             }
+        } else {
+            let mut cursor = Cursor::default();
+            let step = (self.chunk_bytes() / BYTES_FOR_A_STEP_EVENT).max(1);
+            for record in batch.records.iter().skip(step).step_by(step) {
+                self.encoder.add_up_to(batch, &mut cursor, record.ts);
+                if self.is_full() {
+                    chunks.push(self.cut());
+                }
+            }
+            self.encoder.add_up_to(batch, &mut cursor, u64::MAX);
         }
-        self.encoder.add_up_to(batch, &mut cursor, u64::MAX);
         // A live source sends a batch just after each whole second.
         let is_due = batch.until / SECOND != self.second;
         self.second = batch.until / SECOND;

@@ -6,8 +6,8 @@ pub mod live;
 pub mod proc;
 mod radix_sort;
 mod read_ahead;
-mod ring;
-mod sorter;
+pub mod ring;
+pub mod sorter;
 pub mod wake_schedule;
 
 pub use self::filter::Filter;

@@ -10,6 +10,7 @@ use crate::ftrace::format::{self, FormatError};
 use crate::ftrace::page::{BadPage, Events, Page, PageEvent};
 use crate::ftrace::tables::KernelStrings;
 use crate::ftrace::{Schema, Symbols, u32_at};
+use crate::perfetto::encode::PageEncoder;
 
 /// Format files by event id, parsed only when such an event is first met. Clones share them, so
 /// one thread can switch an event on while another reads.
@@ -201,41 +202,60 @@ impl PageDecoder {
 
     /// Takes the page that the caller has put in `out`'s spare room. Returns its bytes in use.
     pub fn decode(&mut self, cpu_stream: &mut CpuStream, len: usize, out: &mut Batch) -> usize {
+        self.decode_or_encode(cpu_stream, len, None, out)
+    }
+
+    /// The same, but the events that `encoder` takes become no records.
+    pub fn decode_or_encode(
+        &mut self,
+        cpu_stream: &mut CpuStream,
+        len: usize,
+        mut encoder: Option<&mut PageEncoder>,
+        out: &mut Batch,
+    ) -> usize {
         let Batch { records, payloads, side_events, schemas, .. } = out;
         let page_offset = payloads.used();
         let cpu = cpu_stream.cpu;
         let Ok(page) = Page::new(payloads.spare(len), self.long) else {
-            self.skip_page(cpu_stream, side_events);
+            self.skip_page(cpu_stream, encoder, side_events);
             return len;
         };
         if page.follows_loss {
             let events = cpu_stream.count_loss(page.lost);
             side_events.push(cpu_stream.gap(events, page.ts));
+            encoder.iter_mut().for_each(|encoder| encoder.note_loss(cpu));
         }
         let (mut events, count_before) = (page.events(), records.len());
         let origin = Origin { page_offset: page_offset as u32, cpu };
         let end = loop {
-            add_usual(&mut events, &self.usual, origin, records);
-            match events.take() {
-                Ok(Some(event)) => {
-                    let binding = self.bind(event.payload, side_events);
-                    records.extend(
-                        binding.map(|it| origin.record(event, it.schema, it.tid(event.payload))),
-                    );
+            let last_ts = match &mut encoder {
+                Some(encoder) => encoder.take_usual(cpu, &mut events),
+                None => {
+                    add_usual(&mut events, &self.usual, origin, records);
+                    records[count_before..].last().map(|record| record.ts)
                 }
+            };
+            cpu_stream.reached = last_ts.unwrap_or(cpu_stream.reached);
+            let event = match events.take() {
+                Ok(Some(event)) => event,
                 end => break end,
+            };
+            let Some(binding) = self.bind(event.payload, side_events) else { continue };
+            let record = origin.record(event, binding.schema, binding.tid(event.payload));
+            cpu_stream.reached = record.ts;
+            if !encoder.as_mut().is_some_and(|it| it.take(&record, event.payload, &self.schemas)) {
+                records.push(record);
             }
         };
-        if let Some(last) = records[count_before..].last() {
-            cpu_stream.reached = last.ts;
-        }
         match end {
             Ok(_) => {}
             Err(BadPage::Zeros) => self.skipped.bad_pages += 1,
-            Err(_) => self.skip_page(cpu_stream, side_events),
+            Err(_) => self.skip_page(cpu_stream, encoder, side_events),
         }
         let used = page.used();
-        payloads.commit(used);
+        if records.len() > count_before {
+            payloads.commit(used);
+        }
         if schemas.len() != self.schemas.len() {
             *schemas = self.schemas.clone();
         }
@@ -243,8 +263,14 @@ impl PageDecoder {
     }
 
     /// A bad page's events are missing, so it is reported as a loss as well as counted.
-    fn skip_page(&mut self, cpu_stream: &CpuStream, side_events: &mut Vec<(u64, SideEvent)>) {
+    fn skip_page(
+        &mut self,
+        cpu_stream: &CpuStream,
+        encoder: Option<&mut PageEncoder>,
+        side_events: &mut Vec<(u64, SideEvent)>,
+    ) {
         self.skipped.bad_pages += 1;
+        encoder.into_iter().for_each(|encoder| encoder.note_loss(cpu_stream.cpu));
         side_events.push(cpu_stream.gap(None, cpu_stream.reached.saturating_add(1)));
     }
 

@@ -7,6 +7,7 @@ use std::mem;
 
 use super::radix_sort::RadixSort;
 use crate::event::{Batch, Record};
+use crate::perfetto::encode::PageEncoder;
 
 /// Past this much, a batch is cut whether or not its source can promise anything.
 const MAX_BYTES: usize = 256 << 20;
@@ -45,6 +46,24 @@ impl Sorter {
 
     /// Moves everything before `until` to `out`. `u64::MAX` moves all.
     pub fn cut(&mut self, until: u64, out: &mut Batch) {
+        self.cut_at(until, true, out);
+    }
+
+    /// The same, but the later records go too, with the events that were encoded beside them. A record
+    /// must not come later in a file than those, as a reader needs it to tell their threads.
+    pub fn cut_with_encoded(
+        &mut self,
+        until: u64,
+        encoder: &mut PageEncoder,
+        is_between_rounds: bool,
+        out: &mut Batch,
+    ) {
+        self.latest = self.latest.max(encoder.latest());
+        self.cut_at(until, false, out);
+        out.encoded = Some(encoder.finish(out.until, is_between_rounds));
+    }
+
+    fn cut_at(&mut self, until: u64, keeps_later_records: bool, out: &mut Batch) {
         let until = if self.is_full() { u64::MAX } else { until.max(self.cut_at) };
         // Nearly all is due, so all is moved at once and the rest is copied back.
         out.clear();
@@ -53,7 +72,8 @@ impl Sorter {
         self.sort(out);
 
         let is_due = |ts: u64| ts < until || until == u64::MAX;
-        let due_records = out.records.partition_point(|record| is_due(record.ts));
+        let due_records =
+            out.records.partition_point(|record| is_due(record.ts) || !keeps_later_records);
         for record in out.records.drain(due_records..) {
             let offset = self.batch.payloads.push(out.payloads.get(&record));
             self.batch.records.push(Record { offset, ..record });

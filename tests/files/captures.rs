@@ -4,6 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
+use tracetop::internals::event::Batch;
+use tracetop::internals::perfetto::encode::{FileWriter, PageEncoder};
+use tracetop::internals::session::Chunker;
+use tracetop::internals::source::ring::{CpuStream, Formats, PageDecoder};
+use tracetop::internals::source::sorter::Sorter;
 
 use crate::common::{in_project, report};
 use crate::support::*;
@@ -39,6 +44,61 @@ fn a_recording_keeps_every_field_of_every_event() {
     for source in ["arm32-6.1", "edges-6.1", "overrun-6.12"].map(capture) {
         let replayed = events(&Scratch::recording_of(&source));
         assert_same(&replayed.into(), &events(&source).into());
+    }
+}
+
+/// Records a capture as a live run does, with its switches and wakings encoded from their pages. The
+/// CPUs take turns, and a round of reading ends after every few pages.
+fn recorded_from_pages(name: &str, long: usize) -> Scratch {
+    let (folder, formats) = (capture(name), Formats::default());
+    for path in files_under(&folder.join("events")).iter().filter(|it| it.ends_with("format")) {
+        let group = path.ancestors().nth(2).unwrap().file_name().unwrap().to_str().unwrap();
+        formats.add(&group.into(), &fs::read(path).unwrap()).unwrap();
+    }
+    let read = |cpu: u16| fs::read(folder.join(format!("per_cpu/cpu{cpu}/trace_pipe_raw"))).ok();
+    let pipes = Vec::from_iter((0..).map_while(read));
+    let mut cpus = Vec::from_iter(
+        (0..).zip(&pipes).map(|(cpu, it)| (CpuStream::new(cpu, None), it.chunks(4096))),
+    );
+    let mut decoder = PageDecoder::new(formats, Default::default(), long);
+    let (mut encoder, mut sorter) = (PageEncoder::default(), Sorter::default());
+    let (mut chunker, mut batch, mut bytes) = (Chunker::new(None), Batch::default(), Vec::new());
+    let mut writer = FileWriter::new(&mut bytes, None, false).unwrap();
+    for turn in 1.. {
+        cpus.retain(|(_, pages)| pages.len() > 0);
+        let reached = cpus.iter().map(|(stream, _)| stream.reached).min();
+        if turn % 7 == 0 || reached.is_none() {
+            sorter.cut_with_encoded(reached.unwrap_or(u64::MAX), &mut encoder, true, &mut batch);
+            assert!(chunker.add(&batch).iter().all(|chunk| writer.write(chunk).unwrap()));
+        }
+        let Some((stream, pages)) = cpus.iter_mut().min_by_key(|(stream, _)| stream.reached) else {
+            break;
+        };
+        let page = pages.next().unwrap();
+        sorter.batch.payloads.spare(page.len()).copy_from_slice(page);
+        decoder.decode_or_encode(stream, page.len(), Some(&mut encoder), &mut sorter.batch);
+    }
+    writer.write(&chunker.cut()).unwrap();
+    let written = writer.written.events;
+    let file = Scratch::holding(bytes);
+    assert_eq!(report(&file)["events"]["total"], written);
+    file
+}
+
+#[test]
+fn events_that_are_encoded_from_their_pages_replay_as_they_were() {
+    for (name, long) in
+        [("pressure-6.12", 8), ("overrun-6.12", 8), ("edges-6.1", 8), ("arm32-6.1", 4)]
+    {
+        let raw = |source: &Path| {
+            let keys = ["ts", "cpu", "tid", "event"];
+            let is_scheduling = |it: &Value| it["event"].as_str().unwrap().starts_with("sched/");
+            let brief = |it: Value| {
+                json!([keys.map(|key| &it[key]), is_scheduling(&it).then_some(&it["fields"])])
+            };
+            Value::from_iter(events(source).into_iter().map(brief))
+        };
+        assert_same(&raw(&recorded_from_pages(name, long)), &raw(&capture(name)));
     }
 }
 

@@ -5,11 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::column::{Column, Varint};
 use crate::event::sched::{SwitchFields, ThreadBytes, ThreadFields, WakingFields};
 use crate::event::{NO_TID, Record};
 use crate::ftrace::{Comm, Schema, u32_at};
 use crate::perfetto::number;
-use crate::perfetto::wire::{put_bytes, put_packed, put_packed_small};
+use crate::perfetto::wire::{put_bytes, varint};
 
 pub enum Sched {
     Switch {
@@ -56,8 +57,8 @@ impl Default for Running {
 
 #[derive(Default)]
 pub struct Compact {
-    switches: Rows<4>,
-    wakings: Rows<5>,
+    switches: Rows<5>,
+    wakings: Rows<6>,
     names: FxHashMap<Comm, u32>,
     name_table: Vec<u8>,
     running: Running,
@@ -65,60 +66,87 @@ pub struct Compact {
     last_ts: u64,
 }
 
-/// Rows become columns only at the end: one store for an event, then one tight loop for a column.
-#[derive(Default)]
-struct Rows<const N: usize>(Vec<(u64, [i32; N])>);
+/// The events of one kind. The first column has the time since the row before.
+struct Rows<const N: usize> {
+    columns: [Column; N],
+    last_ts: u64,
+    count: u64,
+    /// The count at which the columns must be given more room.
+    room_until: u64,
+}
+
+impl<const N: usize> Default for Rows<N> {
+    fn default() -> Self {
+        let columns = std::array::from_fn(|_| Column::default());
+        Self { columns, last_ts: 0, count: 0, room_until: 0 }
+    }
+}
 
 impl<const N: usize> Rows<N> {
-    /// `numbers` are those of the time and then of each column.
-    fn take(&mut self, out: &mut Vec<u8>, numbers: &[u32], scratch: &mut Vec<u8>) {
-        if !self.0.is_empty() {
-            let mut last = 0;
-            let deltas = self.0.iter().map(|row| row.0 - std::mem::replace(&mut last, row.0));
-            put_packed(out, numbers[0], deltas, scratch);
-            let mut all_bits = [0; N];
-            for (_, row) in &self.0 {
-                all_bits = std::array::from_fn(|column| all_bits[column] | row[column]);
-            }
-            for (column, &number) in numbers[1..].iter().enumerate().take(N) {
-                let values = self.0.iter().map(|row| row.1[column]);
-                if (0..0x80).contains(&all_bits[column]) {
-                    put_packed_small(out, number, values.map(|value| value as u8));
-                } else {
-                    put_packed(out, number, values.map(|value| value as u64), scratch);
-                }
-            }
+    /// `values` are those of the columns after the time.
+    #[inline(always)]
+    fn push<const M: usize>(&mut self, ts: u64, values: [Varint; M]) {
+        if self.count == self.room_until {
+            self.make_room();
         }
-        // A burst on one CPU of many must not hold memory for good.
-        self.0.shrink_to(4 * self.0.len());
-        self.0.clear();
+        self.count += 1;
+        self.columns[0].push_wide(ts - std::mem::replace(&mut self.last_ts, ts));
+        for (column, value) in self.columns[1..].iter_mut().zip(values) {
+            column.push(value);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self) {
+        let rows = self.count.clamp(16, 512);
+        self.columns.iter_mut().for_each(|column| column.reserve(rows as usize));
+        self.room_until += rows;
+    }
+
+    fn first_ts(&self) -> Option<u64> {
+        varint(&mut self.columns[0].bytes()).ok()
+    }
+
+    /// `numbers` are the columns' field numbers.
+    fn take(&mut self, out: &mut Vec<u8>, numbers: [u32; N]) {
+        self.columns.iter_mut().zip(numbers).for_each(|(column, number)| column.take(out, number));
+        (self.last_ts, self.count, self.room_until) = (0, 0, 0);
     }
 }
 
-/// Spares hashing a name when a thread runs again on the same CPU.
-pub struct NameCache(Box<[CachedName; 256]>);
+/// Keeps the columns' values for the threads that have been seen lately, since most are seen again.
+pub struct ThreadCache {
+    threads: Box<[CachedThread; Self::PLACES]>,
+    /// Plus a CPU's number, this marks the entries that refer to that CPU's present table of names.
+    generation: u64,
+}
 
 #[derive(Clone, Copy)]
-struct CachedName {
-    comm: Comm,
-    cpu: u16,
-    /// Its place in that CPU's table of names.
-    index: u32,
+struct CachedThread {
+    thread: ThreadBytes,
+    stamp: u64,
+    tid: Varint,
+    prio: Varint,
+    /// Its place in the table of names.
+    name: Varint,
 }
 
-impl CachedName {
-    const EMPTY: Self = Self { comm: Comm([0; 16]), cpu: u16::MAX, index: 0 };
-}
-
-impl Default for NameCache {
+impl Default for ThreadCache {
     fn default() -> Self {
-        Self(Box::new([CachedName::EMPTY; 256]))
+        let (thread, none) = (Running::default().0, Varint::default());
+        let empty = CachedThread { thread, stamp: 0, tid: none, prio: none, name: none };
+        Self { threads: Box::new([empty; Self::PLACES]), generation: Self::GENERATION_STEP }
     }
 }
 
-impl NameCache {
+impl ThreadCache {
+    const PLACES: usize = 2048;
+    const GENERATION_STEP: u64 = 1 << u16::BITS;
+
+    /// To be called when every CPU's columns have been taken.
     pub fn clear(&mut self) {
-        self.0.fill(CachedName::EMPTY);
+        self.generation += Self::GENERATION_STEP;
     }
 }
 
@@ -165,7 +193,7 @@ impl Compact {
         of: &Sched,
         record: &Record,
         payload: &[u8],
-        cache: &mut NameCache,
+        cache: &mut ThreadCache,
     ) -> bool {
         let is_taken = match of {
             Sched::Switch { prev, state, next } => {
@@ -192,7 +220,7 @@ impl Compact {
         schemas: UsualSchemas,
         record: &Record,
         payload: &[u8],
-        cache: &mut NameCache,
+        cache: &mut ThreadCache,
     ) -> Option<()> {
         let schema = u32::from(record.schema) + 1;
         if record.tid == NO_TID {
@@ -221,14 +249,14 @@ impl Compact {
         prev: ThreadBytes,
         state: u32,
         next: ThreadBytes,
-        cache: &mut NameCache,
+        cache: &mut ThreadCache,
     ) -> bool {
         if !self.is_inferred(record) || self.running.0 != prev && record.tid != NO_TID {
             return false;
         }
         (self.last_ts, self.running) = (record.ts, Running(next));
-        let name = self.name(next, record.cpu, cache);
-        self.switches.0.push((record.ts, [state as i32, next.tid(), next.prio(), name]));
+        let &CachedThread { tid, prio, name, .. } = self.cached(next, record.cpu, cache);
+        self.switches.push(record.ts, [Varint::new(state), tid, prio, name]);
         true
     }
 
@@ -239,16 +267,15 @@ impl Compact {
         woken: ThreadBytes,
         cpu: u32,
         flags: u8,
-        cache: &mut NameCache,
+        cache: &mut ThreadCache,
     ) -> bool {
         if !self.is_inferred(record) {
             return false;
         }
         self.last_ts = record.ts;
-        let name = self.name(woken, record.cpu, cache);
+        let &CachedThread { tid, prio, name, .. } = self.cached(woken, record.cpu, cache);
         self.wakings
-            .0
-            .push((record.ts, [woken.tid(), cpu as i32, woken.prio(), name, flags.into()]));
+            .push(record.ts, [tid, Varint::new(cpu), prio, name, Varint::new(flags.into())]);
         true
     }
 
@@ -260,34 +287,61 @@ impl Compact {
     }
 
     #[inline(always)]
-    fn name(&mut self, thread: ThreadBytes, cpu: u16, cache: &mut NameCache) -> i32 {
-        let (comm, place) = (thread.comm(), thread.tid().wrapping_add(i32::from(cpu) * 37));
-        let slot = &mut cache.0[usize::from(place as u8)];
-        if slot.cpu != cpu || slot.comm != comm {
-            *slot = CachedName { comm, cpu, index: self.intern(comm) };
+    fn cached<'a>(
+        &mut self,
+        thread: ThreadBytes,
+        cpu: u16,
+        cache: &'a mut ThreadCache,
+    ) -> &'a CachedThread {
+        let place = (thread.tid() as usize).wrapping_add(usize::from(cpu) * 613);
+        let stamp = cache.generation + u64::from(cpu);
+        let entry = &mut cache.threads[place % ThreadCache::PLACES];
+        if entry.stamp != stamp || entry.thread != thread {
+            self.intern(thread, stamp, entry);
         }
-        slot.index as i32
+        entry
     }
 
     #[cold]
     #[inline(never)]
-    fn intern(&mut self, comm: Comm) -> u32 {
+    fn intern(&mut self, thread: ThreadBytes, stamp: u64, entry: &mut CachedThread) {
         let next = self.names.len() as u32;
-        *self.names.entry(comm).or_insert_with(|| {
+        let name = *self.names.entry(thread.comm()).or_insert_with_key(|comm| {
             put_bytes(&mut self.name_table, number::INTERN_TABLE, comm.bytes());
             next
-        })
+        });
+        let [tid, prio, name] = [thread.tid() as u32, thread.prio() as u32, name].map(Varint::new);
+        *entry = CachedThread { thread, stamp, tid, prio, name };
     }
 
     pub fn forget_running(&mut self) {
         self.running = Running::default();
     }
 
+    /// No event up to this time will be taken.
+    pub fn pass(&mut self, ts: u64) {
+        self.last_ts = self.last_ts.max(ts);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.switches.count + self.wakings.count
+    }
+
+    /// The time of the first event that it holds.
+    pub fn earliest(&self) -> Option<u64> {
+        [self.switches.first_ts(), self.wakings.first_ts()].into_iter().flatten().min()
+    }
+
+    /// The time of the last event that it holds, or 0.
+    pub fn latest(&self) -> u64 {
+        self.switches.last_ts.max(self.wakings.last_ts)
+    }
+
     /// Writes the message's fields and starts afresh.
-    pub fn take(&mut self, out: &mut Vec<u8>, scratch: &mut Vec<u8>) {
+    pub fn take(&mut self, out: &mut Vec<u8>) {
         out.append(&mut self.name_table);
-        self.switches.take(out, &number::SWITCH_COLUMNS, scratch);
-        self.wakings.take(out, &number::WAKING_COLUMNS, scratch);
+        self.switches.take(out, number::SWITCH_COLUMNS);
+        self.wakings.take(out, number::WAKING_COLUMNS);
         self.names.clear();
         self.forget_running();
     }

@@ -3,17 +3,20 @@
 //! A chunk needs nothing from earlier chunks but event layouts, so a file can start at any chunk
 //! once [`Encoder::layouts`] has been written.
 
+mod column;
 mod compact;
 mod events;
 mod file;
+mod from_pages;
 mod side_events;
 mod symbols;
 
 use prost::Message;
 
-use self::compact::{Compact, NameCache, UsualSchemas};
+use self::compact::{Compact, ThreadCache, UsualSchemas};
 use self::events::Plan;
 pub use self::file::{FileWriter, Written, put_plain};
+pub use self::from_pages::PageEncoder;
 use self::symbols::UsedSymbols;
 use super::proto::{Extension, FtraceEventBundle, TracePacket};
 use super::{number, wire};
@@ -39,7 +42,7 @@ pub struct Encoder {
     plans: Vec<Plan>,
     /// By CPU.
     bundles: Vec<Bundle>,
-    names: NameCache,
+    threads: ThreadCache,
     usual: UsualSchemas,
     symbols: UsedSymbols,
     layouts: Vec<u8>,
@@ -47,7 +50,6 @@ pub struct Encoder {
     max_size: Option<u64>,
     chunk: Chunk,
     scratch: Vec<u8>,
-    column: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -75,6 +77,11 @@ impl Encoder {
 
     pub fn add(&mut self, batch: &Batch) {
         self.add_up_to(batch, &mut Cursor::default(), u64::MAX);
+        if let Some(encoded) = &batch.encoded {
+            self.chunk.packets.extend_from_slice(&encoded.packets);
+            self.chunk.events += encoded.events;
+            self.chunk.start = self.chunk.start.min(encoded.start);
+        }
     }
 
     /// Adds what lies between the cursor and the time `limit`.
@@ -122,14 +129,18 @@ impl Encoder {
     fn add_records(&mut self, batch: &Batch, records: &[Record]) {
         self.chunk.events += records.len() as u64;
         let mut rest = records;
+        // What a source has left in spite of encoding its own can't take the compact form.
+        let may_compact = batch.encoded.is_none();
+        let usual = if may_compact { self.usual } else { UsualSchemas::default() };
         while let [record, later @ ..] =
-            add_usual(rest, batch, self.usual, &mut self.bundles, &mut self.names)
+            add_usual(rest, batch, usual, &mut self.bundles, &mut self.threads)
         {
             rest = later;
             let bundle = bundle(&mut self.bundles, record.cpu);
             let plan = &self.plans[usize::from(record.schema)];
             let payload = batch.payload(record);
-            if !bundle.compact.add(&plan.sched, record, payload, &mut self.names) {
+            if !(may_compact && bundle.compact.add(&plan.sched, record, payload, &mut self.threads))
+            {
                 plan.put(&mut bundle.events, record, payload, &mut self.scratch);
                 self.symbols.note(batch.event(record));
             }
@@ -171,31 +182,11 @@ impl Encoder {
         for (cpu, bundle) in self.bundles.iter_mut().enumerate() {
             let compact = &mut self.scratch;
             compact.clear();
-            bundle.compact.take(compact, &mut self.column);
-            let fields = &mut bundle.events;
-            if fields.is_empty() && compact.is_empty() && !bundle.lost {
-                continue;
-            }
-            wire::put_int(fields, number::BUNDLE_CPU, cpu as u64);
-            if std::mem::take(&mut bundle.lost) {
-                wire::put_int(fields, number::BUNDLE_LOST, 1);
-            }
-            if !compact.is_empty() {
-                wire::put_head(fields, number::BUNDLE_COMPACT, compact.len());
-            }
-            let mut head = Vec::new();
-            wire::put_int(&mut head, number::SEQUENCE_ID, SEQUENCE.into());
-            wire::put_head(&mut head, number::FTRACE_EVENTS, fields.len() + compact.len());
-            let parts = [&head[..], fields, compact];
-            let len = parts.iter().map(|part| part.len()).sum();
-            wire::put_head(&mut chunk.packets, number::PACKET, len);
-            chunk.packets.reserve_exact(len);
-            for part in parts {
-                chunk.packets.extend_from_slice(part);
-            }
-            fields.clear();
+            bundle.compact.take(compact);
+            let has_lost = std::mem::take(&mut bundle.lost);
+            put_bundle(&mut chunk.packets, cpu, &mut bundle.events, compact, has_lost);
         }
-        self.names.clear();
+        self.threads.clear();
         self.chunk.until = chunk.until;
         chunk
     }
@@ -206,6 +197,31 @@ impl Encoder {
     }
 }
 
+/// Writes one CPU's packet, unless it would be empty. `fields` has its events in full, and is emptied.
+fn put_bundle(out: &mut Vec<u8>, cpu: usize, fields: &mut Vec<u8>, compact: &[u8], has_lost: bool) {
+    if fields.is_empty() && compact.is_empty() && !has_lost {
+        return;
+    }
+    wire::put_int(fields, number::BUNDLE_CPU, cpu as u64);
+    if has_lost {
+        wire::put_int(fields, number::BUNDLE_LOST, 1);
+    }
+    if !compact.is_empty() {
+        wire::put_head(fields, number::BUNDLE_COMPACT, compact.len());
+    }
+    let mut head = Vec::new();
+    wire::put_int(&mut head, number::SEQUENCE_ID, SEQUENCE.into());
+    wire::put_head(&mut head, number::FTRACE_EVENTS, fields.len() + compact.len());
+    let parts = [&head[..], fields, compact];
+    let len = parts.iter().map(|part| part.len()).sum();
+    wire::put_head(out, number::PACKET, len);
+    out.reserve_exact(len);
+    for part in parts {
+        out.extend_from_slice(part);
+    }
+    fields.clear();
+}
+
 /// Takes records for as long as they have the usual layout and the compact form. Returns the rest.
 #[inline(never)]
 fn add_usual<'a>(
@@ -213,11 +229,11 @@ fn add_usual<'a>(
     batch: &Batch,
     schemas: UsualSchemas,
     bundles: &mut [Bundle],
-    names: &mut NameCache,
+    threads: &mut ThreadCache,
 ) -> &'a [Record] {
     while let [record, rest @ ..] = records
         && let Some(bundle) = bundles.get_mut(usize::from(record.cpu))
-        && bundle.compact.add_usual(schemas, record, batch.payload(record), names).is_some()
+        && bundle.compact.add_usual(schemas, record, batch.payload(record), threads).is_some()
     {
         records = rest;
     }

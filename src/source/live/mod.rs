@@ -64,6 +64,7 @@ use super::proc::{self, Keepers, Sampler, Wanted};
 use super::{Feed, wake_schedule};
 use crate::event::{Batch, SideEvent, System};
 use crate::ftrace::Symbols;
+use crate::perfetto::encode::PageEncoder;
 
 /// Batches between the reader and whoever takes them. The kernel's buffer is the real queue.
 const BATCHES_IN_FLIGHT: usize = 1;
@@ -170,6 +171,7 @@ impl Live {
             pipes,
             interference,
             shared: shared.clone(),
+            encoder: options.encodes_from_pages().then(PageEncoder::default),
             steering,
             symbols,
             addresses,

@@ -49,6 +49,8 @@ pub struct Options {
     pub cmdlines: bool,
     /// A screen will ask for what is costly while it shows it.
     pub has_screen: bool,
+    /// The events only go to a recording, which has no limit on its size.
+    pub is_only_recorded: bool,
     /// Fail rather than show /proc alone.
     pub must_trace: bool,
     /// The size of each CPU's buffer.
@@ -71,6 +73,11 @@ impl Options {
             (false, true) => WholeCmdlines::OnScreen,
             (false, false) => WholeCmdlines::Nowhere,
         }
+    }
+
+    /// Where threads are in question, the reader needs their wakings as records, to find culprits.
+    pub(super) fn encodes_from_pages(&self) -> bool {
+        self.is_only_recorded && self.pids.is_empty() && !self.has_command
     }
 
     pub(super) fn times_interrupts(&self) -> bool {

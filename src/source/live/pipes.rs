@@ -17,6 +17,7 @@ use super::tracer::Tracer;
 use super::{Tracefs, access};
 use crate::event::Batch;
 use crate::ftrace::{Symbols, format, tables};
+use crate::perfetto::encode::PageEncoder;
 use crate::source::proc::Uname;
 use crate::source::ring::{CpuStream, PageDecoder};
 use crate::source::sorter::Sorter;
@@ -101,13 +102,21 @@ impl Pipes {
 
     /// Reads until there is enough for a batch of that size, and returns the time that all CPUs have
     /// reached. `None` when the round is over.
-    pub fn drain(&mut self, sorter: &mut Sorter, batch_bytes: usize) -> Option<u64> {
+    pub fn drain(
+        &mut self,
+        sorter: &mut Sorter,
+        mut encoder: Option<&mut PageEncoder>,
+        batch_bytes: usize,
+    ) -> Option<u64> {
         while let Some(Reverse(earliest)) = self.unfinished.pop() {
-            if sorter.is_worth_cutting() && sorter.batch.payloads.used() >= batch_bytes {
+            // A page is kept whole for one record, and an encoder leaves few on each.
+            let is_worth_cutting = encoder.is_some() || sorter.is_worth_cutting();
+            if is_worth_cutting && sorter.batch.payloads.used() >= batch_bytes {
                 self.unfinished.push(Reverse(earliest));
                 return Some(earliest.reached);
             }
-            let may_have_more = self.read_page(earliest.pipe, &mut sorter.batch);
+            let may_have_more =
+                self.read_page(earliest.pipe, encoder.as_deref_mut(), &mut sorter.batch);
             let reached = self.pipes[earliest.pipe].cpu_stream.reached;
             if may_have_more && reached < self.round_start {
                 self.unfinished.push(Reverse(Position { reached, ..earliest }));
@@ -118,7 +127,12 @@ impl Pipes {
     }
 
     /// Returns whether the pipe may have more.
-    fn read_page(&mut self, index: usize, out: &mut Batch) -> bool {
+    fn read_page(
+        &mut self,
+        index: usize,
+        encoder: Option<&mut PageEncoder>,
+        out: &mut Batch,
+    ) -> bool {
         let Pipe { file: Some(file), cpu_stream, bytes_read } = &mut self.pipes[index] else {
             return false;
         };
@@ -131,7 +145,7 @@ impl Pipes {
         if self.decoder.lacks_count(len, out) {
             cpu_stream.lost_in_stats = self.files.lost_events(cpu_stream.cpu);
         }
-        let used = self.decoder.decode(cpu_stream, len, out);
+        let used = self.decoder.decode_or_encode(cpu_stream, len, encoder, out);
         *bytes_read += used.max(self.page_size / 16);
         true
     }

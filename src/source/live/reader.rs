@@ -23,6 +23,7 @@ use super::pipes::Pipes;
 use super::shared::{READ_DELAY, Shared};
 use super::steering::Steering;
 use crate::event::{Batch, SideEvent};
+use crate::perfetto::encode::PageEncoder;
 use crate::source::sorter::Sorter;
 use crate::source::wake_schedule::WakeSchedule;
 
@@ -39,6 +40,8 @@ pub struct Reader {
     pub pipes: Option<Pipes>,
     pub interference: Option<Interference>,
     pub shared: Arc<Shared>,
+    /// Only for a recording whose events nothing else needs.
+    pub encoder: Option<PageEncoder>,
     /// `None` where no stacks are wanted.
     pub steering: Option<Steering>,
     pub symbols: Arc<KernelSymbols>,
@@ -100,8 +103,10 @@ impl Reader {
         while let Some(pipes) = &mut self.pipes {
             let is_held = awaits_list && self.handed_on.is_none();
             let batch_bytes = if is_held { FIRST_BATCH_BYTES } else { BATCH_BYTES };
-            let Some(reached) = pipes.drain(sorter, batch_bytes) else { break };
-            self.send(sorter, reached.min(until).min(now))?;
+            let Some(reached) = pipes.drain(sorter, self.encoder.as_mut(), batch_bytes) else {
+                break;
+            };
+            self.send(sorter, reached.min(until).min(now), false)?;
         }
         if is_last && let Some(pipes) = &mut self.pipes {
             pipes.finish(now, &mut sorter.batch);
@@ -109,7 +114,7 @@ impl Reader {
         if awaits_list && self.handed_on.is_none() {
             return Ok(());
         }
-        self.send(sorter, until)
+        self.send(sorter, until, true)
     }
 
     fn wait(&self, pace: &Pace, heeds_interference: bool) -> Waking {
@@ -152,6 +157,7 @@ impl Reader {
         if has_new_page_size || effect != Effect::BufferChanged {
             pipes.rewind(handed_on);
             discard_records(&mut sorter.batch, handed_on);
+            self.encoder.iter_mut().for_each(PageEncoder::discard);
         }
         if effect == Effect::Taken {
             (self.pipes, self.interference) = (None, None);
@@ -159,10 +165,13 @@ impl Reader {
     }
 
     /// Blocks while the channel is full. The kernel then overwrites, and counts what is lost.
-    fn send(&mut self, sorter: &mut Sorter, until: u64) -> Result<(), Closed> {
+    fn send(&mut self, sorter: &mut Sorter, until: u64, ends_round: bool) -> Result<(), Closed> {
         self.gather_side_events(sorter);
         let mut batch = self.spares.try_recv().unwrap_or_default();
-        sorter.cut(until, &mut batch);
+        match &mut self.encoder {
+            Some(encoder) => sorter.cut_with_encoded(until, encoder, ends_round, &mut batch),
+            None => sorter.cut(until, &mut batch),
+        }
         let since = self.handed_on.unwrap_or(0);
         let have_modules_changed = self.symbols.follow_modules(since, self.shared.now());
         if let Some(steering) = &mut self.steering {
