@@ -3,36 +3,43 @@
 use crate::ftrace::{Comm, Field, Place, Schema, u32_at};
 
 /// A thread's name, id and priority, as the kernel lays them out. Cheap to copy and compare whole.
+///
+/// It is held as words, which stay in registers where an array of bytes would be copied about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ThreadBytes([u8; 24]);
+pub struct ThreadBytes {
+    comm_start: u64,
+    comm_end: u64,
+    /// The id is in the lower half.
+    tid_and_prio: u64,
+}
 
 impl ThreadBytes {
     #[inline(always)]
     pub fn at(payload: &[u8], offset: u32) -> Option<Self> {
-        payload.get(offset as usize..)?.first_chunk().copied().map(Self)
+        let bytes: &[u8; 24] = payload.get(offset as usize..)?.first_chunk()?;
+        let word = |at: usize| Some(u64::from_le_bytes(*bytes[at..].first_chunk()?));
+        Some(Self { comm_start: word(0)?, comm_end: word(8)?, tid_and_prio: word(16)? })
     }
 
     pub fn new(comm: Comm, tid: i32, prio: i32) -> Self {
-        let mut bytes = [0; 24];
-        bytes[..16].copy_from_slice(&comm.0);
-        bytes[16..20].copy_from_slice(&tid.to_le_bytes());
-        bytes[20..].copy_from_slice(&prio.to_le_bytes());
-        Self(bytes)
+        let comm = u128::from_le_bytes(comm.0);
+        let tid_and_prio = u64::from(tid as u32) | u64::from(prio as u32) << 32;
+        Self { comm_start: comm as u64, comm_end: (comm >> 64) as u64, tid_and_prio }
     }
 
     #[inline(always)]
     pub fn comm(&self) -> Comm {
-        Comm(self.0.first_chunk().copied().unwrap_or_default())
+        Comm((u128::from(self.comm_start) | u128::from(self.comm_end) << 64).to_le_bytes())
     }
 
     #[inline(always)]
     pub fn tid(&self) -> i32 {
-        u32_at(&self.0, 16) as i32
+        self.tid_and_prio as i32
     }
 
     #[inline(always)]
     pub fn prio(&self) -> i32 {
-        u32_at(&self.0, 20) as i32
+        (self.tid_and_prio >> 32) as i32
     }
 }
 

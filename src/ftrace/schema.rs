@@ -244,10 +244,8 @@ impl<'a> Value<'a> {
 /// The low 32 bits of a little-endian integer of four or more bytes.
 #[inline(always)]
 pub fn u32_at(payload: &[u8], offset: u32) -> u32 {
-    match payload.get(offset as usize..offset as usize + 4) {
-        Some(&[a, b, c, d]) => u32::from_le_bytes([a, b, c, d]),
-        _ => 0,
-    }
+    let bytes = payload.get(offset as usize..offset as usize + 4);
+    bytes.and_then(|bytes| bytes.try_into().ok()).map_or(0, u32::from_le_bytes)
 }
 
 #[inline]

@@ -1,63 +1,63 @@
 //! One packed field of varints, written a value at a time with no loop for any.
 
-use crate::perfetto::wire::{put_bytes, put_varint};
+use crate::perfetto::wire::{put_bytes, put_varint, varint};
 
-/// A 32-bit value as the bytes of its varint, with their count in the top byte.
+/// A 32-bit value as the bytes of its varint.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Varint(u64);
+pub struct Varint {
+    bytes: u64,
+    len: u8,
+}
 
 impl Varint {
     #[inline(always)]
     pub fn new(value: u32) -> Self {
-        let value = u64::from(value);
-        let low = value & 0x7f | (value & 0x3f80) << 1;
-        if value < 1 << 7 {
-            Self(1 << 56 | value)
+        // Adding a value's upper part to it moves that part up by one bit.
+        let move_up = |bits: u32, from: u32| bits + (bits >> from << from);
+        let (start, len) = if value < 1 << 7 {
+            (value, 1)
         } else if value < 1 << 14 {
-            Self(2 << 56 | 0x80 | low)
+            (move_up(value, 7) | 0x80, 2)
         } else if value < 1 << 21 {
-            Self(3 << 56 | 0x8080 | low | (value >> 14) << 16)
+            (move_up(move_up(value, 7), 15) | 0x8080, 3)
         } else {
-            let bits = low | (value >> 14 & 0x7f) << 16 | (value >> 21 & 0x7f) << 24;
-            match value >> 28 {
-                0 => Self(4 << 56 | 0x80_8080 | bits),
-                top => Self(5 << 56 | 0x8080_8080 | bits | top << 32),
-            }
-        }
+            let (start, fifth) =
+                (move_up(move_up(move_up(value << 4 >> 4, 7), 15), 23), value >> 28);
+            let is_long = fifth > 0;
+            let start = start | 0x80_8080 | u32::from(is_long) << 31;
+            return Self {
+                bytes: u64::from(start) | u64::from(fifth) << 32,
+                len: 4 + u8::from(is_long),
+            };
+        };
+        Self { bytes: start.into(), len }
     }
 }
 
-#[derive(Default)]
+/// Values gather in an array first. No byte can index past it, so adding one needs no check.
 pub struct Column {
-    /// Only the first `used` are the column's. The rest is room, so a value is always a store of eight.
-    bytes: Vec<u8>,
-    used: usize,
+    /// A value is always a store of eight bytes, of which only its own then count as used.
+    recent: [u8; 256 + 8],
+    used: u8,
+    earlier: Vec<u8>,
+}
+
+impl Default for Column {
+    fn default() -> Self {
+        Self { recent: [0; 256 + 8], used: 0, earlier: Vec::new() }
+    }
 }
 
 impl Column {
-    /// The most that a value takes.
-    const VALUE_BYTES: usize = 10;
+    /// So many values may be added between two calls of `flush`. Each takes up to five bytes.
+    pub const ROOM: u8 = u8::MAX / 5;
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.used]
-    }
-
-    /// Makes room for so many more values.
-    pub fn reserve(&mut self, values: usize) {
-        let needed = self.used + values * Self::VALUE_BYTES;
-        if self.bytes.len() < needed {
-            self.bytes.resize(needed.max(self.bytes.len() / 2 * 3), 0);
-        }
-    }
-
-    /// There must be room.
     #[inline(always)]
     pub fn push(&mut self, value: Varint) {
-        self.bytes[self.used..][..8].copy_from_slice(&value.0.to_le_bytes());
-        self.used += (value.0 >> 56) as usize;
+        self.recent[usize::from(self.used)..][..8].copy_from_slice(&value.bytes.to_le_bytes());
+        self.used += value.len;
     }
 
-    /// There must be room.
     #[inline(always)]
     pub fn push_wide(&mut self, value: u64) {
         match u32::try_from(value) {
@@ -69,22 +69,28 @@ impl Column {
     #[cold]
     #[inline(never)]
     fn push_slowly(&mut self, value: u64) {
-        let mut varint = Vec::new();
-        put_varint(&mut varint, value);
-        self.bytes[self.used..][..varint.len()].copy_from_slice(&varint);
-        self.used += varint.len();
+        self.flush();
+        put_varint(&mut self.earlier, value);
+    }
+
+    pub fn flush(&mut self) {
+        self.earlier.extend_from_slice(&self.recent[..std::mem::take(&mut self.used).into()]);
+    }
+
+    pub fn first(&self) -> Option<u64> {
+        let recent = &self.recent[..self.used.into()];
+        varint(&mut if self.earlier.is_empty() { recent } else { &self.earlier }).ok()
     }
 
     /// Writes it as the field with this number, and starts afresh.
     pub fn take(&mut self, out: &mut Vec<u8>, number: u32) {
-        if self.used > 0 {
-            put_bytes(out, number, self.bytes());
+        self.flush();
+        if !self.earlier.is_empty() {
+            put_bytes(out, number, &self.earlier);
         }
         // A burst on one CPU of many must not hold memory for good.
-        if self.bytes.len() > 8 * self.used + (8 << 10) {
-            self.bytes = Vec::new();
-        }
-        self.used = 0;
+        self.earlier.shrink_to(4 * self.earlier.len());
+        self.earlier.clear();
     }
 }
 
@@ -103,10 +109,9 @@ mod tests {
         })]
 
         #[test]
-        fn a_column_is_its_varints(values in prop::collection::vec((any::<u64>(), 0..64u32), 1..50)) {
+        fn a_column_is_its_varints(values in prop::collection::vec((any::<u64>(), 0..64u32), 1..=usize::from(Column::ROOM))) {
             let (mut plain, mut wanted, mut found) = (Vec::new(), Vec::new(), Vec::new());
             let mut column = Column::default();
-            column.reserve(values.len());
             for (bits, shift) in values {
                 prost::encoding::encode_varint(bits >> shift, &mut plain);
                 column.push_wide(bits >> shift);

@@ -10,7 +10,7 @@ use crate::event::sched::{SwitchFields, ThreadBytes, ThreadFields, WakingFields}
 use crate::event::{NO_TID, Record};
 use crate::ftrace::{Comm, Schema, u32_at};
 use crate::perfetto::number;
-use crate::perfetto::wire::{put_bytes, varint};
+use crate::perfetto::wire::put_bytes;
 
 pub enum Sched {
     Switch {
@@ -70,15 +70,15 @@ pub struct Compact {
 struct Rows<const N: usize> {
     columns: [Column; N],
     last_ts: u64,
-    count: u64,
-    /// The count at which the columns must be given more room.
-    room_until: u64,
+    /// The rows that the columns have been flushed of, and how many more they have room for.
+    flushed: u64,
+    room: u8,
 }
 
 impl<const N: usize> Default for Rows<N> {
     fn default() -> Self {
         let columns = std::array::from_fn(|_| Column::default());
-        Self { columns, last_ts: 0, count: 0, room_until: 0 }
+        Self { columns, last_ts: 0, flushed: 0, room: Column::ROOM }
     }
 }
 
@@ -86,32 +86,31 @@ impl<const N: usize> Rows<N> {
     /// `values` are those of the columns after the time.
     #[inline(always)]
     fn push<const M: usize>(&mut self, ts: u64, values: [Varint; M]) {
-        if self.count == self.room_until {
-            self.make_room();
-        }
-        self.count += 1;
         self.columns[0].push_wide(ts - std::mem::replace(&mut self.last_ts, ts));
         for (column, value) in self.columns[1..].iter_mut().zip(values) {
             column.push(value);
+        }
+        self.room -= 1;
+        if self.room == 0 {
+            self.flush();
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self) {
-        let rows = self.count.clamp(16, 512);
-        self.columns.iter_mut().for_each(|column| column.reserve(rows as usize));
-        self.room_until += rows;
+    fn flush(&mut self) {
+        self.columns.iter_mut().for_each(Column::flush);
+        (self.flushed, self.room) = (self.count(), Column::ROOM);
     }
 
-    fn first_ts(&self) -> Option<u64> {
-        varint(&mut self.columns[0].bytes()).ok()
+    fn count(&self) -> u64 {
+        self.flushed + u64::from(Column::ROOM - self.room)
     }
 
     /// `numbers` are the columns' field numbers.
     fn take(&mut self, out: &mut Vec<u8>, numbers: [u32; N]) {
         self.columns.iter_mut().zip(numbers).for_each(|(column, number)| column.take(out, number));
-        (self.last_ts, self.count, self.room_until) = (0, 0, 0);
+        (self.last_ts, self.flushed, self.room) = (0, 0, Column::ROOM);
     }
 }
 
@@ -324,12 +323,15 @@ impl Compact {
     }
 
     pub fn count(&self) -> u64 {
-        self.switches.count + self.wakings.count
+        self.switches.count() + self.wakings.count()
     }
 
     /// The time of the first event that it holds.
     pub fn earliest(&self) -> Option<u64> {
-        [self.switches.first_ts(), self.wakings.first_ts()].into_iter().flatten().min()
+        [self.switches.columns[0].first(), self.wakings.columns[0].first()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The time of the last event that it holds, or 0.

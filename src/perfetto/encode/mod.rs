@@ -40,8 +40,8 @@ pub struct Chunk {
 pub struct Encoder {
     /// By schema.
     plans: Vec<Plan>,
-    /// By CPU.
-    bundles: Vec<Bundle>,
+    /// By CPU. One high number in a trace must not bring the columns of thousands.
+    bundles: Vec<Option<Box<Bundle>>>,
     threads: ThreadCache,
     usual: UsualSchemas,
     symbols: UsedSymbols,
@@ -172,7 +172,7 @@ impl Encoder {
     /// About what the chunk so far would take.
     pub fn bytes(&self) -> usize {
         const COMPACT_EVENT_BYTES: usize = 8;
-        let in_full: usize = self.bundles.iter().map(|bundle| bundle.events.len()).sum();
+        let in_full: usize = self.bundles.iter().flatten().map(|bundle| bundle.events.len()).sum();
         self.chunk.packets.len() + in_full + self.chunk.events as usize * COMPACT_EVENT_BYTES
     }
 
@@ -180,6 +180,7 @@ impl Encoder {
     pub fn take(&mut self) -> Chunk {
         let mut chunk = std::mem::take(&mut self.chunk);
         for (cpu, bundle) in self.bundles.iter_mut().enumerate() {
+            let Some(bundle) = bundle else { continue };
             let compact = &mut self.scratch;
             compact.clear();
             bundle.compact.take(compact);
@@ -228,11 +229,11 @@ fn add_usual<'a>(
     mut records: &'a [Record],
     batch: &Batch,
     schemas: UsualSchemas,
-    bundles: &mut [Bundle],
+    bundles: &mut [Option<Box<Bundle>>],
     threads: &mut ThreadCache,
 ) -> &'a [Record] {
     while let [record, rest @ ..] = records
-        && let Some(bundle) = bundles.get_mut(usize::from(record.cpu))
+        && let Some(Some(bundle)) = bundles.get_mut(usize::from(record.cpu))
         && bundle.compact.add_usual(schemas, record, batch.payload(record), threads).is_some()
     {
         records = rest;
@@ -240,12 +241,12 @@ fn add_usual<'a>(
     records
 }
 
-fn bundle(bundles: &mut Vec<Bundle>, cpu: u16) -> &mut Bundle {
+fn bundle(bundles: &mut Vec<Option<Box<Bundle>>>, cpu: u16) -> &mut Bundle {
     let cpu = usize::from(cpu);
     if cpu >= bundles.len() {
-        bundles.resize_with(cpu + 1, Bundle::default);
+        bundles.resize_with(cpu + 1, || None);
     }
-    &mut bundles[cpu]
+    bundles[cpu].get_or_insert_default()
 }
 
 fn put_layout(out: &mut Vec<u8>, plan: &Plan) {
