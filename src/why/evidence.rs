@@ -98,6 +98,19 @@ pub struct Thread {
     pub monitors: Vec<(Time, NameId)>,
     pub on_fence: Times,
     pub signalled: Signalled,
+    /// Only in a run that is summed in periods, and not in the thread's first.
+    pub earlier: Option<Earlier>,
+}
+
+/// What is left of a thread's earlier periods.
+#[derive(Clone, Default)]
+pub struct Earlier {
+    /// The time after this has not been summed.
+    pub summed_until: u64,
+    /// Roughly when it was working, or waiting for something that was.
+    pub busy: Times,
+    /// How far back that goes.
+    pub since: u64,
 }
 
 impl Thread {

@@ -9,6 +9,7 @@ mod cause;
 mod cpu_waits;
 mod crowds;
 mod disk_waits;
+mod earlier;
 mod evidence;
 mod finding;
 mod fuse_waits;

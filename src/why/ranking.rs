@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause};
-use super::evidence::{Evidence, Thread, ThreadIndex};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::finding::{Finding, Key, explain, sums};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
@@ -68,8 +68,11 @@ pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
 /// child for good, and a job that someone has stopped stays so.
 pub fn can_lose_unasked(evidence: &Evidence, thread: &Thread) -> bool {
     let spans = thread.spans_during(&common(&thread.life(), &evidence.range));
-    let is_still = matches!(spans, [only] if matches!(only.state, ThreadState::Sleeping | ThreadState::Stopped));
-    !is_still && !evidence.tracetops.contains(&thread.process)
+    let is_still = |span: &Span| {
+        let is_woken = span.waker != Waker::Unknown && span.time.end <= evidence.range.end;
+        matches!(span.state, ThreadState::Sleeping | ThreadState::Stopped) && !is_woken
+    };
+    !matches!(spans, [only] if is_still(only)) && !evidence.tracetops.contains(&thread.process)
 }
 
 /// A wait for a peer that never answers may be a wait for work.

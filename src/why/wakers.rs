@@ -11,12 +11,16 @@ use crate::event::ThreadState;
 const LOOKS: u64 = 8;
 /// Of the waker's own waits, this many before its answer are searched for the question.
 const MOST_WAITS_SEARCHED: usize = 64;
+/// A thread that waits for another is followed through this many wakers.
+const MOST_STEPS: u8 = 3;
 
 /// Whether it was working for most of this time, or waiting for something that was.
 pub fn was_busy(evidence: &Evidence, waker: ThreadIndex, time: &Time) -> bool {
-    let seen = common(time, &evidence.thread(waker).life());
+    let thread = evidence.thread(waker);
+    let life = thread.life();
+    let seen = common(time, &(thread.earlier.as_ref().map_or(life.start, |it| it.since)..life.end));
     let moments = (0..LOOKS).map(|look| seen.start + length(&seen) / (2 * LOOKS) * (2 * look + 1));
-    moments.filter(|&ts| is_held_up(evidence, waker, ts, 3)).count() as u64 * 2 > LOOKS
+    moments.filter(|&ts| is_held_up(evidence, waker, ts)).count() as u64 * 2 > LOOKS
 }
 
 /// Whether a read was a wait for work: the writer is of the same process, had not been asked for
@@ -32,11 +36,16 @@ pub fn is_feeding(evidence: &Evidence, reader: ThreadIndex, wait: &Span) -> bool
 }
 
 /// Whether a thread was working at this moment, or waiting for something that was.
-fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -> bool {
+pub fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64) -> bool {
+    leads_to_work(evidence, thread, ts, MOST_STEPS)
+}
+
+fn leads_to_work(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -> bool {
     let thread = evidence.thread(thread);
     let at = thread.spans.partition_point(|span| span.time.end <= ts);
     let Some(span) = thread.spans.get(at).filter(|span| span.time.start <= ts) else {
-        return false;
+        let moment = ts..ts.saturating_add(1);
+        return thread.earlier.as_ref().is_some_and(|it| !it.busy.during(&moment).is_empty());
     };
     let kind = evidence.reason_of(span).map(|reason| reason.kind);
     match (span.state, kind) {
@@ -52,7 +61,7 @@ fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -> b
         ) => {
             let last = if kind == Some(Kind::Futex) { last_try(evidence, thread, at) } else { at };
             let waker = thread.spans[last].waking_thread().filter(|_| steps > 0);
-            waker.is_some_and(|waker| is_held_up(evidence, waker, ts, steps - 1))
+            waker.is_some_and(|waker| leads_to_work(evidence, waker, ts, steps - 1))
         }
         _ => true,
     }
