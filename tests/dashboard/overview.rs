@@ -126,3 +126,40 @@ fn a_busy_machine_shows_its_sums_until_a_replay_costs_little() {
     }
     assert!(driver.screen().contains("lost 600ms waiting for a CPU"), "{}", driver.screen());
 }
+
+#[test]
+fn a_live_machine_shows_a_wait_that_was_spent_asleep() {
+    // Outside a slice, the same sleep may be a wait for work.
+    for (marker, wanted) in [("B|10|work", "▸ ui 10 lost 5.0s"), ("C|10|jobs|0", "No thread lost")]
+    {
+        let switch = |(prev, from), (next, to)| {
+            format!(
+                "sched_switch: prev_comm={prev} prev_pid={from} prev_prio=120 prev_state=S ==> \
+                 next_comm={next} next_pid={to} next_prio=120"
+            )
+        };
+        let (idle, ui, peer) = (("swapper/0", 0), ("ui", 10), ("peer", 11));
+        let events = [
+            (idle, "100.0000", switch(idle, ui)),
+            (ui, "100.0001", format!("tracing_mark_write: {marker}")),
+            (ui, "100.0010", switch(ui, peer)),
+            (peer, "105.0010", "sched_waking: comm=ui pid=10 prio=120 target_cpu=000".into()),
+            (peer, "105.0011", switch(peer, ui)),
+            (ui, "105.0030", "tracing_mark_write: E|10".into()),
+            (ui, "105.0040", switch(ui, idle)),
+        ];
+        let line = |((name, tid), at, event)| format!("{name}-{tid} [000] d..2. {at}00: {event}\n");
+        let trace = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&trace, events.map(line).concat()).unwrap();
+        let ((done, has_played), (_end, end)) = (channel(), channel());
+        let feed = StaysLive { replay: open(trace.path().to_str().unwrap()).replay, done, end };
+        let session = Session::stream(Box::new(feed), 8 << 20).unwrap();
+        has_played.recv().unwrap();
+
+        let mut driver = Driver::new(session);
+        while !["▸", "No thread", "No findings"].iter().any(|it| driver.screen().contains(it)) {
+            driver.pass(Duration::ZERO);
+        }
+        assert!(driver.screen().contains(wanted), "{}", driver.screen());
+    }
+}

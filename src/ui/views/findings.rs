@@ -1,5 +1,5 @@
 //! The few findings at the top of the Overview. They are worked out in the background, and on a
-//! live machine only when the sums show that there is something to explain. Until a busy machine's
+//! live machine only when the sums show that there may be something to explain. Until a busy machine's
 //! events can be replayed at little cost, the sums say who waited.
 
 use std::cmp::Reverse;
@@ -35,6 +35,9 @@ const OLDEST_LIVE_NS: u64 = 25 * SECOND;
 const KERNEL_THREADS_PARENT: i32 = 2;
 /// While time moves, findings stay for at least this long, and so many times what they took.
 const LEAST_AGE: Duration = Duration::from_secs(2);
+/// The sums can't tell a sleep on a lock or a peer from an idle one, so a live machine on which
+/// nobody waits otherwise is replayed this seldom, and only with half of the allowance.
+const BETWEEN_LOOKS_AT_SLEEPS: Duration = Duration::from_secs(5);
 const LIVE_PAUSE_FACTOR: u32 = 100;
 const FILE_PAUSE_FACTOR: u32 = 10;
 /// No thread of a process that has waited less than this can have a finding.
@@ -65,6 +68,7 @@ pub struct Findings {
     has_answer: bool,
     /// Until the sums may be shown afresh. Their rows must not move under the cursor.
     until_sums: Duration,
+    until_look_at_sleeps: Duration,
 }
 
 impl Findings {
@@ -75,6 +79,7 @@ impl Findings {
     pub fn fetch(&mut self, session: &Session, state: &ViewState, elapsed: Duration) -> Fetched {
         self.until_next = self.until_next.saturating_sub(elapsed);
         self.until_sums = self.until_sums.saturating_sub(elapsed);
+        self.until_look_at_sleeps = self.until_look_at_sleeps.saturating_sub(elapsed);
         let earned = (elapsed.as_secs_f64() * LIVE_EVENTS_A_SECOND) as u64;
         self.allowance = MOST_LIVE_EVENTS.min(self.allowance + earned);
         if let Some((answer, took)) = self.explainer.as_ref().and_then(Explainer::poll) {
@@ -90,13 +95,19 @@ impl Findings {
             (state.playhead.is_moving(), state.playhead.loading.is_some());
         let length = |time: &Range<u64>| time.end - time.start;
         let has_grown = self.asked.as_ref().is_none_or(|asked| length(asked) < length(&range) / 2);
+        let has_only_sleeps = is_live && !has_waits(&state.snapshot);
+        let is_time =
+            self.until_next.is_zero() && (!has_only_sleeps || self.until_look_at_sleeps.is_zero());
         let is_due = match is_moving {
-            true => self.explainer.is_none() && (self.until_next.is_zero() || has_grown),
+            true => self.explainer.is_none() && (is_time || has_grown),
             false => self.asked.as_ref() != Some(&range) || self.was_loading && !is_loading,
         };
         let is_summing = state.marked.is_some() && !state.snapshot.is_of_range;
+        let looks_at_sleeps = has_only_sleeps
+            && state.snapshot.event_count() <= self.allowance / 2
+            && has_woken_sleepers(&state.snapshot);
         let is_worth_it =
-            state.snapshot.has_thread_states() && (!is_live || has_waits(&state.snapshot));
+            state.snapshot.has_thread_states() && (!has_only_sleeps || looks_at_sleeps);
         let cost =
             if is_live && is_worth_it { most_events.min(state.snapshot.event_count()) } else { 0 };
         if is_due && cost > self.allowance {
@@ -108,6 +119,9 @@ impl Findings {
             }
         } else if is_due && !is_summing {
             self.allowance -= cost;
+            if looks_at_sleeps {
+                self.until_look_at_sleeps = BETWEEN_LOOKS_AT_SLEEPS;
+            }
             let is_another_time = self.asked.as_ref() != Some(&range);
             (self.asked, self.was_loading) = (Some(range.clone()), is_loading);
             let start = || Explainer::start(session.replay(range)?, Question::Anyone);
@@ -201,6 +215,17 @@ fn has_waits(snapshot: &Snapshot) -> bool {
     waiters(snapshot).next().is_some()
 }
 
+/// Whether some program has both slept long and run, as it must have if a sleep is known to be a loss.
+fn has_woken_sleepers(snapshot: &Snapshot) -> bool {
+    let is_program = |it: &&ProcessRow| !it.is_tracetop && it.ppid != Some(KERNEL_THREADS_PARENT);
+    let mut states = snapshot.processes.iter().filter(is_program).map(|it| &it.activity.states);
+    states.any(|it| it.sleeping_ns >= least_wait_ns(snapshot) && it.running_ns > 0)
+}
+
+fn least_wait_ns(snapshot: &Snapshot) -> u64 {
+    (snapshot.window_ns / 10).clamp(LEAST_WAIT_NS, LONG_WAIT_NS)
+}
+
 /// What its threads spent most time waiting for. A memory stall may be a part of either of the others.
 fn longest_wait(process: &ProcessRow) -> (u64, &'static str) {
     let (activity, states) = (&process.activity, &process.activity.states);
@@ -215,7 +240,7 @@ fn waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
 
 /// Those in the background too. A process has waited at least as long as any of its threads.
 fn any_waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
-    let least_ns = (snapshot.window_ns / 10).clamp(LEAST_WAIT_NS, LONG_WAIT_NS);
+    let least_ns = least_wait_ns(snapshot);
     let has_waited = move |process: &&ProcessRow| {
         let (activity, states) = (&process.activity, &process.activity.states);
         let waits = [states.runnable_ns, states.blocked_ns, activity.stall_ns];
