@@ -5,7 +5,7 @@
 //! record of when it was busy.
 
 use super::evidence::{Earlier, Evidence, ThreadIndex};
-use super::times::{Time, length};
+use super::times::{Time, Times, length};
 use super::wakers::is_held_up;
 use crate::event::MILLISECOND;
 
@@ -14,7 +14,7 @@ const LEAST_LOOKS: u64 = 16;
 /// A look stands for this part of its distance from the end, so that a short wait is judged as
 /// surely as a long one.
 const PART_OF_AGE: u64 = 4;
-/// The record of a thread reaches back over this many busy stretches.
+/// Past this many busy stretches, the older half of a thread's record is made coarser.
 const MOST_STRETCHES: usize = 64;
 
 /// Adds this period to a thread's record. Its last state is left out, since that is handed on whole
@@ -22,18 +22,26 @@ const MOST_STRETCHES: usize = 64;
 pub fn remember(evidence: &Evidence, index: ThreadIndex, summed_until: u64) -> Earlier {
     let thread = evidence.thread(index);
     let ended = thread.life().start..thread.spans.last().map_or(0, |span| span.time.start);
-    let mut earlier = match &thread.earlier {
-        Some(earlier) => Earlier { summed_until, ..earlier.clone() },
-        None => Earlier { summed_until, since: ended.start, ..Earlier::default() },
+    let (mut busy, since) = match &thread.earlier {
+        Some(earlier) => (earlier.busy.clone(), earlier.since),
+        None => (Times::default(), ended.start),
     };
     let was_busy = |part: &Time| is_held_up(evidence, index, part.start + length(part) / 2);
-    earlier.busy.0.extend(parts_of(ended).filter(was_busy));
-    earlier.busy.settle();
-    let surplus = earlier.busy.0.len().saturating_sub(MOST_STRETCHES);
-    if let Some(forgotten) = earlier.busy.0.drain(..surplus).next_back() {
-        earlier.since = forgotten.end;
+    busy.0.extend(parts_of(ended).filter(was_busy));
+    busy.settle();
+    while busy.0.len() > MOST_STRETCHES {
+        coarsen(&mut busy);
     }
-    earlier
+    Earlier { summed_until, busy, since, signalled: thread.signalled }
+}
+
+/// Joins the older stretches in pairs, each as long as the two together. Time only moves earlier by
+/// that, so no wait's waker comes to look busier than it was.
+fn coarsen(busy: &mut Times) {
+    let older = ..busy.0.len() / 2;
+    let join = |pair: &[Time]| pair[0].start..pair[0].start + pair.iter().map(length).sum::<u64>();
+    let joined = Vec::from_iter(busy.0[older].chunks(2).map(join));
+    busy.0.splice(older, joined);
 }
 
 /// They cover the time exactly, from its end backwards.

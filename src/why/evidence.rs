@@ -111,6 +111,7 @@ pub struct Earlier {
     pub busy: Times,
     /// How far back that goes.
     pub since: u64,
+    pub signalled: Signalled,
 }
 
 impl Thread {

@@ -1,11 +1,12 @@
 //! Whether a wait on a futex was for a lock or for work. The kernel can't tell the two apart.
 
 use super::cause::{By, Cause, Verdict};
-use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
+use super::evidence::{Evidence, Span, Thread, Waker};
 use super::reason::Kind;
 use super::times::length;
 use super::wakers::was_busy;
 use crate::event::{MILLISECOND, ThreadState};
+use crate::track::TaskId;
 
 /// A wait that times out sooner than this and at once begins again is one wait, as for Python's
 /// interpreter lock.
@@ -20,18 +21,27 @@ const JOIN_WITHIN: u64 = 5 * MILLISECOND;
 pub enum Signalled {
     #[default]
     Nobody,
-    One(ThreadIndex),
+    One(TaskId),
     Several,
+}
+
+impl Signalled {
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nobody, only) | (only, Self::Nobody) => only,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
+    }
 }
 
 pub fn find_who_signals(evidence: &mut Evidence) {
     let mut all = vec![Signalled::Nobody; evidence.threads.len()];
-    for index in evidence.indices() {
-        let waits = evidence.thread(index).spans.iter().filter(|span| is_futex(evidence, span));
+    for thread in &evidence.threads {
+        let waits = thread.spans.iter().filter(|span| is_futex(evidence, span));
         for waker in waits.filter_map(Span::waking_thread) {
             let signalled = &mut all[waker.0 as usize];
-            let is_only = [Signalled::Nobody, Signalled::One(index)].contains(signalled);
-            *signalled = if is_only { Signalled::One(index) } else { Signalled::Several };
+            *signalled = signalled.and(Signalled::One(thread.id));
         }
     }
     for (thread, signalled) in evidence.threads.iter_mut().zip(all) {

@@ -59,6 +59,9 @@ impl LostTime {
         let mut earlier = std::mem::take(&mut self.earlier);
         for thread in &mut evidence.threads {
             thread.earlier = earlier.remove(&thread.id);
+            if let Some(earlier) = &thread.earlier {
+                thread.signalled = thread.signalled.and(earlier.signalled);
+            }
         }
         let mut judge = Judge::new(&evidence);
         judge.finds_who_ran = false;

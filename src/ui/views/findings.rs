@@ -96,15 +96,18 @@ impl Findings {
         let length = |time: &Range<u64>| time.end - time.start;
         let has_grown = self.asked.as_ref().is_none_or(|asked| length(asked) < length(&range) / 2);
         let has_only_sleeps = is_live && !has_waits(&state.snapshot);
-        let is_time =
-            self.until_next.is_zero() && (!has_only_sleeps || self.until_look_at_sleeps.is_zero());
+        let cost_of_look = state.snapshot.event_count().saturating_mul(2);
+        // The last answer stays while a look at the sleeps is being saved up for.
+        let is_look_awaited = !self.until_look_at_sleeps.is_zero()
+            || self.has_answer && (self.allowance + 1..=MOST_LIVE_EVENTS).contains(&cost_of_look);
+        let is_time = self.until_next.is_zero() && !(has_only_sleeps && is_look_awaited);
         let is_due = match is_moving {
             true => self.explainer.is_none() && (is_time || has_grown),
             false => self.asked.as_ref() != Some(&range) || self.was_loading && !is_loading,
         };
         let is_summing = state.marked.is_some() && !state.snapshot.is_of_range;
         let looks_at_sleeps = has_only_sleeps
-            && state.snapshot.event_count() <= self.allowance / 2
+            && cost_of_look <= self.allowance
             && has_woken_sleepers(&state.snapshot);
         let is_worth_it =
             state.snapshot.has_thread_states() && (!has_only_sleeps || looks_at_sleeps);

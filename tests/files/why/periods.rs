@@ -55,6 +55,44 @@ fn a_long_sleep_counts_whole_or_not_at_all_as_why_finds_it() {
     }
 }
 
+#[test]
+fn workers_that_are_seldom_handed_a_job_are_idle_in_every_period() {
+    let mut events = vec![switch(MS, 0, 0, 6)];
+    let mut turn = |ms: u64, worker| {
+        let (starts, stops) = (ms * MS, (ms + 1) * MS);
+        events.extend([waking(starts, 6, worker), switch(starts, 6, 0, worker)]);
+        events.extend([switch(stops, worker, 1, 6), reason(stops, worker)]);
+    };
+    // The first jobs come together, which shows that thread 6 feeds a pool.
+    for (ms, worker) in [(10, 7), (12, 8), (14, 7), (16, 8), (5000, 7), (9000, 8)] {
+        turn(ms, worker);
+    }
+    let trace = waiting_in("futex_wait", &events);
+    for period_ms in [100, 1000, 1_000_000] {
+        assert_eq!(lost_to(Cause::Lock, &trace, period_ms), 0, "every {period_ms} ms");
+    }
+}
+
+#[test]
+fn a_sleep_is_judged_by_all_that_its_waker_did_however_long_ago() {
+    const END_MS: u64 = 200_000;
+    for (busy_from_ms, wanted_ms) in [(150_000, 0), (100, END_MS - 2)] {
+        let mut events = vec![switch(MS, 0, 0, 5), switch(2 * MS, 5, 1, 6), reason(2 * MS, 5)];
+        events.push(switch(3 * MS, 6, 1, 0));
+        for ms in (busy_from_ms..END_MS).step_by(100) {
+            let (starts, stops) = (ms * MS, (ms + 90) * MS);
+            events.extend([waking(starts, 0, 6), switch(starts, 0, 0, 6), switch(stops, 6, 1, 0)]);
+        }
+        let end = END_MS * MS;
+        events.extend([waking(end, 0, 6), switch(end, 0, 0, 6), waking(end, 6, 5)]);
+        events.extend([switch(end, 6, 1, 5), switch(end + MS, 5, 1, 0)]);
+        let trace = waiting_in("futex_wait", &events);
+        for period_ms in [500, 1_000_000] {
+            assert_eq!(lost_to(Cause::Lock, &trace, period_ms), wanted_ms * MS, "{period_ms} ms");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(19), failure_persistence: None, ..Default::default() })]
 
