@@ -106,13 +106,17 @@ fn a_disk_that_hung_before_the_run_is_shown_by_its_counters_and_fires_triggers()
 #[ignore = "needs tests/kernel/run"]
 fn a_multipath_nvme_disk_has_its_name_and_fires_its_namespaces_trigger() {
     let _guest = Guest::enter();
+    // The guest serves the disk to itself over TCP, since Debian's 6.1 has no nvme-loop.
     let _disk = change(
-        "modprobe -d $KERNEL -a configfs loop nvmet nvme-loop; mount -t configfs none /sys/kernel/config
+        "modprobe -d $KERNEL -a configfs loop nvmet-tcp nvme-tcp; mount -t configfs none /sys/kernel/config
          truncate -s 8M /run/shelf; cd /sys/kernel/config/nvmet
-         mkdir ports/1 subsystems/shelf subsystems/shelf/namespaces/1; echo loop >ports/1/addr_trtype
+         mkdir ports/1 subsystems/shelf subsystems/shelf/namespaces/1
+         (cd ports/1; echo tcp >addr_trtype; echo ipv4 >addr_adrfam; echo 127.0.0.1 >addr_traddr
+          echo 4420 >addr_trsvcid)
          (cd subsystems/shelf; echo 1 >attr_allow_any_host
           printf %s $(losetup -f --show /run/shelf) >namespaces/1/device_path; echo 1 >namespaces/1/enable)
-         ln -s $PWD/subsystems/shelf ports/1/subsystems/; echo transport=loop,nqn=shelf >/dev/nvme-fabrics",
+         ln -s $PWD/subsystems/shelf ports/1/subsystems/
+         echo transport=tcp,traddr=127.0.0.1,trsvcid=4420,nqn=shelf >/dev/nvme-fabrics",
         "echo 1 >/sys/class/nvme/nvme0/delete_controller; cd /sys/kernel/config/nvmet
          rm ports/1/subsystems/shelf; rmdir ports/1 subsystems/shelf/namespaces/1 subsystems/shelf
          losetup -D; rm /run/shelf; cd /; umount /sys/kernel/config",
