@@ -2,6 +2,7 @@
 
 mod budget;
 mod cgroups;
+mod chosen;
 mod clock;
 mod cmdline;
 mod counters;
@@ -14,6 +15,7 @@ mod machine;
 mod mappings;
 mod pressure;
 mod process;
+mod process_name;
 mod processes;
 mod rollups;
 mod running;
@@ -32,6 +34,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use self::cgroups::{Cgroups, Hierarchy};
+pub use self::chosen::chosen_threads;
 pub use self::clock::read_clock;
 pub use self::cmdline::WholeCmdlines;
 pub use self::counters::Counters;
@@ -44,7 +47,6 @@ use self::machine::{MachineFiles, first_number};
 use self::mappings::Mappings;
 pub use self::mappings::is_chosen;
 use self::processes::Processes;
-pub use self::processes::{chosen_threads, threads_beside};
 use self::rollups::Rollups;
 pub use self::running::Keepers;
 use self::scan_pace::ScanPace;
@@ -221,6 +223,11 @@ impl Sampler {
 
 fn is_slow_reading_due(read_at: Option<u64>, pass: Pass, sink: &dyn Sink) -> bool {
     pass == Pass::Last || read_at.is_none_or(|at| sink.now() >= at + SLOW_PERIOD)
+}
+
+/// Lists all the threads of the process to which this thread belongs.
+pub fn threads_beside(tid: i32) -> impl Iterator<Item = i32> {
+    numbered_entries(&format!("/proc/{tid}/task")).map(|entry| entry.id)
 }
 
 /// The processes other than ours that now have a thread in the cgroups that a glob covers.

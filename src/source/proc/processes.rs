@@ -6,8 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
 use super::process::{MemoryChange, Process};
+use super::process_name::{full_name, is_name_cut};
 use super::stat::Stat;
-use super::{Entry, Hierarchy, Sink, Wanted, is_chosen, numbered_entries};
+use super::{Entry, Hierarchy, Sink, Wanted, numbered_entries, threads_beside};
 use crate::event::{
     ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState,
 };
@@ -243,40 +244,10 @@ impl Processes {
     }
 }
 
-/// The threads of the processes with these numbers or names. A thread's own will do too.
-pub fn chosen_threads(chosen: &[String]) -> Vec<i32> {
-    let mut tids = Vec::from_iter(chosen.iter().filter_map(|word| word.parse::<i32>().ok()));
-    let mut pids = tids.clone();
-    if pids.len() < chosen.len() {
-        let is_named = |&pid: &i32| {
-            Stat::of_process(pid).is_some_and(|stat| {
-                let read = || CmdlineReader::default().read(pid, &stat).ok().flatten();
-                let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
-                is_chosen(chosen, pid, &stat.comm) || is_chosen(chosen, pid, &name)
-            })
-        };
-        let all = Vec::from_iter(numbered_entries("/proc").map(|entry| entry.id));
-        pids.extend(all.iter().copied().filter(is_named));
-        if pids.len() < chosen.len() {
-            let is_named = |&tid: &i32| {
-                Stat::of_thread(tid, tid).is_some_and(|stat| is_chosen(chosen, tid, &stat.comm))
-            };
-            pids.extend(all.into_iter().flat_map(threads_beside).filter(is_named));
-        }
-    }
-    tids.extend(pids.into_iter().flat_map(threads_beside));
-    tids
-}
-
-/// All the threads of this one's process.
-pub fn threads_beside(tid: i32) -> impl Iterator<Item = i32> {
-    numbered_entries(&format!("/proc/{tid}/task")).map(|entry| entry.id)
-}
-
 /// Names a process's new threads, and reads the states of all but its first if they are wanted.
 fn visit_threads(pid: i32, process: &mut Process, scan: &mut Scan) {
     let known = mem::take(&mut process.threads);
-    for Entry { id: tid, .. } in numbered_entries(&format!("/proc/{pid}/task")) {
+    for tid in threads_beside(pid) {
         process.threads.insert(tid);
         let is_new = !known.contains(&tid);
         if tid == pid || !(is_new || scan.wanted.thread_states) {
@@ -361,20 +332,6 @@ impl<'a> Scan<'a> {
             self.sink.send(self.start, SideEvent::Processes(self.samples));
         }
     }
-}
-
-/// The kernel keeps 15 bytes of a name: a program's first, or an Android app's last.
-fn is_name_cut(stat: &Stat) -> bool {
-    const COMM_BYTES: usize = 15;
-    stat.comm.len() == COMM_BYTES && !stat.is_kernel_thread
-}
-
-/// Completes a name that the kernel has cut, where the command line has the rest.
-fn full_name(stat: &Stat, cmdline: Option<&Cmdline>) -> String {
-    const MAX_NAME_BYTES: usize = 256;
-    let completes = |name: &&str| name.len() <= MAX_NAME_BYTES && name.contains(&stat.comm);
-    let name = cmdline.map(Cmdline::program_name).filter(|_| is_name_cut(stat)).filter(completes);
-    name.unwrap_or(&stat.comm).into()
 }
 
 #[cfg(test)]

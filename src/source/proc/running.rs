@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::stat::Stat;
-use super::{numbered_entries, read_text};
+use super::{numbered_entries, read_text, threads_beside};
 use crate::event::{OnCpu, SideEvent, TaskInfo};
 
 /// A thread's CPU time grows in steps of 10 ms.
@@ -37,8 +37,7 @@ impl Keepers {
         if cpus.is_empty() {
             return Self::default();
         }
-        let threads_of =
-            |pid| numbered_entries(&format!("/proc/{pid}/task")).map(move |it| (pid, it.id));
+        let threads_of = |pid| threads_beside(pid).map(move |tid| (pid, tid));
         let threads = numbered_entries("/proc").flat_map(|process| threads_of(process.id));
         let candidates = threads.filter_map(|(pid, tid)| Candidate::read(pid, tid));
         let mut keepers = Self(candidates.filter(|it| cpus.contains(&it.cpu)).collect());
