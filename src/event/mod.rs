@@ -25,7 +25,7 @@ pub use side_event::{CgroupSample, DiskName, Limit, OnCpu, OpenSlice, Stuck, Wai
 pub use side_event::{
     CpuCounts, CpuTimes, Loss, Machine, ProcessSample, SideEvent, Skipped, Smaps,
 };
-pub use side_event::{FramePacket, FrameStep, Killer, ThreadSettings, is_background};
+pub use side_event::{FramePacket, FrameStep, KTHREADD, Killer, ThreadSettings, is_background};
 pub use side_event::{Hit, LossTotal, ProcessDetails, StateSample, System, TaskInfo, ThreadState};
 pub use thread_names::ThreadNames;
 

@@ -258,6 +258,9 @@ pub struct ThreadSettings {
     pub cgroup: Option<String>,
 }
 
+/// The pid of the parent of all the kernel's threads. Only init has a lower one.
+pub const KTHREADD: i32 = 2;
+
 /// Whether a thread has asked to run only when nothing else wants to, so that its waits are no fault.
 /// `priority` is the kernel's.
 pub fn is_background(priority: Option<i32>, has_idle_policy: bool) -> bool {

@@ -258,7 +258,7 @@ impl Model {
         self.totals.hits.check_open_waits(patience_ns, &self.trackers)
     }
 
-    /// The hits since that one which are of another kind, or much worse.
+    /// The hits since the first which are of another kind, or much worse.
     pub fn later_hits(&self) -> impl Iterator<Item = &Hit> {
         self.totals.hits.later()
     }

@@ -1,11 +1,8 @@
 //! The waits that have not ended, for the triggers. The worst hang is the one that never ends.
 
 use super::Outlier;
-use crate::event::ThreadState;
+use crate::event::{KTHREADD, ThreadState};
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sink, StallKind, Tasks, Thread};
-
-/// The process that starts the kernel's own threads.
-const KTHREADD: i32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WaitKind {

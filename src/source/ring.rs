@@ -9,7 +9,7 @@ use crate::event::{Batch, Loss, NO_TID, Record, Schemas, SideEvent, Skipped};
 use crate::ftrace::format::{self, FormatError};
 use crate::ftrace::page::{BadPage, Events, Page, PageEvent};
 use crate::ftrace::tables::KernelStrings;
-use crate::ftrace::{Schema, Symbols, u32_at};
+use crate::ftrace::{Schema, Symbols, USUAL_TID_OFFSET, u32_at};
 use crate::perfetto::encode::PageEncoder;
 
 /// Format files by event id, parsed only when such an event is first met. Clones share them, so
@@ -110,7 +110,6 @@ struct Usual {
 
 /// No short event is that long.
 const NOT_USUAL: Usual = Usual { schema: 0, min_len: u16::MAX };
-const USUAL_TID_OFFSET: u32 = 4;
 
 /// Where a page is from, and where it lies among the payloads.
 #[derive(Clone, Copy)]

@@ -12,11 +12,10 @@ use rustc_hash::FxHashMap;
 
 use super::tasks::{TaskId, Tasks};
 use super::tracker::Context;
+use crate::event::KTHREADD;
 
 /// Past this many processes, all are forgotten. Each is learned again from its next slice.
 const MAX_WRITERS: usize = 65_536;
-/// The parent of all the kernel's threads. Only init has a lower pid.
-const KTHREADD: i32 = 2;
 
 #[derive(Clone, Default)]
 pub struct MarkerPids {

@@ -44,7 +44,7 @@ fn coarsen(busy: &mut Times) {
     busy.0.splice(older, joined);
 }
 
-/// They cover the time exactly, from its end backwards.
+/// Cuts a time into the parts that each get one look, from its end backwards.
 fn parts_of(time: Time) -> impl Iterator<Item = Time> {
     let longest = (length(&time) / LEAST_LOOKS).max(MILLISECOND);
     let mut end = time.end;

@@ -109,7 +109,7 @@ pub struct Earlier {
     pub summed_until: u64,
     /// Roughly when it was working, or waiting for something that was.
     pub busy: Times,
-    /// How far back that goes.
+    /// The earliest time that `busy` tells of.
     pub since: u64,
     pub signalled: Signalled,
 }

@@ -7,10 +7,7 @@ use super::compact::{Compact, Sched, ThreadCache, UsualSchemas};
 use super::put_bundle;
 use crate::event::{Encoded, Record, Schemas};
 use crate::ftrace::page::Events;
-use crate::ftrace::u32_at;
-
-/// Where the kernel puts the id of the thread in which an event happened.
-const TID_OFFSET: u32 = 4;
+use crate::ftrace::{USUAL_TID_OFFSET, u32_at};
 
 #[derive(Default)]
 pub struct PageEncoder {
@@ -42,7 +39,7 @@ impl PageEncoder {
         let (mut place, count, usual) = (*events, compact.count(), self.usual);
         while let Some((event, after)) = place.peek_short() {
             let record = Record {
-                tid: u32_at(event.payload, TID_OFFSET) as i32,
+                tid: u32_at(event.payload, USUAL_TID_OFFSET) as i32,
                 cpu,
                 schema: u32_at(event.payload, 0) as u16,
                 ..Record::nobodys(event.ts)
@@ -56,13 +53,13 @@ impl PageEncoder {
         (compact.count() > count).then(|| compact.latest())
     }
 
-    /// Returns whether it took the event. Each event that `take_usual` leaves must come here.
+    /// Returns whether the event could be encoded in the compact form. Each event that `take_usual` leaves must come here.
     pub fn take(&mut self, record: &Record, payload: &[u8], schemas: &Schemas) -> bool {
         self.layouts.extend(schemas.iter().skip(self.layouts.len()).map(|it| Sched::bind(it)));
         self.add_cpus_up_to(record.cpu);
         let (schema, layout) =
             (usize::from(record.schema), &self.layouts[usize::from(record.schema)]);
-        if schemas[schema].tid_offset == Some(TID_OFFSET) {
+        if schemas[schema].tid_offset == Some(USUAL_TID_OFFSET) {
             self.usual.note(u32_at(payload, 0) as u16, layout);
         }
         self.cpus[usize::from(record.cpu)].add(layout, record, payload, &mut self.threads)

@@ -10,7 +10,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::columns::units;
-use crate::event::{Hit, MILLISECOND, SECOND};
+use crate::event::{Hit, KTHREADD, MILLISECOND, SECOND};
 use crate::model::{ProcessRow, Snapshot};
 use crate::report::headline;
 use crate::session::{Explainer, Session};
@@ -32,7 +32,6 @@ const LIVE_EVENTS_A_SECOND: f64 = 10_000.0;
 const FIRST_LIVE_EVENTS: u64 = 50_000;
 /// Longer than it takes to afford a replay, so only findings that were left for a while are this old.
 const OLDEST_LIVE_NS: u64 = 25 * SECOND;
-const KERNEL_THREADS_PARENT: i32 = 2;
 /// While time moves, findings stay for at least this long, and so many times what they took.
 const LEAST_AGE: Duration = Duration::from_secs(2);
 /// The sums can't tell a sleep on a lock or a peer from an idle one, so a live machine on which
@@ -141,8 +140,7 @@ impl Findings {
 
     fn show_sums(&mut self, snapshot: &Snapshot) {
         // The kernel's own threads idle in the blocked state.
-        let mut waiters =
-            Vec::from_iter(waiters(snapshot).filter(|it| it.ppid != Some(KERNEL_THREADS_PARENT)));
+        let mut waiters = Vec::from_iter(waiters(snapshot).filter(|it| it.ppid != Some(KTHREADD)));
         waiters.sort_unstable_by_key(|process| (Reverse(longest_wait(process)), process.pid));
         let item = |process: &ProcessRow| {
             let (ns, what) = longest_wait(process);
@@ -220,7 +218,7 @@ fn has_waits(snapshot: &Snapshot) -> bool {
 
 /// Whether some program has both slept long and run, as it must have if a sleep is known to be a loss.
 fn has_woken_sleepers(snapshot: &Snapshot) -> bool {
-    let is_program = |it: &&ProcessRow| !it.is_tracetop && it.ppid != Some(KERNEL_THREADS_PARENT);
+    let is_program = |it: &&ProcessRow| !it.is_tracetop && it.ppid != Some(KTHREADD);
     let mut states = snapshot.processes.iter().filter(is_program).map(|it| &it.activity.states);
     states.any(|it| it.sleeping_ns >= least_wait_ns(snapshot) && it.running_ns > 0)
 }
@@ -236,12 +234,13 @@ fn longest_wait(process: &ProcessRow) -> (u64, &'static str) {
     for_cpu.max((states.blocked_ns, "blocked")).max((activity.stall_ns, "in memory stalls"))
 }
 
-/// Those that may have a finding.
+/// The processes that may have a finding.
 fn waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
     any_waiters(snapshot).filter(|process| process.has_foreground_thread)
 }
 
-/// Those in the background too. A process has waited at least as long as any of its threads.
+/// The processes that have waited long, even if all their threads are in the background. A process
+/// has waited at least as long as any of its threads.
 fn any_waiters(snapshot: &Snapshot) -> impl Iterator<Item = &ProcessRow> {
     let least_ns = least_wait_ns(snapshot);
     let has_waited = move |process: &&ProcessRow| {
