@@ -6,11 +6,11 @@ use std::fs;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
-use tracetop::internals::event::Batch;
+use tracetop::internals::event::{Batch, Replay};
 use tracetop::internals::ftrace::{Schema, format};
 use tracetop::internals::perfetto::encode::{FileWriter, Written};
 use tracetop::internals::session::Chunker;
-use tracetop::internals::source::{Replay, file};
+use tracetop::internals::source::file;
 
 pub const PAGE: usize = 4096;
 const HEADER_PAGE: &str =

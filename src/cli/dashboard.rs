@@ -12,7 +12,7 @@ use super::range::Wanted;
 use super::reading::Reading;
 use super::signals::Signals;
 use super::{record, report, tell};
-use crate::event::{Batch, Progress};
+use crate::event::{Progress, read_while};
 use crate::session::Session;
 use crate::source::file::{self, Saved};
 use crate::source::live::Evidence;
@@ -38,7 +38,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
     let flight_bytes = args.flight.flight_size as usize;
     let Input { source, wanted } = Input::open(
         input,
-        Extras { evidence: Evidence::Beside, has_screen: true, ..extras },
+        Extras { evidence: Evidence::Beside, has_screen: true, takes_rows: true, ..extras },
         &mut signals,
     )?;
     let session = match (source, wanted) {
@@ -63,11 +63,11 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
 fn play_range(saved: Saved, wanted: &Wanted) -> Result<Session> {
     // The file's length is known only roughly until it has been read.
     if wanted.offset_ns() >= saved.duration / 10 * 9 {
-        let (mut replay, mut batch) = (saved.replay.fork(), Batch::default());
         let mut reached = 0;
-        while reached <= wanted.range.start && replay.next(&mut batch) {
+        read_while(&mut *saved.replay.fork(), |batch| {
             reached = reached.max(batch.until);
-        }
+            reached <= wanted.range.start
+        });
         wanted.check_start(reached)?;
     }
     let mut session = Session::play(saved)?;

@@ -10,7 +10,7 @@ use super::args::EventsArgs;
 use super::input::Extras;
 use super::reading::Reading;
 use super::tell;
-use crate::event::{Batch, LossTotal, SideEvent};
+use crate::event::{Batch, Feed, LossTotal, SideEvent};
 use crate::report::{EventStyle, EventWriter};
 
 pub fn run(args: &EventsArgs) -> Result<()> {

@@ -7,12 +7,12 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::why::explain_hit;
 use crate::columns::kills;
 use crate::event::cgroup_path::short_path;
-use crate::event::{Batch, Hit, Progress};
+use crate::event::{Hit, Progress, Replay, read_all};
 use crate::model::{Kill, Model, Query, Settings};
 use crate::report::reason;
 use crate::report::units::{self, clock};
-use crate::session::RangeReplay;
-use crate::source::{Replay, file};
+use crate::session::Place;
+use crate::source::file;
 use crate::track::Trackers;
 use crate::why::{Cause, Culprit};
 
@@ -55,17 +55,15 @@ fn open(path: &Path) -> Option<Box<dyn Replay>> {
 }
 
 fn kills_in(mut replay: Box<dyn Replay>) -> Vec<Kill> {
-    let (mut model, mut batch) = (Model::new(Settings::REPORT), Batch::default());
-    while replay.next(&mut batch) {
-        model.add(&batch);
-    }
+    let mut model = Model::new(Settings::REPORT);
+    read_all(&mut *replay, |batch| model.add(batch));
     model.snapshot(&Query::default()).kills.listed.into()
 }
 
 /// The file has what came after the hit too, such as the reading that shows a quota.
 fn cause(hit: &Hit, replay: Box<dyn Replay>) -> Option<String> {
-    let trackers = Trackers::new(Settings::REPORT.keep_ended);
-    let answer = explain_hit(hit, RangeReplay { trackers, replay, range: hit.time_to_explain() })?;
+    let start = Place::at_start(replay, Trackers::new(Settings::REPORT.keep_ended));
+    let answer = explain_hit(hit, &start.evidence(hit.time_to_explain()))?;
     let finding = answer.findings.first()?;
     if !hit.is_kill() {
         return Some(reason(finding));

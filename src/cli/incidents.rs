@@ -16,11 +16,11 @@ use super::trigger_advice::Advice;
 use super::why::explain_hit;
 use super::{incident_line, tell};
 use crate::event::text::printable;
-use crate::event::{Batch, Cursor, Hit, nanos};
+use crate::event::{Batch, Cursor, Feed, Hit, nanos};
 use crate::model::{Model, Settings, Trigger, chosen_threads};
 use crate::report::answer_lines;
 use crate::report::units::{self, clock};
-use crate::session::{Chunker, Flight, History, Output, Recorder, around_hit};
+use crate::session::{Flight, FlightHistory, History, Output, Recorder, around_hit};
 use crate::source::proc::{WatchSign, background_test};
 
 const NOTHING_SAVED: &str = "nothing met the condition, so nothing was saved";
@@ -28,7 +28,7 @@ const NOTHING_SAVED: &str = "nothing met the condition, so nothing was saved";
 const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn save_one(args: &RecordArgs) -> Result<()> {
-    let mut watch = Watch::start(args, args.max_size)?;
+    let mut watch = Watch::start(args)?;
     let Some((hit, history)) = watch.wait_for_hit()? else {
         tell(NOTHING_SAVED);
         return Ok(());
@@ -36,8 +36,8 @@ pub fn save_one(args: &RecordArgs) -> Result<()> {
     let at = clock(hit.end - watch.model.start(), 3);
     tell(&format!("hit: {}, at {at} (trace time {} ns)", units::hit(&hit), hit.end));
     let time = hit.time_to_explain();
-    let replay = history.range(time.start.max(history.start.unwrap_or(0)).min(time.end)..time.end);
-    if let Some(answer) = replay.ok().and_then(|replay| explain_hit(&hit, replay)) {
+    let kept = time.start.max(history.start().unwrap_or(0)).min(time.end)..time.end;
+    if let Some(answer) = explain_hit(&hit, &history.to_explain(&kept).evidence(kept)) {
         answer_lines(&answer).iter().for_each(|line| tell(&line.text));
     }
     // The name was free when the wait began, perhaps days ago. The hit must not be lost if it is not now.
@@ -54,7 +54,8 @@ pub fn save_one(args: &RecordArgs) -> Result<()> {
 pub fn save_many(args: &RecordArgs, count: u64) -> Result<()> {
     let series = Series::new(&args.output, args.max_total, args.keep_newest)?;
     let max_size = || series.room().map(|room| Some(args.max_size.unwrap_or(room).min(room)));
-    let mut watch = Watch::start(args, max_size()?)?;
+    max_size()?;
+    let mut watch = Watch::start(args)?;
     for saved in 0.. {
         let Some((hit, history)) = watch.wait_for_hit()? else {
             if saved == 0 {
@@ -78,7 +79,8 @@ pub fn save_many(args: &RecordArgs, count: u64) -> Result<()> {
         if saved + 1 == count {
             break;
         }
-        watch.flight.set_max_size(max_size()?);
+        // A series that has no room left ends now, and not at the next incident.
+        max_size()?;
         watch.model.cool_down(watch.model.now().saturating_add(nanos(args.cooldown)));
     }
     Ok(())
@@ -109,7 +111,7 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    fn start(args: &'a RecordArgs, max_size: Option<u64>) -> Result<Self> {
+    fn start(args: &'a RecordArgs) -> Result<Self> {
         let mut reading = match args.input.source {
             Some(_) => Reading::open(&args.input, Extras::default())?,
             None => Reading::watch(&args.input, &args.when)?,
@@ -132,7 +134,7 @@ impl<'a> Watch<'a> {
         Ok(Self {
             args,
             reading,
-            flight: Flight::new(args.flight.flight_size as usize, Chunker::new(max_size), &model),
+            flight: Flight::new(args.flight.flight_size as usize, &model),
             model,
             saved_until: 0,
             next_look: None,
@@ -192,7 +194,7 @@ impl<'a> Watch<'a> {
 
     /// Returns a hit with its history. That starts where the last file ended, so that an incident is
     /// not saved twice, unless the hit itself began earlier.
-    fn wait_for_hit(&mut self) -> Result<Option<(Hit, History)>> {
+    fn wait_for_hit(&mut self) -> Result<Option<(Hit, FlightHistory)>> {
         let mut batch = Batch::default();
         let mut meter = Meter::new();
         let describe = |it: &Trigger| match it.over_ns {
@@ -221,17 +223,18 @@ impl<'a> Watch<'a> {
     }
 
     /// `batch` is the last that the model has seen, and the flight recorder has not.
-    fn hit_with_history(&mut self, batch: &Batch) -> Option<(Hit, History)> {
+    fn hit_with_history(&mut self, batch: &Batch) -> Option<(Hit, FlightHistory)> {
         let hit = self.model.hit()?;
         let from = self.saved_until.min(hit.time_to_explain().start);
-        Some((hit.clone(), self.flight.add_hit(batch, &self.model).since(from)))
+        self.flight.keep(batch, &self.model);
+        Some((hit.clone(), self.flight.history().since(from)))
     }
 
     /// Returns once the recorder has been sent everything.
     fn record(
         &mut self,
         hit: &Hit,
-        history: &History,
+        history: &FlightHistory,
         output: Output,
         max_size: Option<u64>,
     ) -> Result<Recorder> {
@@ -242,14 +245,16 @@ impl<'a> Watch<'a> {
         }
         let heaps = std::mem::take(&mut self.reading.heaps);
         let recorder = Recorder::start(output, max_size, opening.chunks, heaps)?;
-        if opening.can_go_on {
+        if let Some(mut chunker) = opening.chunker {
             send_all(&self.args.output, &recorder, |batch| {
                 // A batch may claim to reach the end of time.
                 let is_due = Some(self.model.now().min(u64::MAX - 1)) < self.stop_at();
-                (is_due && self.next(batch))
-                    .then(|| (self.flight.add(batch, &self.model), self.reading.fraction()))
+                (is_due && self.next(batch)).then(|| {
+                    self.flight.add(batch, &self.model);
+                    (chunker.add(batch), self.reading.fraction())
+                })
             });
-            recorder.send(self.flight.cut(&self.model));
+            recorder.send(chunker.cut());
         }
         self.flight.start_segment(&self.model);
         self.saved_until = self.model.now();

@@ -15,11 +15,11 @@ use super::meter::with_meter;
 use super::range::Wanted;
 use super::signals::Signals;
 use super::tell;
-use crate::event::Progress;
 use crate::event::heap::HeapDump;
+use crate::event::{Feed, Progress};
+use crate::source::Filter;
 use crate::source::file::{self, Piped, Saved};
 use crate::source::live::{Control, Evidence, Live, Options, Request, is_android};
-use crate::source::{Feed, Filter};
 use crate::track;
 
 pub struct Input {
@@ -42,17 +42,26 @@ pub struct Extras<'a> {
     pub has_screen: bool,
     pub spare_processes: bool,
     pub is_only_recorded: bool,
+    pub takes_rows: bool,
 }
 
 impl Input {
     pub fn open(args: &InputArgs, extras: Extras, signals: &mut Signals) -> Result<Self> {
-        let Extras { baseline, evidence, has_screen, spare_processes, is_only_recorded } = extras;
+        let Extras {
+            baseline,
+            evidence,
+            has_screen,
+            spare_processes,
+            is_only_recorded,
+            takes_rows,
+        } = extras;
         let Some(path) = &args.source else {
             let options = Options {
                 evidence,
                 has_screen,
                 spare_processes,
                 is_only_recorded,
+                takes_rows,
                 ..options(args)
             };
             return Self::live(&options, args.duration, signals);

@@ -12,13 +12,13 @@ use super::metrics_file::MetricsFile;
 use super::reading::Reading;
 use super::record::check_not_source;
 use super::tell;
-use crate::event::Batch;
+use crate::event::read_all;
 use crate::model::{Model, Query, Settings, Window};
 use crate::report::{Metrics, Run};
 use crate::source::live::Evidence;
 use crate::source::proc::{WatchSign, is_in_pid_namespace, own_usage};
 use crate::track::{Tasks, Thread};
-use crate::why::LostTime;
+use crate::why::WaitLog;
 
 const USUAL_PERIOD: Duration = Duration::from_secs(15);
 const DURATION_TO_PRINT: Duration = Duration::from_secs(2);
@@ -33,16 +33,23 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
         (args.output != Path::new("-")).then(|| MetricsFile::claim(&args.output)).transpose()?;
     let needs_an_end = file.is_none() && input.source.is_none() && input.live.command.is_empty();
     let duration = input.duration.or(needs_an_end.then(|| args.every.unwrap_or(DURATION_TO_PRINT)));
-    let extras = Extras { evidence: Evidence::Beside, spare_processes: true, ..Extras::default() };
+    let extras = Extras {
+        evidence: Evidence::Beside,
+        spare_processes: true,
+        takes_rows: true,
+        ..Extras::default()
+    };
     let mut reading = Reading::open(&InputArgs { duration, ..input.clone() }, extras)?;
     let is_saved = reading.read_through().is_some();
+    if reading.range().is_none() {
+        reading.allow_rows();
+    }
     reading.cut_to_range()?;
 
     let mut exporter = Exporter::new(args);
-    let mut batch = Batch::default();
     let (mut written_at, mut has_failed) = (None::<Instant>, false);
-    while reading.next(&mut batch) {
-        exporter.add(&batch);
+    read_all(&mut reading, |batch| {
+        exporter.log.add(batch, &mut exporter.model);
         let is_due = written_at.is_none_or(|at| at.elapsed() + EARLY_BY >= exporter.period);
         if let Some(file) = file.as_mut().filter(|_| is_due && !is_saved) {
             written_at = Some(Instant::now());
@@ -53,7 +60,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
             }
             has_failed = failure.is_some();
         }
-    }
+    });
     reading.check_range()?;
     drop(reading);
     let text = exporter.text(false);
@@ -66,7 +73,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
 
 struct Exporter {
     model: Model,
-    lost: LostTime,
+    log: WaitLog,
     metrics: Metrics,
     period: Duration,
     /// `None` for a source that is not this machine.
@@ -78,7 +85,7 @@ impl Exporter {
         let model =
             Model::new(Settings { keep_ended: Settings::SCREEN.keep_ended, ..Settings::REPORT });
         Self {
-            lost: LostTime::new(model.trackers()),
+            log: WaitLog::for_totals(&model),
             model,
             metrics: Metrics::new(args.max_cgroups.into()),
             period: args.every.unwrap_or(USUAL_PERIOD),
@@ -86,18 +93,8 @@ impl Exporter {
         }
     }
 
-    fn add(&mut self, batch: &Batch) {
-        self.model.add_and_share(batch, self.lost.sink());
-        if self.lost.is_full() || self.model.trackers().has_much_to_forget() {
-            self.lost.sum(self.model.trackers());
-            for folded in self.model.forget_if_due() {
-                self.lost.fold(&folded, self.model.trackers().labels());
-            }
-        }
-    }
-
     fn text(&mut self, is_running: bool) -> String {
-        self.lost.sum(self.model.trackers());
+        self.log.judge(self.model.trackers());
         let query = Query { window: Window::All, cgroups: true, disks: true, ..Query::default() };
         let run = self.started.map(|started| {
             let (cpu_time, rss_kb) = own_usage();
@@ -111,7 +108,7 @@ impl Exporter {
                 recorders_watching: recorders_watching(self.model.trackers().tasks()),
             }
         });
-        self.metrics.text(&self.model.snapshot(&query), &self.lost, run.as_ref())
+        self.metrics.text(&self.model.snapshot(&query), &self.log, run.as_ref())
     }
 }
 

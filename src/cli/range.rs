@@ -8,8 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::args::InputArgs;
 use super::tell;
 use crate::columns::units::offset;
-use crate::event::{Batch, nanos};
-use crate::source::Feed;
+use crate::event::{Batch, Feed, nanos};
 
 #[derive(Clone)]
 pub struct Wanted {

@@ -13,12 +13,12 @@ use super::signals::Signals;
 use super::tell;
 use super::workload::Workload;
 use crate::event::heap::HeapDump;
-use crate::event::{Batch, SideEvent};
+use crate::event::{Batch, Feed, Replay, SideEvent, read_all};
 use crate::model::{Model, Settings, Trigger};
 use crate::session::{CutOut, LateGaps};
+use crate::source::ReadAhead;
 use crate::source::live::{Evidence, Options};
 use crate::source::proc::is_in_pid_namespace;
-use crate::source::{Feed, ReadAhead, Replay};
 
 const MAX_NOTICES: usize = 64;
 
@@ -53,8 +53,13 @@ impl Reading {
     pub fn watch(args: &InputArgs, triggers: &[Trigger]) -> Result<Self> {
         ensure!(!args.live.no_trace, "--when needs the trace; leave out --no-trace");
         let try_faults = triggers.iter().any(|it| it.covers("min_flt") || it.covers("maj_flt"));
-        let options =
-            Options { try_faults, must_trace: true, evidence: Evidence::Beside, ..options(args) };
+        let options = Options {
+            try_faults,
+            must_trace: true,
+            takes_rows: true,
+            evidence: Evidence::Beside,
+            ..options(args)
+        };
         Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)
     }
 
@@ -135,17 +140,6 @@ impl Reading {
         wanted.check_start(self.reached)
     }
 
-    pub fn next(&mut self, batch: &mut Batch) -> bool {
-        if let Some(held) = self.held.take() {
-            *batch = held;
-            return true;
-        }
-        if self.cut_out.as_ref().is_some_and(|it| it.is_complete) || !self.read(batch) {
-            return false;
-        }
-        self.cut_out.as_mut().is_none_or(|cut_out| cut_out.trim(batch))
-    }
-
     /// Makes this the next batch.
     pub fn put_back(&mut self, batch: Batch) {
         self.held = Some(batch);
@@ -181,6 +175,13 @@ impl Reading {
         }
     }
 
+    /// Says that the batches go to nothing but trackers, so that they may hold rows.
+    pub fn allow_rows(&mut self) {
+        if let Reader::Saved(replay) = &mut self.reader {
+            replay.allow_rows();
+        }
+    }
+
     /// From now on a file is decoded on a second thread, and can't be forked. Returns a last fork.
     pub fn decode_ahead(&mut self) -> Option<Box<dyn Replay>> {
         let here = self.fork()?;
@@ -192,13 +193,15 @@ impl Reading {
     /// each gap at its start.
     pub fn read_through(&mut self) -> Option<Model> {
         let Reader::Saved(replay) = &mut self.reader else { return None };
-        let mut ahead = ReadAhead::new(replay.fork());
+        let mut through = replay.fork();
+        through.allow_rows();
+        let mut ahead = ReadAhead::new(through);
         let mut model = Model::new(Settings::REPORT);
-        let (mut batch, mut late_gaps) = (Batch::default(), LateGaps::default());
-        while ahead.next(&mut batch) {
-            model.add(&batch);
+        let mut late_gaps = LateGaps::default();
+        read_all(&mut ahead, |batch| {
+            model.add(batch);
             late_gaps.take_from(&mut model);
-        }
+        });
         if let Some(with_gaps) = late_gaps.announce_in(replay.fork(), &model) {
             *replay = with_gaps;
         }
@@ -212,5 +215,18 @@ impl Reading {
             Reader::SavedAhead(ahead) => Some(ahead.note),
             Reader::Arriving(_) => None,
         }
+    }
+}
+
+impl Feed for Reading {
+    fn next(&mut self, batch: &mut Batch) -> bool {
+        if let Some(held) = self.held.take() {
+            *batch = held;
+            return true;
+        }
+        if self.cut_out.as_ref().is_some_and(|it| it.is_complete) || !self.read(batch) {
+            return false;
+        }
+        self.cut_out.as_mut().is_none_or(|cut_out| cut_out.trim(batch))
     }
 }

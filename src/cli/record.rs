@@ -13,7 +13,7 @@ use super::input::Extras;
 use super::meter::Meter;
 use super::reading::Reading;
 use super::{incidents, tell};
-use crate::event::Batch;
+use crate::event::{Batch, Feed};
 use crate::perfetto::encode::Chunk;
 use crate::report::units;
 use crate::session::{Chunker, Output, Recorder, Status};
@@ -73,9 +73,7 @@ pub fn send_all(
     while recorder.is_open()
         && let Some((chunks, fraction)) = next(&mut batch)
     {
-        for chunk in chunks {
-            recorder.send(chunk);
-        }
+        recorder.send_all(chunks);
         if !is_quiet {
             meter.show(|| {
                 let written = units::recording(&recorder.status());

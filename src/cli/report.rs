@@ -11,13 +11,13 @@ use super::meter::{Meter, with_meter};
 use super::reading::Reading;
 use super::tell;
 use crate::columns::groups::GroupBy;
-use crate::event::Batch;
+use crate::event::{Batch, Feed};
 use crate::heap::Analysis;
 use crate::model::{Model, Query, RangeModel, Settings, Snapshot};
 use crate::report::{Report, write_json, write_text};
 use crate::session::LateGaps;
+use crate::source::ReadAhead;
 use crate::source::proc::is_chosen;
-use crate::source::{Feed, ReadAhead};
 
 pub fn run(args: &ReportArgs) -> Result<()> {
     let extras = Extras { baseline: args.baseline.as_deref(), ..Extras::default() };
@@ -36,6 +36,7 @@ pub struct Style {
 
 pub fn print(mut reading: Reading, style: Style, chosen: &[String]) -> Result<()> {
     let Style { json, group_by } = style;
+    reading.allow_rows();
     let mut model = match reading.range() {
         Some(range) => read_range(&mut reading, range)?,
         None => read_all(&mut reading),

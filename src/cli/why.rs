@@ -14,10 +14,10 @@ use super::reading::Reading;
 use super::tell;
 use crate::columns::units::{self, offset};
 use crate::event::text::printable;
-use crate::event::{Batch, Hit};
+use crate::event::{Batch, Feed, Hit, read_while};
 use crate::model::Settings;
 use crate::report::{answer_lines, write_answer};
-use crate::session::{LateGaps, RangeReplay};
+use crate::session::LateGaps;
 use crate::source::ReadAhead;
 use crate::track::{Frame, Trackers};
 use crate::why::{Answer, Evidence, Gatherer, NoMatch, Question};
@@ -49,7 +49,9 @@ pub fn run(args: &WhyArgs) -> Result<()> {
     let evidence = gather(&mut reading);
     reading.check_range()?;
     // To stop reading would end the command.
-    while reading.command_pid().is_some() && reading.next(&mut Batch::default()) {}
+    if reading.command_pid().is_some() {
+        read_while(&mut reading, |_| true);
+    }
     let notices = std::mem::take(&mut reading.notices);
     drop(reading);
 
@@ -127,15 +129,14 @@ fn refusal(NoMatch { what, wanted, names }: NoMatch, evidence: &Evidence) -> any
     anyhow!("the trace has no {what}; {fix}")
 }
 
-/// Why the thread that met a trigger took so long, given a replay of that time.
-pub fn explain_hit(hit: &Hit, replay: RangeReplay) -> Option<Answer> {
-    let evidence = replay.evidence();
-    let as_thread = || Question::Thread { tid: hit.tid, born: None }.answer(&evidence);
+/// Why the thread that met a trigger took so long, given the evidence of that time.
+pub fn explain_hit(hit: &Hit, evidence: &Evidence) -> Option<Answer> {
+    let as_thread = || Question::Thread { tid: hit.tid, born: None }.answer(evidence);
     let frame = evidence.frames.iter().find(|it| hit.what == Frame::NAME && it.start == hit.start);
     let question = frame.map_or(Question::Slice, |it| Question::Frame {
         process: it.process,
         token: it.frame.token,
     });
-    let answer = question.answer(&evidence).or_else(|_| as_thread());
+    let answer = question.answer(evidence).or_else(|_| as_thread());
     answer.ok().filter(|answer| !answer.findings.is_empty())
 }

@@ -1,42 +1,25 @@
 //! A stretch of a trace, in time order.
 //!
 //! An event stays as the bytes that the kernel wrote, and its schema says how to read them.
-//! Sources that hold no such bytes lay some out, so everything downstream has one path.
+//! Sources that hold no such bytes lay some out, so everything downstream has one path. The exception is
+//! for a reader that feeds only trackers, which may ask for switches and wakings as rows.
 
 use std::sync::Arc;
 
-use super::SideEvent;
+use super::record::{Arena, Record};
+use super::rows::{Row, Rows};
+use super::side_event::SideEvent;
 use crate::ftrace::Schema;
-
-/// The kernel's own largest `NR_CPUS`.
-pub const MAX_CPUS: usize = 8192;
-/// The thread of an event whose source doesn't say.
-pub const NO_TID: i32 = -1;
 
 /// The schemas that a source has met so far. The list only grows, so an index stays good.
 pub type Schemas = Arc<Vec<Arc<Schema>>>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Record {
-    pub ts: u64,
-    pub offset: u32,
-    pub len: u32,
-    pub tid: i32,
-    pub cpu: u16,
-    pub schema: u16,
-}
-
-impl Record {
-    /// Stands in for an event, where a side event gives a sample.
-    pub fn nobodys(ts: u64) -> Self {
-        Self { ts, offset: 0, len: 0, tid: NO_TID, cpu: 0, schema: 0 }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub records: Vec<Record>,
     pub payloads: Arena,
+    /// A row comes before the records of its own time. There are none unless the source was asked for them.
+    pub rows: Rows,
     /// Each follows the records of its own time. Time 0 means before everything.
     pub side_events: Vec<(u64, SideEvent)>,
     pub schemas: Schemas,
@@ -61,13 +44,43 @@ pub struct Encoded {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cursor {
     record: usize,
+    row: usize,
     side_event: usize,
 }
 
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
-    Records(&'a [Record]),
+    Events(Run<'a>),
     SideEvent(u64, &'a SideEvent),
+}
+
+/// Events with no side event among them.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub records: &'a [Record],
+    pub rows: &'a [Row],
+}
+
+impl Run<'_> {
+    /// Returns the time of the first event, unless there is none.
+    pub fn start(&self) -> Option<u64> {
+        let of_rows = self.rows.first().map(|row| row.ts);
+        self.records.first().map(|record| record.ts).into_iter().chain(of_rows).min()
+    }
+
+    /// Returns the time of the last event, or 0.
+    pub fn end(&self) -> u64 {
+        self.records.last().map_or(0, |it| it.ts).max(self.rows.last().map_or(0, |it| it.ts))
+    }
+
+    /// Removes the events up to and including this time, and returns them.
+    pub fn take_up_to(&mut self, limit: u64) -> Self {
+        let (records, rows);
+        (records, self.records) =
+            self.records.split_at(self.records.partition_point(|it| it.ts <= limit));
+        (rows, self.rows) = self.rows.split_at(self.rows.partition_point(|it| it.ts <= limit));
+        Self { records, rows }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,13 +95,44 @@ impl Batch {
     pub fn clear(&mut self) {
         self.records.clear();
         self.payloads.clear();
+        self.rows.clear();
         self.side_events.clear();
         self.encoded = None;
     }
 
     /// Of what it holds, apart from what its side events point to.
     pub fn bytes(&self) -> usize {
-        self.payloads.used() + size_of_val(&self.records[..]) + size_of_val(&self.side_events[..])
+        let of_records = self.payloads.used() + size_of_val(&self.records[..]);
+        of_records + self.rows.bytes() + size_of_val(&self.side_events[..])
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.records.shrink_to_fit();
+        self.payloads.shrink_to_fit();
+        self.rows.list.shrink_to_fit();
+        self.rows.threads.shrink_to_fit();
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.records.len() + self.rows.list.len()
+    }
+
+    /// Replaces `out` with a copy in which every row is a record again.
+    pub fn unpack(&self, out: &mut Self) {
+        out.clear();
+        out.side_events.extend_from_slice(&self.side_events);
+        (out.schemas, out.until) = (self.schemas.clone(), self.until);
+        out.payloads.push(self.payloads.bytes());
+        let mut records = self.records.iter().peekable();
+        for row in &self.rows.list {
+            out.records.extend(std::iter::from_fn(|| records.next_if(|it| it.ts < row.ts)));
+            out.records.extend(self.rows.unpack(row, &mut out.payloads));
+        }
+        out.records.extend(records);
+    }
+
+    fn events_from(&self, cursor: &Cursor) -> Run<'_> {
+        Run { records: &self.records[cursor.record..], rows: &self.rows.list[cursor.row..] }
     }
 
     #[inline(always)]
@@ -101,15 +145,15 @@ impl Batch {
         Event { record, schema, payload: self.payload(record) }
     }
 
-    /// The next side event, or the run of records before it, as far as time `limit`.
+    /// The next side event, or the run of events before it, as far as time `limit`.
     pub fn next(&self, cursor: &mut Cursor, limit: u64) -> Option<Item<'_>> {
         let side_event = self.side_events.get(cursor.side_event).filter(|(ts, _)| *ts <= limit);
         let limit = side_event.map_or(limit, |(ts, _)| *ts);
-        let rest = &self.records[cursor.record..];
-        let run = &rest[..rest.partition_point(|record| record.ts <= limit)];
-        if !run.is_empty() {
-            cursor.record += run.len();
-            return Some(Item::Records(run));
+        let run = self.events_from(cursor).take_up_to(limit);
+        if run.start().is_some() {
+            cursor.record += run.records.len();
+            cursor.row += run.rows.len();
+            return Some(Item::Events(run));
         }
         let (ts, side_event) = side_event?;
         cursor.side_event += 1;
@@ -121,15 +165,18 @@ impl Batch {
         std::iter::from_fn(move || self.next(&mut cursor, u64::MAX))
     }
 
-    /// The time of the next record, if there is one.
+    /// The time of the next event, if there is one.
     pub fn time_at(&self, cursor: &Cursor) -> Option<u64> {
-        Some(self.records.get(cursor.record)?.ts)
+        self.events_from(cursor).start()
     }
 
     /// Takes out all from the cursor on, as a batch of its own.
     pub fn split_off(&mut self, cursor: &Cursor) -> Self {
+        let mut rows = Rows::default();
+        self.rows.move_tail(cursor.row, &mut rows);
         Self {
             records: self.records.split_off(cursor.record),
+            rows,
             side_events: self.side_events.split_off(cursor.side_event),
             payloads: self.payloads.clone(),
             schemas: self.schemas.clone(),
@@ -142,6 +189,7 @@ impl Batch {
     pub fn end_at(&mut self, end: u64) {
         if self.until > end {
             self.records.retain(|record| record.ts <= end);
+            self.rows.list.retain(|row| row.ts <= end);
             self.side_events.retain(|&(ts, _)| ts <= end);
             self.until = end;
         }
@@ -150,62 +198,6 @@ impl Batch {
     /// The time of the first thing in the batch that has one.
     pub fn start(&self) -> Option<u64> {
         let side_event = self.side_events.iter().map(|(ts, _)| *ts).find(|&ts| ts > 0);
-        self.records.first().map(|record| record.ts).into_iter().chain(side_event).min()
-    }
-}
-
-/// Bytes that are added at the end. Cleared space is reused without being zeroed again, so the
-/// kernel can copy pages straight in.
-#[derive(Debug, Default)]
-pub struct Arena {
-    bytes: Vec<u8>,
-    used: usize,
-}
-
-impl Clone for Arena {
-    fn clone(&self) -> Self {
-        Self { bytes: self.bytes[..self.used].to_vec(), used: self.used }
-    }
-}
-
-impl Arena {
-    pub fn used(&self) -> usize {
-        self.used
-    }
-
-    pub fn clear(&mut self) {
-        self.used = 0;
-    }
-
-    /// Room at the end, with arbitrary contents, that `commit` makes part of the arena.
-    #[inline]
-    pub fn spare(&mut self, len: usize) -> &mut [u8] {
-        if self.bytes.len() < self.used + len {
-            self.bytes.resize((self.used + len).next_multiple_of(4096), 0);
-        }
-        &mut self.bytes[self.used..self.used + len]
-    }
-
-    /// Returns the offset of the bytes committed.
-    #[inline]
-    pub fn commit(&mut self, len: usize) -> u32 {
-        self.used += len;
-        (self.used - len) as u32
-    }
-
-    #[inline]
-    pub fn push(&mut self, bytes: &[u8]) -> u32 {
-        self.spare(bytes.len()).copy_from_slice(bytes);
-        self.commit(bytes.len())
-    }
-
-    #[inline(always)]
-    pub fn get(&self, record: &Record) -> &[u8] {
-        &self.bytes[record.offset as usize..record.offset as usize + record.len as usize]
-    }
-
-    #[inline(always)]
-    pub fn get_mut(&mut self, record: &Record) -> &mut [u8] {
-        &mut self.bytes[record.offset as usize..record.offset as usize + record.len as usize]
+        self.time_at(&Cursor::default()).into_iter().chain(side_event).min()
     }
 }

@@ -2,13 +2,17 @@
 
 mod batch;
 pub mod cgroup_path;
+mod feed;
 mod gap;
 mod group;
 pub mod heap;
 pub mod line;
+mod packer;
 mod progress;
 mod readings;
+mod record;
 pub mod rounding;
+mod rows;
 pub mod sched;
 mod side_event;
 pub mod text;
@@ -16,11 +20,15 @@ mod thread_names;
 
 use std::time::Duration;
 
-pub use batch::{Batch, Cursor, Encoded, Event, Item, MAX_CPUS, NO_TID, Record, Schemas};
+pub use batch::{Batch, Cursor, Encoded, Event, Item, Run, Schemas};
+pub use feed::{Feed, Replay, read_all, read_while};
 pub use gap::{Gap, GapReason};
 pub use group::EventGroup;
+pub use packer::Packer;
 pub use progress::Progress;
 pub use readings::{CgroupLevels, CgroupReading, Counts, InterruptCount, Pressure, Resource};
+pub use record::{Arena, MAX_CPUS, NO_TID, Record};
+pub use rows::{Row, Rows};
 pub use side_event::{CgroupSample, DiskName, Limit, OnCpu, OpenSlice, Stuck, WaitSample};
 pub use side_event::{
     CpuCounts, CpuTimes, Loss, Machine, ProcessSample, SideEvent, Skipped, Smaps,

@@ -13,12 +13,25 @@ pub struct ThreadBytes {
     tid_and_prio: u64,
 }
 
+impl From<&[u8; ThreadBytes::LEN]> for ThreadBytes {
+    #[inline(always)]
+    fn from(bytes: &[u8; Self::LEN]) -> Self {
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        Self { comm_start: word(0), comm_end: word(1), tid_and_prio: word(2) }
+    }
+}
+
 impl ThreadBytes {
+    const LEN: usize = 24;
+
+    pub fn to_bytes(self) -> [u8; Self::LEN] {
+        let words = [self.comm_start, self.comm_end, self.tid_and_prio].map(u64::to_le_bytes);
+        std::array::from_fn(|index| words[index / 8][index % 8])
+    }
+
     #[inline(always)]
     pub fn at(payload: &[u8], offset: u32) -> Option<Self> {
-        let bytes: &[u8; 24] = payload.get(offset as usize..)?.first_chunk()?;
-        let word = |at: usize| Some(u64::from_le_bytes(*bytes[at..].first_chunk()?));
-        Some(Self { comm_start: word(0)?, comm_end: word(8)?, tid_and_prio: word(16)? })
+        payload.get(offset as usize..)?.first_chunk().map(Self::from)
     }
 
     pub fn new(comm: Comm, tid: i32, prio: i32) -> Self {
@@ -123,6 +136,78 @@ impl WakingFields {
 
     pub fn woken(&self) -> ThreadFields {
         ThreadFields::new(&self.comm, self.pid, self.prio)
+    }
+}
+
+/// Where the fields of a switch or a waking lie. `flags` is past any payload if there are none.
+pub enum SchedLayout {
+    Switch { prev: ThreadFields, state: u32, next: ThreadFields, flags: u32 },
+    Waking { woken: ThreadFields, target_cpu: u32, flags: u32 },
+    Other,
+}
+
+impl SchedLayout {
+    /// A layout to which a vendor has added fields counts as `Other`, so that those are not lost.
+    pub fn bind(schema: &Schema) -> Self {
+        let fields = schema.fields.iter().filter(|field| field.name != "success").count();
+        let flags = schema.flags_offset.unwrap_or(u32::MAX);
+        match (SwitchFields::bind(schema), WakingFields::bind(schema)) {
+            (Some(switch), _) if fields == 7 => Self::Switch {
+                prev: switch.prev(),
+                state: switch.prev_state,
+                next: switch.next(),
+                flags,
+            },
+            (_, Some(waking)) if fields == 4 => {
+                Self::Waking { woken: waking.woken(), target_cpu: waking.target_cpu, flags }
+            }
+            _ => Self::Other,
+        }
+    }
+
+    /// Returns `None` unless each thread's name, id and priority lie together.
+    pub fn common_offsets(&self) -> Option<CommonOffsets> {
+        let known = |offset: u32| Some(offset).filter(|&it| it != u32::MAX);
+        let (flags, thread, value, next) = match self {
+            Self::Switch { prev, state, next, flags } => {
+                (*flags, prev, *state, Some(known(next.together_at)?))
+            }
+            Self::Waking { woken, target_cpu, flags } => (*flags, woken, *target_cpu, None),
+            Self::Other => return None,
+        };
+        Some(CommonOffsets { flags: known(flags), thread: known(thread.together_at)?, value, next })
+    }
+}
+
+/// The offsets in a switch or a waking whose threads lie as `ThreadBytes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CommonOffsets {
+    pub flags: Option<u32>,
+    /// This is the thread that a switch leaves, or that a waking wakes.
+    pub thread: u32,
+    /// This is a switch's `prev_state`, or a waking's `target_cpu`.
+    pub value: u32,
+    /// Only a switch has a next thread.
+    pub next: Option<u32>,
+}
+
+impl CommonOffsets {
+    /// These two are what 64-bit kernels have. A format file must show that, and then code can use them
+    /// as constants.
+    pub const KERNEL_SWITCH: Self = Self { flags: Some(2), thread: 8, value: 32, next: Some(40) };
+    pub const KERNEL_WAKING: Self = Self { next: None, ..Self::KERNEL_SWITCH };
+
+    /// Returns the length of the shortest payload that has all the fields.
+    pub const fn least_len(&self) -> usize {
+        const fn later(one: usize, offset: Option<u32>, len: usize) -> usize {
+            match offset {
+                Some(offset) if offset as usize + len > one => offset as usize + len,
+                _ => one,
+            }
+        }
+        let of_threads =
+            later(self.thread as usize + ThreadBytes::LEN, self.next, ThreadBytes::LEN);
+        later(later(of_threads, Some(self.value), 4), self.flags, 1)
     }
 }
 

@@ -59,6 +59,54 @@ pub enum SideEvent {
     Notice(String),
 }
 
+impl SideEvent {
+    /// Returns roughly the bytes that it points to.
+    pub fn weight(&self) -> usize {
+        /// This stands for the text in one entry of a list, such as a name or a path.
+        const TEXT: usize = 64;
+        fn with_text<T>(list: &[T]) -> usize {
+            size_of_val(list) + TEXT * list.len()
+        }
+        let len = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        match self {
+            Self::Tasks(tasks) => {
+                let details = tasks.iter().map(|task| &task.details);
+                let cmdlines = details.map(|it| len(&it.cmdline) + len(&it.cmdline_on_screen));
+                with_text(tasks) + cmdlines.sum::<usize>()
+            }
+            Self::Waits(waits) => {
+                with_text(waits) + waits.iter().map(|it| len(&it.stack)).sum::<usize>()
+            }
+            Self::Cgroups { samples, .. } => {
+                with_text(samples) + samples.iter().map(|it| size_of_val(&*it.tids)).sum::<usize>()
+            }
+            Self::Interrupts { counts, .. } => {
+                with_text(counts) + counts.iter().map(|it| size_of_val(&*it.by_cpu)).sum::<usize>()
+            }
+            Self::Enabled(list) => with_text(list),
+            Self::ThreadSettings(list) => with_text(list),
+            Self::OpenSlices(list) => with_text(list),
+            Self::Disks(list) => with_text(list),
+            Self::CgroupReadings(list) => with_text(list),
+            Self::Smaps(smaps) => with_text(&smaps.mappings),
+            Self::OnlineCpus(list) => size_of_val(&**list),
+            Self::ThreadStates(list) => size_of_val(&**list),
+            Self::Running(list) => size_of_val(&**list),
+            Self::Processes(list) => size_of_val(&**list),
+            Self::Counters(list) => size_of_val(&**list),
+            Self::Machine(machine) => size_of_val(&*machine.cpu_times) + size_of_val(&*machine.khz),
+            Self::FrameTimeline(packet) => packet.message.len(),
+            Self::Notice(text) => text.len(),
+            Self::System(_) | Self::Hit(_) => TEXT,
+            Self::Loss(_)
+            | Self::Gap(_)
+            | Self::Skipped(_)
+            | Self::FileSize(_)
+            | Self::Gone { .. } => 0,
+        }
+    }
+}
+
 /// A CPU's events are missing, from the side event's time up to `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loss {

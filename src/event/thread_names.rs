@@ -64,11 +64,6 @@ impl ThreadNames {
         }
     }
 
-    /// For a reader of another trace, whose schemas are numbered afresh.
-    pub fn forget_schemas(&mut self) {
-        self.sources.clear();
-    }
-
     #[inline]
     pub fn set(&mut self, tid: i32, name: Comm) {
         if self.names.len() == MAX_NAMES {

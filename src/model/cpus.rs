@@ -11,13 +11,15 @@ use super::unfinished::OnCpu;
 use super::window::{Clock, Merge, Span, Windowed};
 use crate::event::CpuTimes;
 use crate::event::text::lossy;
-use crate::track::{Hardware, TaskId, Tasks};
+use crate::track::{Hardware, Step, TaskId, Tasks, Thread};
 
 /// Threads kept for each CPU and tick, and for each CPU over all time.
 const TOP_THREADS_A_TICK: usize = 64;
 const TOP_THREADS: usize = 512;
-/// A prime, so that ids which are evenly spaced do not share places.
-const RECENT_THREADS: usize = 127;
+/// The table of a CPU's recent threads starts this small, and doubles while threads compete for places.
+const LEAST_RECENT_THREADS: usize = 16;
+/// The tables of all CPUs together have about this many places at most.
+const RECENT_THREADS_OF_MACHINE: usize = 65_536;
 /// What /proc may add to one tick, so that no input can overflow what switches add to it.
 const MAX_PROC_NS: u64 = 1 << 50;
 
@@ -94,8 +96,12 @@ impl Shares {
             }
             is_same
         });
-        self.0.sort_by_key(|share| Reverse(share.ns));
-        self.0.truncate(most);
+        let rank = |share: &Share| (Reverse(share.ns), share.thread);
+        if self.0.len() > most {
+            self.0.select_nth_unstable_by_key(most, rank);
+            self.0.truncate(most);
+        }
+        self.0.sort_unstable_by_key(rank);
     }
 }
 
@@ -118,8 +124,12 @@ pub struct Cpu {
     /// The last from /proc, if no switch has been seen since.
     proc_times: Option<CpuTimes>,
     shares: Windowed<Shares>,
-    /// Shares gather here first, by thread id, which spares a search for each switch.
-    recent: [Share; RECENT_THREADS],
+    /// Shares gather here first, which spares a search for each switch. The length is a power of two,
+    /// and a thread's place is given by the low bits of its slot.
+    recent: Box<[Share]>,
+    /// How many shares have had to give up their place since the table last grew.
+    evictions: usize,
+    most_recent_threads: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -162,7 +172,9 @@ impl Cpu {
             frequency: Frequency::default(),
             proc_times: None,
             shares: Windowed::default(),
-            recent: [Share::default(); RECENT_THREADS],
+            recent: [Share::default(); LEAST_RECENT_THREADS].into(),
+            evictions: 0,
+            most_recent_threads: LEAST_RECENT_THREADS,
         };
         cpu.roll(clock);
         cpu
@@ -175,6 +187,22 @@ impl Cpu {
     }
 
     #[inline(always)]
+    pub fn add_step(&mut self, step: &Step, clock: &Clock) {
+        self.load.latest.events += 1;
+        if step.is_waking() {
+            self.load.latest.wakeups += 1;
+            return;
+        }
+        self.add_switch();
+        if step.running == Step::NOBODY {
+            self.add_idle(step.running_since..step.ts, clock);
+        }
+        if step.other != Step::NOBODY {
+            self.waits.latest.add(step.ts - step.other_since);
+        }
+    }
+
+    #[inline(always)]
     pub fn add_idle(&mut self, time: Range<u64>, clock: &Clock) {
         if time.start < clock.tick_start {
             return self.add_across_ticks(None, time, clock);
@@ -183,18 +211,22 @@ impl Cpu {
     }
 
     #[inline(always)]
-    pub fn add_running(&mut self, thread: TaskId, time: Range<u64>, clock: &Clock) {
+    pub fn add_running(&mut self, thread: &Thread, time: Range<u64>, clock: &Clock) {
         if time.start < clock.tick_start {
-            return self.add_across_ticks(Some(thread), time, clock);
+            return self.add_across_ticks(Some(thread.id), time, clock);
         }
-        let ns = time.end - time.start;
+        self.add_running_within_tick(thread, time.end - time.start);
+    }
+
+    #[inline(always)]
+    pub fn add_running_within_tick(&mut self, thread: &Thread, ns: u64) {
         self.load.latest.observed_ns += ns;
         self.load.latest.busy_ns += ns;
-        let index = (thread.tid as u32 % RECENT_THREADS as u32) as usize;
-        if self.recent[index].thread != thread {
-            self.replace_recent(index, thread);
+        let index = thread.slot.0 as usize & self.recent.len().wrapping_sub(1);
+        match self.recent.get_mut(index) {
+            Some(share) if share.thread == thread.id => share.ns += ns,
+            _ => self.replace_recent(index, Share { thread: thread.id, ns }),
         }
-        self.recent[index].ns += ns;
     }
 
     #[inline(never)]
@@ -206,15 +238,33 @@ impl Cpu {
     }
 
     #[inline(never)]
-    fn replace_recent(&mut self, index: usize, thread: TaskId) {
-        let share = std::mem::replace(&mut self.recent[index], Share { thread, ns: 0 });
-        let shares = &mut self.shares.latest;
-        if share.ns > 0 {
-            shares.0.push(share);
+    fn replace_recent(&mut self, index: usize, new: Share) {
+        let share = std::mem::replace(&mut self.recent[index], new);
+        if share.ns == 0 {
+            return;
         }
+        let shares = &mut self.shares.latest;
+        shares.0.push(share);
         if shares.0.len() > 8 * TOP_THREADS {
             shares.keep_largest(2 * TOP_THREADS);
         }
+        self.evictions += 1;
+        if self.evictions > self.recent.len() && self.recent.len() < self.most_recent_threads {
+            self.empty_recent();
+            self.recent = vec![Share::default(); 2 * self.recent.len()].into();
+        }
+    }
+
+    fn empty_recent(&mut self) {
+        let shares = self.recent.iter_mut().filter(|share| share.ns > 0);
+        let taken = shares.map(|share| Share { ns: std::mem::take(&mut share.ns), ..*share });
+        self.shares.latest.0.extend(taken);
+        self.evictions = 0;
+    }
+
+    /// Limits the table of recent threads to this CPU's part of the room that all have.
+    pub fn set_cpu_count(&mut self, count: usize) {
+        self.most_recent_threads = (RECENT_THREADS_OF_MACHINE / count).clamp(128, 8192);
     }
 
     /// /proc stands in for as long as the trace doesn't show what is running.
@@ -237,9 +287,7 @@ impl Cpu {
             self.hardware.skip(clock);
             return;
         }
-        for index in 0..RECENT_THREADS {
-            self.replace_recent(index, TaskId::default());
-        }
+        self.empty_recent();
         self.shares.latest.keep_largest(TOP_THREADS_A_TICK);
         self.shares.latest.0.shrink_to_fit();
         self.shares.at(clock);
@@ -294,7 +342,7 @@ impl Cpu {
         span: &Span,
     ) -> Vec<Runner> {
         let mut shares = self.shares.sum(span);
-        shares.0.extend(self.recent);
+        shares.0.extend(&self.recent);
         shares.0.extend(
             now_on.and_then(|it| Some(Share { thread: it.thread?, ns: span.overlap(&it.time) })),
         );

@@ -61,7 +61,7 @@ pub struct Hits {
     processes: Vec<String>,
     is_in_background_now: Option<fn(i32) -> bool>,
     /// Nothing this short or shorter can meet any trigger.
-    floor_ns: u64,
+    pub floor_ns: u64,
     cooldowns: Vec<Cooldown>,
     candidates: Vec<Candidate>,
     first: Option<(Kind, Hit)>,

@@ -3,6 +3,7 @@
 mod accounts;
 mod binder;
 mod cgroups;
+mod checkpoint;
 mod counted;
 mod cpus;
 mod cut_slices;
@@ -37,6 +38,7 @@ mod window;
 
 pub use self::binder::{BinderRow, SlowCall};
 pub use self::cgroups::CgroupRow;
+pub use self::checkpoint::Checkpoint;
 pub use self::counted::Counted;
 pub use self::cpus::CpuRow;
 pub use self::disks::{DiskRow, Requests};
@@ -62,9 +64,7 @@ pub use self::trigger::{NamePattern, Trigger};
 use self::unfinished::Unfinished;
 use self::window::HISTORY_TICKS;
 pub use self::window::Window;
-use crate::event::{
-    Batch, CgroupReading, Gap, Hit, Item, MILLISECOND, Machine, ProcessSample, SECOND, SideEvent,
-};
+use crate::event::{Batch, Gap, Hit, Item, MILLISECOND, SECOND};
 use crate::ftrace::Comm;
 use crate::track::{Both, Folded, Nothing, Sink, Trackers};
 pub use crate::track::{Hardware, MeasuredBy, UNKNOWN_PID, Unit};
@@ -121,61 +121,10 @@ pub struct Model {
     is_of_range: bool,
 }
 
-/// What is true at one time, without the sums that led up to it.
-#[derive(Clone)]
-pub struct Checkpoint {
-    pub trackers: Trackers,
-    memory: Vec<ProcessSample>,
-    cgroup_levels: Vec<CgroupReading>,
-    /// By CPU; 0 where unknown.
-    khz: Vec<u32>,
-}
-
-impl Checkpoint {
-    /// What a recording that starts here must be told first.
-    pub fn preamble(&self) -> Vec<SideEvent> {
-        let mut events = self.trackers.preamble();
-        events.push(SideEvent::Processes(self.memory.clone()));
-        events.push(SideEvent::CgroupReadings(self.cgroup_levels.clone()));
-        if self.khz.iter().any(|&khz| khz > 0) {
-            events
-                .push(SideEvent::Machine(Machine { khz: self.khz.clone(), ..Machine::default() }));
-        }
-        events
-    }
-}
-
 impl Model {
     pub fn new(settings: Settings) -> Self {
-        Self::of(Trackers::new(settings.keep_ended), settings)
-    }
-
-    fn of(trackers: Trackers, settings: Settings) -> Self {
+        let trackers = Trackers::new(settings.keep_ended);
         Self { trackers, totals: Totals::new(settings), is_of_range: false }
-    }
-
-    /// Sums start afresh, and every thread is the one that it was.
-    pub fn resume(checkpoint: &Checkpoint, settings: Settings) -> Self {
-        let mut model = Self::of(checkpoint.trackers.clone(), settings);
-        let Self { trackers, totals, .. } = &mut model;
-        totals.advance(trackers.now());
-        trackers.gaps_ahead(totals);
-        for event in checkpoint.preamble() {
-            totals.side_event(&event, trackers);
-        }
-        model
-    }
-
-    /// It may be resumed with another reader of the events that follow.
-    pub fn checkpoint(&self) -> Checkpoint {
-        let mut trackers = self.trackers.clone();
-        trackers.forget_schemas();
-        Checkpoint {
-            memory: self.totals.accounts.latest_memory(trackers.tasks()),
-            cgroup_levels: self.totals.cgroups.levels(trackers.labels()),
-            khz: self.totals.cpus.iter().map(|cpu| cpu.frequency.khz().unwrap_or(0)).collect(),
-            trackers,
-        }
     }
 
     pub fn add(&mut self, batch: &Batch) {
@@ -202,11 +151,10 @@ impl Model {
                 trackers.add_side_event(ts, event, &mut Both(totals, other));
                 totals.side_event(event, trackers);
             }
-            Item::Records(mut records) => {
+            Item::Events(mut run) => {
                 totals.bind(&batch.schemas);
-                while !records.is_empty() {
-                    let in_tick = totals.take_tick(&mut records);
-                    trackers.add_records(batch, in_tick, &mut Both(totals, other));
+                while let Some(in_tick) = totals.take_tick(&mut run) {
+                    trackers.add_events(batch, in_tick, &mut Both(totals, other));
                     totals.advance(trackers.now());
                     totals.hits.settle(trackers);
                 }
@@ -282,17 +230,5 @@ impl Model {
 
     pub fn thread_name(&self, tid: i32) -> Comm {
         self.trackers.tasks().find(tid).map(|thread| thread.comm).unwrap_or_default()
-    }
-
-    /// Roughly the bytes that a copy takes.
-    pub fn weight(&self) -> usize {
-        let labels = self.trackers.labels();
-        self.trackers.weight()
-            + self.totals.cpus.len() * 150_000
-            + (labels.cgroups.count() + labels.interrupts.count()) * 10_000
-            + self.trackers.tasks().slot_count() * 2_000
-            + (labels.slices.count() + self.totals.markers.counter_count()) * 500
-            + (self.totals.markers.places.table.count() + self.totals.binder.table.count()) * 500
-            + self.totals.frames.table.count() * 50_000
     }
 }

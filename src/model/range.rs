@@ -13,6 +13,10 @@ use crate::event::{Batch, Cursor, Item, Record, SECOND, ThreadState};
 use crate::source::proc::SLOW_PERIOD;
 use crate::track::{Interval, IntervalKind, Labels, Sample, Sink, Thread};
 
+/// A slice or a request that is still open this long after the range is taken never to end. Otherwise one
+/// begin marker with no end would have every range replayed to the end of the file.
+const LONGEST_MARGIN: u64 = 60 * SECOND;
+
 pub struct RangeModel {
     model: Model,
     /// Events at its very end count.
@@ -78,10 +82,9 @@ impl RangeModel {
                 );
                 totals.side_event(event, trackers);
             }
-            Item::Records(mut records) => {
-                while !records.is_empty() {
-                    let in_tick = totals.take_tick(&mut records);
-                    trackers.add_records(
+            Item::Events(mut run) => {
+                while let Some(in_tick) = totals.take_tick(&mut run) {
+                    trackers.add_events(
                         batch,
                         in_tick,
                         &mut Clipped { totals, range, cut_slices, trace_start },
@@ -100,7 +103,7 @@ impl RangeModel {
             trace_start: trackers.start(),
         };
         match item {
-            Item::Records(records) => trackers.add_records(batch, records, &mut sink),
+            Item::Events(run) => trackers.add_events(batch, run, &mut sink),
             Item::SideEvent(ts, event) => {
                 trackers.add_side_event(ts, event, &mut sink);
                 totals.later_side_event(ts, event, trackers);
@@ -113,8 +116,9 @@ impl RangeModel {
         let labels = self.model.trackers.labels();
         let has_counters = labels.cgroups.count() + labels.interrupts.count() > 0;
         let least_ns = if has_counters { SLOW_PERIOD + 2 * SECOND } else { 0 };
-        if reached.saturating_sub(self.range.end) < self.margin_ns.max(least_ns) {
-            return true;
+        let past_ns = reached.saturating_sub(self.range.end);
+        if past_ns < self.margin_ns.max(least_ns) || past_ns > LONGEST_MARGIN {
+            return past_ns <= LONGEST_MARGIN;
         }
         self.margin_ns = self.margin_ns.saturating_mul(2);
         let mut search = StillOpen { begun_before: self.range.end, is_found: false };

@@ -67,7 +67,12 @@ impl Figures {
 
     #[inline(always)]
     pub fn would_list(&self, ns: u64) -> bool {
-        ns > self.worst.get(WORST - 1).map_or(0, |least| least.ns)
+        ns > self.longest_unlisted_ns()
+    }
+
+    #[inline(always)]
+    pub fn longest_unlisted_ns(&self) -> u64 {
+        self.worst.get(WORST - 1).map_or(0, |least| least.ns)
     }
 
     #[cold]

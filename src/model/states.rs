@@ -89,12 +89,22 @@ impl StateHistory {
     /// Each interval starts where the last one ended.
     #[inline(always)]
     pub fn add(&mut self, state: ThreadState, time: Range<u64>, clock: &Clock) {
+        if time.end < clock.start {
+            return;
+        }
         let time = time.start.max(clock.start)..time.end;
         if time.end >= self.next_tick_at {
             self.mark(state, time.clone(), clock);
         }
         // A thread's states never overlap, so this can't overflow.
         *self.sums.of(state) += time.end.saturating_sub(time.start);
+    }
+
+    /// Adds the sum of some intervals that all lie within the present tick.
+    #[inline]
+    pub fn add_within_tick(&mut self, state: ThreadState, ns: u64, clock: &Clock) {
+        self.add(state, clock.tick_start..clock.tick_start, clock);
+        *self.sums.of(state) += ns;
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::safe_json::push_string;
 use crate::event::line::{LineFormat, LineFormats};
 use crate::event::text::{push_int, push_list, push_printable};
-use crate::event::{Batch, Event, Item, MICROSECOND, NO_TID, Record, SECOND, ThreadNames};
+use crate::event::{Batch, Event, Item, MICROSECOND, NO_TID, Record, Run, SECOND, ThreadNames};
 use crate::ftrace::{Comm, Schema, Value};
 
 /// Small enough to stay in the CPU's cache.
@@ -64,7 +64,7 @@ impl EventWriter {
         for item in batch.items() {
             match item {
                 Item::SideEvent(_, side_event) => self.names.side_event(side_event),
-                Item::Records(records) => {
+                Item::Events(Run { records, .. }) => {
                     for event in records.iter().map(|record| batch.event(record)) {
                         let comm = self.names.see(event, &batch.schemas);
                         if event.record.ts >= self.first_ts {

@@ -10,7 +10,7 @@ use crate::event::Resource;
 use crate::event::cgroup_path::{ROOT, cgroup_name, lineage};
 use crate::model::{CgroupRow, Figures, MeasuredBy, Snapshot};
 use crate::track::{StallKind, known_stalls};
-use crate::why::{Cause, LostTime};
+use crate::why::{Cause, WaitLog};
 
 const MAX_DISKS: usize = 64;
 
@@ -57,7 +57,7 @@ impl Metrics {
         Self { max_cgroups, standings: BTreeMap::new(), written: BTreeMap::new() }
     }
 
-    pub fn text(&mut self, snapshot: &Snapshot, lost: &LostTime, run: Option<&Run>) -> String {
+    pub fn text(&mut self, snapshot: &Snapshot, lost: &WaitLog, run: Option<&Run>) -> String {
         let mut out = Exposition::default();
         add_trace(&mut out, snapshot);
         add_stalls(&mut out, snapshot);
@@ -73,7 +73,7 @@ impl Metrics {
         out.into_text(&mut self.written)
     }
 
-    fn add_cgroups(&mut self, out: &mut Exposition, snapshot: &Snapshot, lost: &LostTime) {
+    fn add_cgroups(&mut self, out: &mut Exposition, snapshot: &Snapshot, lost: &WaitLog) {
         let lost = with_those_beneath(lost);
         let mut rows = self.ranked(&snapshot.cgroups, &lost);
         let left_out = rows.len().saturating_sub(self.max_cgroups);
@@ -127,9 +127,9 @@ impl Metrics {
     }
 }
 
-fn with_those_beneath(lost: &LostTime) -> BTreeMap<&str, LostByCause> {
+fn with_those_beneath(lost: &WaitLog) -> BTreeMap<&str, LostByCause> {
     let mut all = BTreeMap::<&str, LostByCause>::new();
-    for (own, by_cause) in &lost.sums {
+    for (own, by_cause) in &lost.totals {
         for path in lineage(own) {
             for (&cause, &ns) in by_cause {
                 let sum = all.entry(path).or_default().entry(cause).or_default();

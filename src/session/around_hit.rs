@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::flight::{FLIGHT_NS, History};
-use crate::event::{Batch, Cursor, Hit, Record, SideEvent};
-use crate::model::{Model, Settings};
+use super::chunker::{Chunker, preamble};
+use super::history::{FLIGHT_NS, FlightHistory, History, Place};
+use crate::event::{Cursor, Hit, Record, SideEvent, read_all, read_while};
+use crate::model::Model;
 use crate::perfetto::encode::{Chunk, Encoder, FileWriter};
 
 const TOO_BUSY: &str = "the events during the hit did not fit in the file, so only the hit was kept; \
@@ -21,39 +22,89 @@ const NO_ROOM: &str = "the hit began before the history in memory, so only its e
 
 pub struct Opening {
     pub chunks: Vec<Arc<Chunk>>,
-    /// Whether the chunks run up to the present, so that later ones may follow.
-    pub can_go_on: bool,
+    /// It encodes what follows. It is `None` if the chunks do not run up to the present.
+    pub chunker: Option<Chunker>,
     pub warning: Option<&'static str>,
 }
 
 /// With `wants_more`, a quarter of `max_size` is left for what follows, if the hit allows.
 pub fn opening(
-    history: &History,
+    history: &FlightHistory,
     hit: &Hit,
     trace_start: u64,
     max_size: Option<u64>,
     wants_more: bool,
 ) -> Result<Opening> {
     let missing_start = why_start_is_missing(history, hit, trace_start);
+    let encoded = Encoded::of(history, max_size);
     let (rest, can_go_on) = match max_size {
-        None => (history.recording(), true),
+        None => (encoded.recording_from(0), true),
         Some(max_size) => {
             let room = max_size.saturating_sub(file_size(&[heading(hit, missing_start)])?);
             let spare = if wants_more { max_size / 4 } else { 0 };
-            match newest_that_fit(history, hit, room, spare)? {
+            match newest_that_fit(&encoded, hit, room, spare)? {
                 Some(chunks) => (chunks, true),
-                None => (hit_alone(history, hit)?, false),
+                None => (hit_alone(history, hit), false),
             }
         }
     };
     let warning = if can_go_on { missing_start } else { Some(TOO_BUSY) };
     let chunks = [heading(hit, warning)].into_iter().chain(rest).collect();
-    Ok(Opening { chunks, can_go_on, warning })
+    Ok(Opening { chunks, chunker: can_go_on.then_some(encoded.chunker), warning })
+}
+
+/// A whole history in the form of a recording.
+struct Encoded<'a> {
+    history: &'a FlightHistory,
+    chunks: Vec<Arc<Chunk>>,
+    chunker: Chunker,
+    max_size: Option<u64>,
+}
+
+impl<'a> Encoded<'a> {
+    fn of(history: &'a FlightHistory, max_size: Option<u64>) -> Self {
+        let (mut chunker, mut chunks) = (Chunker::new(max_size), Vec::new());
+        read_all(&mut *history.before(0).replay, |batch| chunks.extend(chunker.add(batch)));
+        chunks.push(chunker.cut());
+        Self { history, chunks, chunker, max_size }
+    }
+
+    /// Returns what a recording needs first, if it starts with the chunk at this place.
+    fn introduction(&self, first: usize) -> Vec<Arc<Chunk>> {
+        let model = match first.checked_sub(1) {
+            Some(last_left_out) => model_at(self.history, self.chunks[last_left_out].until),
+            None => self.history.before(0).checkpoint.model(),
+        };
+        [self.chunker.layouts()].into_iter().chain(preamble(&model, self.max_size)).collect()
+    }
+
+    fn recording_from(&self, first: usize) -> Vec<Arc<Chunk>> {
+        [&self.introduction(first), &self.chunks[first..]].concat()
+    }
+}
+
+/// Returns a model that has seen everything up to this time.
+fn model_at(history: &FlightHistory, ts: u64) -> Model {
+    let Place { checkpoint, mut replay } = history.before(ts);
+    let mut model = checkpoint.model();
+    read_while(&mut *replay, |batch| {
+        let mut cursor = Cursor::default();
+        while let Some(item) = batch.next(&mut cursor, ts) {
+            model.add_item(batch, item);
+        }
+        model.reach(batch.until.min(ts));
+        batch.until <= ts
+    });
+    model
 }
 
 /// More memory is advised only where it would have kept the hit's start.
-fn why_start_is_missing(history: &History, hit: &Hit, trace_start: u64) -> Option<&'static str> {
-    if history.start.is_some_and(|start| start <= hit.start) {
+fn why_start_is_missing(
+    history: &FlightHistory,
+    hit: &Hit,
+    trace_start: u64,
+) -> Option<&'static str> {
+    if history.start().is_some_and(|start| start <= hit.start) {
         None
     } else if hit.start < trace_start {
         Some(BEFORE_TRACE)
@@ -82,16 +133,16 @@ fn file_size(chunks: &[Arc<Chunk>]) -> io::Result<u64> {
 /// A recording in which all up to the hit's end takes at most `room`. History is added only while
 /// `spare` of that is left. `None` if the hit's own chunks are too many.
 fn newest_that_fit(
-    history: &History,
+    encoded: &Encoded,
     hit: &Hit,
     room: u64,
     spare: u64,
 ) -> Result<Option<Vec<Arc<Chunk>>>> {
-    let chunks = history.events();
+    let chunks = &encoded.chunks;
     let first_of_hit = chunks.partition_point(|chunk| chunk.until < hit.start);
     let end_of_hit = chunks.partition_point(|chunk| chunk.start <= hit.end).max(first_of_hit);
     let size_from = |first: usize| -> Result<u64> {
-        Ok(file_size(&history.introduction(first)?)? + file_size(&chunks[first..end_of_hit])?)
+        Ok(file_size(&encoded.introduction(first))? + file_size(&chunks[first..end_of_hit])?)
     };
 
     let mut size = size_from(first_of_hit)?;
@@ -110,29 +161,23 @@ fn newest_that_fit(
     while first < first_of_hit && size_from(first)? > room {
         first = (first + first_of_hit).div_ceil(2);
     }
-    Ok(Some([&history.introduction(first)?[..], &chunks[first..]].concat()))
+    Ok(Some(encoded.recording_from(first)))
 }
 
 /// The events at the hit's two ends, and its thread's name.
-fn hit_alone(history: &History, hit: &Hit) -> Result<Vec<Arc<Chunk>>> {
-    let (checkpoint, mut replay) = history.replay(hit.start..hit.end)?;
-    let mut model = Model::resume(&checkpoint, Settings::REPORT);
+fn hit_alone(history: &FlightHistory, hit: &Hit) -> Vec<Arc<Chunk>> {
     let mut encoder = Encoder::default();
-    let mut batch = Batch::default();
-    while replay.next(&mut batch) {
-        let mut cursor = Cursor::default();
-        while let Some(item) = batch.next(&mut cursor, hit.start) {
-            model.add_item(&batch, item);
-        }
+    read_while(&mut *history.before(hit.start).replay, |batch| {
         // Two switches with those between them left out would show a CPU's time wrongly.
         let schemas = batch.schemas.clone();
         let is_scheduling = |record: &Record| schemas[usize::from(record.schema)].group == "sched";
         batch.records.retain(|it| [hit.start, hit.end].contains(&it.ts) && !is_scheduling(it));
         batch.side_events.clear();
-        encoder.add(&batch);
-    }
-    let preamble = model.trackers().preamble_of(hit.tid).into_iter();
+        encoder.add(batch);
+        batch.until <= hit.end
+    });
+    let preamble = model_at(history, hit.start).trackers().preamble_of(hit.tid).into_iter();
     let preamble: Vec<_> = preamble.map(|event| (hit.start, event)).collect();
     let events = Chunk { start: hit.start, until: hit.end, ..encoder.take() };
-    Ok([Chunk::of_side_events(&preamble, None), events].map(Arc::new).into())
+    [Chunk::of_side_events(&preamble, None), events].map(Arc::new).into()
 }

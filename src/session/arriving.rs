@@ -4,19 +4,20 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::flight::History;
-use super::live_summary::LiveSummary;
+use super::follower::Follower;
+use super::history::{FlightHistory, History};
 use super::player::Player;
+use super::playhead::{Mode, Playhead};
+use super::summariser::Summariser;
 use super::tail::Tail;
-use super::{Follower, Mode, Playhead, RangeReplay};
 use crate::event::SECOND;
-use crate::model::{Model, Settings};
-use crate::source::Replay;
+use crate::model::Model;
+use crate::timeline::Limits;
 
 /// The model as it was when the view was stopped, with the history that led up to it.
 struct Paused {
     model: Model,
-    history: History,
+    history: FlightHistory,
 }
 
 enum Showing {
@@ -28,7 +29,7 @@ enum Showing {
 
 pub struct Arriving {
     pub follower: Follower,
-    pub summary: Option<LiveSummary>,
+    pub summary: Option<Summariser>,
     showing: Showing,
 }
 
@@ -60,9 +61,9 @@ impl Arriving {
         let (mode, from, position) = match &self.showing {
             Showing::Present if state.ended => (Mode::Ended, state.flight.start(), until),
             Showing::Present => (Mode::Live, state.flight.start(), until),
-            Showing::Pause(paused) => (Mode::Paused, paused.history.start, paused.model.now()),
+            Showing::Pause(paused) => (Mode::Paused, paused.history.start(), paused.model.now()),
             Showing::Past(paused, player) => {
-                (Mode::Paused, paused.history.start, player.position())
+                (Mode::Paused, paused.history.start(), player.position())
             }
         };
         Playhead {
@@ -87,8 +88,8 @@ impl Arriving {
     }
 
     fn pause(&self) -> Box<Paused> {
-        let mut state = self.follower.lock();
-        Box::new(Paused { history: state.history(), model: state.model.clone() })
+        let state = self.follower.lock();
+        Box::new(Paused { history: state.flight.history(), model: state.model.clone() })
     }
 
     /// Pauses there, or at the end goes back to the present.
@@ -109,30 +110,18 @@ impl Arriving {
         Ok(())
     }
 
-    pub fn replay(&self, range: Range<u64>) -> Result<RangeReplay> {
-        let (history, range) = self.history_of(range)?;
-        history.range(range)
-    }
-
-    /// A model from before the range, and the events from there to the end of the history.
-    pub fn model_before(&self, range: Range<u64>) -> Result<(Model, Box<dyn Replay>)> {
-        let (history, range) = self.history_of(range)?;
-        let (checkpoint, replay) = history.replay(range.start..u64::MAX)?;
-        Ok((Model::resume(&checkpoint, Settings::SCREEN), replay))
-    }
-
-    /// With the part of the range that it holds.
-    fn history_of(&self, range: Range<u64>) -> Result<(History, Range<u64>)> {
+    /// Returns a history that holds the end of the range, and the part of the range that it holds.
+    pub fn history_of(&self, range: Range<u64>) -> Result<(FlightHistory, Range<u64>)> {
         let history = match &self.showing {
             Showing::Pause(paused) | Showing::Past(paused, _)
                 if range.end <= paused.model.now() =>
             {
                 paused.history.clone()
             }
-            _ => self.follower.lock().history(),
+            _ => self.follower.lock().flight.history(),
         };
         let playhead = self.playhead();
-        let from = history.start.unwrap_or(0).max(playhead.start);
+        let from = history.start().unwrap_or(0).max(playhead.start);
         check_is_kept(range.end, &Playhead { from, ..playhead })?;
         Ok((history, range.start.max(from)..range.end))
     }
@@ -143,25 +132,22 @@ impl Arriving {
             self.summary = None;
             return Ok(false);
         }
-        let summary = self.summary.get_or_insert_with(LiveSummary::new);
+        let history = self.history_on_show();
+        self.summary.get_or_insert_with(|| Summariser::new(Limits::LIVE)).follow_flight(&history)
+    }
+
+    fn history_on_show(&self) -> FlightHistory {
         match &self.showing {
-            Showing::Pause(paused) | Showing::Past(paused, _) => summary.update(&paused.history),
-            Showing::Present => {
-                let history = self.follower.lock().history();
-                summary.update(&history)
-            }
+            Showing::Pause(paused) | Showing::Past(paused, _) => paused.history.clone(),
+            Showing::Present => self.follower.lock().flight.history(),
         }
     }
 
     /// Brings the tail up to the moment on show.
     pub fn fill_tail(&self, tail: &mut Tail) {
         match &self.showing {
-            Showing::Present => {
-                let history = self.follower.lock().history();
-                tail.read_history(&history.chunks());
-            }
-            Showing::Pause(paused) => tail.read_history(&paused.history.chunks()),
             Showing::Past(_, player) => player.look_ahead(tail),
+            Showing::Present | Showing::Pause(_) => tail.read_history(&self.history_on_show()),
         }
     }
 }
@@ -175,7 +161,7 @@ fn check_is_kept(ts: u64, playhead: &Playhead) -> Result<()> {
 }
 
 fn with_player(paused: Box<Paused>) -> Result<(Box<Paused>, Box<Player>)> {
-    let (checkpoint, replay) = paused.history.replay(0..u64::MAX)?;
-    let player = Player::new(replay, Model::resume(&checkpoint, Settings::SCREEN))?;
+    let oldest = paused.history.before(0);
+    let player = Player::new(oldest.replay, oldest.checkpoint.model())?;
     Ok((paused, Box::new(player)))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::event::{Batch, Cursor, SECOND};
+use crate::event::{Batch, Cursor, SECOND, SideEvent};
+use crate::model::Model;
 use crate::perfetto::encode::{Chunk, Encoder};
 
 /// Either is enough to compress well.
@@ -17,15 +18,22 @@ const BYTES_FOR_A_STEP_EVENT: usize = 32;
 
 pub struct Chunker {
     encoder: Encoder,
-    pub max_size: Option<u64>,
+    max_size: Option<u64>,
     /// Of the trace's clock, as of the last batch.
     second: u64,
+    /// It is kept only for its memory.
+    unpacked: Batch,
 }
 
 impl Chunker {
     /// For a file of at most `max_size` bytes.
     pub fn new(max_size: Option<u64>) -> Self {
-        Self { encoder: Encoder::for_size(max_size), max_size, second: 0 }
+        Self {
+            encoder: Encoder::for_size(max_size),
+            max_size,
+            second: 0,
+            unpacked: Batch::default(),
+        }
     }
 
     fn chunk_bytes(&self) -> usize {
@@ -35,6 +43,13 @@ impl Chunker {
 
     /// The chunks that this batch completes. If there are any, the last ends where the batch does.
     pub fn add(&mut self, batch: &Batch) -> Vec<Arc<Chunk>> {
+        if !batch.rows.list.is_empty() {
+            let mut unpacked = std::mem::take(&mut self.unpacked);
+            batch.unpack(&mut unpacked);
+            let chunks = self.add(&unpacked);
+            self.unpacked = unpacked;
+            return chunks;
+        }
         let mut chunks = Vec::new();
         if let Some(encoded) = &batch.encoded {
             self.encoder.add(batch);
@@ -73,4 +88,13 @@ impl Chunker {
     pub fn layouts(&self) -> Arc<Chunk> {
         Arc::new(self.encoder.layouts())
     }
+}
+
+/// Returns the first chunk of a recording that starts where the model is, unless nothing has happened yet.
+pub fn preamble(model: &Model, max_size: Option<u64>) -> Option<Arc<Chunk>> {
+    let ts = Some(model.trackers().now()).filter(|&now| now > 0)?;
+    // Nobody chose this edge, so a slice that was cut at it would pass for a short one.
+    let events = model.preamble().into_iter().filter(|it| !matches!(it, SideEvent::OpenSlices(_)));
+    let events = Vec::from_iter(events.map(|event| (ts, event)));
+    Some(Arc::new(Chunk::of_side_events(&events, max_size)))
 }

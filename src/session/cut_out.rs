@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::event::{Batch, Cursor, Gap, GapReason, SideEvent, System};
+use crate::event::{Batch, Cursor, Gap, GapReason, Replay, SideEvent, System, read_while};
 use crate::model::{Model, Query, RangeModel, Settings};
-use crate::source::Replay;
 
 pub struct CutOut {
     /// It hears all that comes before the range, and is let go there.
@@ -43,8 +42,7 @@ impl CutOut {
             let start = self.range.start;
             model.reach(start);
             // Before anything has happened there is nothing to tell.
-            let preamble =
-                if model.start() > 0 { model.checkpoint().preamble() } else { Vec::new() };
+            let preamble = if model.start() > 0 { model.preamble() } else { Vec::new() };
             let first = self.carried.drain(..).chain(preamble.into_iter().map(|it| (start, it)));
             batch.side_events.splice(..0, first);
         }
@@ -91,8 +89,7 @@ impl CutOut {
 /// The gaps that a reader works out from the events at both their ends, of which it will lack one.
 fn gaps_at_edges(model: Model, range: &Range<u64>, mut replay: Box<dyn Replay>) -> Vec<Gap> {
     let mut sums = RangeModel::new(model, range.clone(), &Settings::REPORT);
-    let mut batch = Batch::default();
-    while replay.next(&mut batch) && sums.add(&batch) {}
+    read_while(&mut *replay, |batch| sums.add(batch));
     let mut gaps = sums.finish().snapshot(&Query::default()).gaps;
     gaps.retain(|gap| {
         use GapReason::{CpuOffline, MissingSwitch, Suspended};

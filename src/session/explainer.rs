@@ -1,23 +1,25 @@
 //! Answers a question in the background.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Job, RangeReplay};
+use super::history::Place;
+use super::job::Job;
 use crate::why::{Answer, NoMatch, Question};
 
 pub struct Explainer(Job<Result<Answer, NoMatch>>);
 
 impl Explainer {
-    pub fn start(range: RangeReplay, question: Question) -> Result<Self> {
-        let RangeReplay { trackers, replay, range } = range;
-        let work =
-            move |replay| question.answer(&RangeReplay { trackers, replay, range }.evidence());
+    pub fn start(place: Place, range: Range<u64>, question: Question) -> Result<Self> {
+        let Place { checkpoint, replay } = place;
+        let work = move |replay| question.answer(&Place { checkpoint, replay }.evidence(range));
         Job::start(replay, work).map(Self)
     }
 
-    /// With about how long it took. `None` while it works, and an error says what was missing.
+    /// Returns the answer and about how long it took, or `None` while the work goes on. An error says
+    /// what was missing.
     pub fn poll(&self) -> Option<(Result<Answer, String>, Duration)> {
         let answer = match self.0.result(Duration::ZERO)? {
             Ok(answer) => answer.map_err(|missing| format!("The trace has no {}.", missing.what)),

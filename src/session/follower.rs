@@ -1,4 +1,5 @@
-//! Keeps up with a source that is arriving now: the model, the flight recorder and any recording.
+//! Keeps up with a source that is arriving now: the model, the log of waits, the flight recorder and any
+//! recording.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,51 +8,40 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::flight::History;
-use super::{Chunker, Flight, Output, Recorder, Status};
-use crate::event::Batch;
+use super::chunker::{Chunker, preamble};
+use super::history::Flight;
+use super::output::Output;
+use super::recorder::{Recorder, Status};
+use crate::event::{Batch, Feed, read_all};
 use crate::model::{Model, Settings};
-use crate::perfetto::encode::Chunk;
-use crate::source::Feed;
+use crate::why::WaitLog;
 
 pub struct State {
     pub model: Model,
+    pub log: WaitLog,
     pub flight: Flight,
     pub ended: bool,
-    /// Those that nobody has been told about yet. At most one is open.
+    /// It encodes for the last of the recorders. Nothing is encoded while no recording is open.
+    chunker: Option<Chunker>,
+    /// Those that nobody has been told about yet. Only the last can be open.
     recorders: Vec<Recorder>,
 }
 
 impl State {
     fn add(&mut self, batch: &Batch) {
-        self.model.add(batch);
-        self.model.forget_if_due();
-        for chunk in self.flight.add(batch, &self.model) {
-            self.record(&chunk);
+        self.log.add(batch, &mut self.model);
+        self.flight.add(batch, &self.model);
+        match self.chunker.as_mut().zip(self.recorders.last().filter(|it| it.is_open())) {
+            Some((chunker, recorder)) => recorder.send_all(chunker.add(batch)),
+            None => self.chunker = None,
         }
     }
 
-    fn record(&self, chunk: &Arc<Chunk>) {
-        self.recorders.iter().for_each(|recorder| recorder.send(chunk.clone()));
-    }
-
-    /// Brings the flight recorder up to now, unless that would mean waiting for the disk.
-    fn flush(&mut self) {
-        if !self.ended && !self.recorders.iter().any(Recorder::is_behind) {
-            let chunk = self.flight.cut(&self.model);
-            self.record(&chunk);
+    fn close_recording(&mut self) {
+        if let Some((mut chunker, recorder)) = self.chunker.take().zip(self.recorders.last_mut()) {
+            recorder.send(chunker.cut());
+            recorder.close();
         }
-    }
-
-    pub fn history(&mut self) -> History {
-        self.flush();
-        self.flight.history()
-    }
-
-    fn close_recordings(&mut self) {
-        let chunk = self.flight.cut(&self.model);
-        self.record(&chunk);
-        self.recorders.iter_mut().for_each(Recorder::close);
     }
 }
 
@@ -69,8 +59,14 @@ pub struct Follower {
 impl Follower {
     pub fn start(feed: Box<dyn Feed>, flight_bytes: usize) -> Result<Self> {
         let model = Model::new(Settings::SCREEN);
-        let flight = Flight::new(flight_bytes, Chunker::new(None), &model);
-        let state = Mutex::new(State { model, flight, ended: false, recorders: Vec::new() });
+        let state = Mutex::new(State {
+            log: WaitLog::for_findings(&model),
+            flight: Flight::new(flight_bytes, &model),
+            model,
+            ended: false,
+            chunker: None,
+            recorders: Vec::new(),
+        });
         let shared = Arc::new(Shared { state, is_wanted: false.into() });
         let for_thread = shared.clone();
         let thread = thread::Builder::new()
@@ -88,28 +84,17 @@ impl Follower {
 
     pub fn toggle_recording(&self) -> Result<()> {
         if self.recording().is_some() {
-            self.lock().close_recordings();
+            self.lock().close_recording();
             return Ok(());
         }
         let output = Output::dated()?;
         let mut state = self.lock();
-        state.flush();
-        let introduction = state.flight.introduction(&state.model);
-        let mut recorder = Recorder::start(output, None, introduction, Vec::new())?;
+        let first = preamble(&state.model, None).into_iter().collect();
+        state.recorders.push(Recorder::start(output, None, first, Vec::new())?);
+        state.chunker = Some(Chunker::new(None));
         if state.ended {
-            recorder.close();
+            state.close_recording();
         }
-        state.recorders.push(recorder);
-        Ok(())
-    }
-
-    /// Writes what the flight recorder holds.
-    pub fn save(&self) -> Result<()> {
-        let output = Output::dated()?;
-        let mut state = self.lock();
-        let mut recorder = Recorder::start(output, None, state.history().recording(), Vec::new())?;
-        recorder.close();
-        state.recorders.push(recorder);
         Ok(())
     }
 
@@ -117,17 +102,14 @@ impl Follower {
         self.lock().recorders.iter().find(|recorder| recorder.is_open()).map(Recorder::status)
     }
 
-    /// The files that have been completed, or have failed, since the last call.
+    /// Returns the files that have been completed, or have failed, since the last call.
     pub fn take_finished(&self) -> Vec<Status> {
         let mut state = self.lock();
-        state
-            .recorders
-            .extract_if(.., |recorder| recorder.status().is_done)
-            .map(|recorder| recorder.status())
-            .collect()
+        let finished = state.recorders.extract_if(.., |recorder| recorder.status().is_done);
+        finished.map(|recorder| recorder.status()).collect()
     }
 
-    /// Whether a file is about to be completed.
+    /// Returns whether a file is about to be completed.
     pub fn is_saving(&self) -> bool {
         self.lock().recorders.iter().any(|recorder| !recorder.is_open())
     }
@@ -142,7 +124,7 @@ impl Follower {
     /// Waits for every file to be complete, and returns how each went.
     pub fn finish_recordings(&self) -> Vec<Status> {
         let mut state = self.lock();
-        state.close_recordings();
+        state.close_recording();
         state.recorders.drain(..).map(|mut recorder| recorder.finish()).collect()
     }
 }
@@ -154,18 +136,17 @@ fn follow(mut feed: Box<dyn Feed>, shared: &Shared) {
         }
         shared.state.lock().unwrap_or_else(PoisonError::into_inner)
     };
-    let mut batch = Batch::default();
-    while feed.next(&mut batch) {
+    read_all(&mut *feed, |batch| {
         let mut state = lock();
-        state.add(&batch);
+        state.add(batch);
         // Waiting here backs up into the kernel's buffer, where loss is counted.
         while state.recorders.iter().any(Recorder::is_behind) {
             drop(state);
             thread::sleep(Duration::from_millis(10));
             state = lock();
         }
-    }
+    });
     let mut state = lock();
-    state.close_recordings();
+    state.close_recording();
     state.ended = true;
 }

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-use crate::event::Batch;
-use crate::source::{Feed, Replay};
+use crate::event::{Batch, Feed, Replay};
 
 /// Dropping it ends its replay early.
 pub struct Job<T> {

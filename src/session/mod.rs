@@ -8,20 +8,18 @@ mod arriving;
 mod chunker;
 mod cut_out;
 mod explainer;
-mod file_summary;
-mod flight;
 mod follower;
 mod heaps;
+mod history;
 mod job;
-mod late_gaps;
-mod live_summary;
 mod marked;
 mod output;
 mod playback;
 mod player;
-mod range_replay;
+mod playhead;
 mod recorder;
-mod scan;
+mod saving;
+mod summariser;
 mod tail;
 
 use std::ops::Range;
@@ -34,60 +32,24 @@ use self::arriving::Arriving;
 pub use self::chunker::Chunker;
 pub use self::cut_out::CutOut;
 pub use self::explainer::Explainer;
-pub use self::flight::{Flight, History};
 pub use self::follower::Follower;
 pub use self::heaps::Heaps;
+pub use self::history::{Flight, FlightHistory, History, LateGaps, Place};
 pub use self::job::Job;
-pub use self::late_gaps::LateGaps;
 use self::marked::Marked;
 pub use self::output::{Output, RoomMaker};
 use self::playback::Playback;
-pub use self::range_replay::RangeReplay;
+pub use self::playhead::{Mode, Playhead};
 pub use self::recorder::{Recorder, Status};
 use self::tail::Tail;
 pub use self::tail::TailLine;
+use crate::event::Feed;
 use crate::event::{Hit, SECOND};
-use crate::model::{Minimap, Model, Query, Snapshot};
+use crate::model::{Model, Query, Snapshot, Window};
 use crate::source::file::Saved;
 use crate::source::live::{Control, Request};
-use crate::source::{Feed, Replay};
 use crate::timeline::SharedSummary;
-use crate::track::Intervals;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Live,
-    Playing(f64),
-    Paused,
-    Ended,
-}
-
-#[derive(Clone, Debug)]
-pub struct Playhead {
-    pub mode: Mode,
-    /// Whether it is arriving now, from this machine or through a pipe.
-    pub is_live: bool,
-    /// The trace's first time, which `minimap` counts from.
-    pub start: u64,
-    /// The times that can be reached.
-    pub from: u64,
-    pub until: u64,
-    pub position: u64,
-    pub minimap: Minimap,
-    /// How much of a file has been indexed, and summarised if that is wanted, until all is.
-    pub loading: Option<f64>,
-}
-
-impl Playhead {
-    pub fn is_moving(&self) -> bool {
-        matches!(self.mode, Mode::Live | Mode::Playing(_))
-    }
-
-    /// False for a smaps file or a heap dump.
-    pub fn has_time(&self) -> bool {
-        self.is_live || self.until > self.start
-    }
-}
+use crate::why::{Answer, Question};
 
 enum Source {
     /// This machine's kernel.
@@ -144,7 +106,7 @@ impl Session {
     fn restarts(&self) -> u32 {
         match &self.source {
             Source::Live(..) | Source::Stream(_) => 0,
-            Source::File(playback) => playback.player.restarts(),
+            Source::File(playback) => playback.player.scan.lock().restarts,
         }
     }
 
@@ -161,18 +123,23 @@ impl Session {
 
     fn sum(&self, range: Range<u64>) -> Result<Marked> {
         let restarts = self.restarts();
-        let (model, replay) = self.model_before(&range)?;
+        let place = self.history_of(range.clone())?.0.with_levels_before(range.start);
         let end = match &self.source {
             Source::File(playback) => range.end.min(playback.rough_end()),
             Source::Live(..) | Source::Stream(_) => range.end,
         };
-        Marked::start(range.clone(), model, replay, end.saturating_sub(range.start), restarts)
+        Marked::start(range.clone(), place, end.saturating_sub(range.start), restarts)
     }
 
-    fn model_before(&self, range: &Range<u64>) -> Result<(Model, Box<dyn Replay>)> {
+    /// Returns a history that holds the end of the range, and the part of the range that it holds.
+    fn history_of(&self, range: Range<u64>) -> Result<(Box<dyn History>, Range<u64>)> {
+        ensure!(range.start <= range.end, "the range ends before it starts");
         match &self.source {
-            Source::Live(it, _) | Source::Stream(it) => it.model_before(range.clone()),
-            Source::File(playback) => Ok(playback.player.model_before(range.start)),
+            Source::Live(arriving, _) | Source::Stream(arriving) => {
+                let (history, range) = arriving.history_of(range)?;
+                Ok((Box::new(history), range))
+            }
+            Source::File(playback) => Ok((Box::new(playback.player.scan.clone()), range)),
         }
     }
 
@@ -187,13 +154,12 @@ impl Session {
 
     /// Writes the marked range to a new file, or else all that the flight recorder holds.
     pub fn save(&mut self) -> Result<()> {
-        let Some(range) = self.marked() else {
-            let hint =
-                "this is already a file; to save a part of it, mark that with m in the timeline";
-            return self.follower().ok().context(hint)?.save();
+        let hint = "this is already a file; to save a part of it, mark that with m in the timeline";
+        let place = match self.marked() {
+            Some(range) => self.history_of(range.clone())?.0.with_levels_before(range.start),
+            None => self.follower().ok().context(hint)?.lock().flight.history().before(0),
         };
-        let (model, replay) = self.model_before(&range)?;
-        self.saves.push(marked::save(range, model, replay)?);
+        self.saves.push(saving::save(place, self.marked())?);
         Ok(())
     }
 
@@ -214,9 +180,8 @@ impl Session {
     /// sooner. Returns whether work is left.
     pub fn keep_summary(&mut self, is_wanted: bool) -> Result<bool> {
         match &mut self.source {
-            // It fails only while there is no history yet, and then the timeline is empty.
-            Source::Live(it, _) | Source::Stream(it) => it.keep_summary(is_wanted).or(Ok(false)),
-            Source::File(it) => it.summary.update(&it.player, is_wanted),
+            Source::Live(it, _) | Source::Stream(it) => it.keep_summary(is_wanted),
+            Source::File(it) => it.keep_summary(is_wanted),
         }
     }
 
@@ -250,20 +215,22 @@ impl Session {
         }
     }
 
-    /// Everything that overlaps a range of the trace's clock, whichever moment is on show. It is
-    /// replayed from a checkpoint, so it takes time in proportion to the range.
-    #[allow(dead_code, reason = "only tests call it, through `internals`")]
-    pub fn intervals(&self, range: Range<u64>) -> Result<Intervals> {
-        Ok(self.replay(range)?.intervals())
+    /// Returns a place from which a range can be replayed, whichever moment is on show.
+    pub fn place_before(&self, range: Range<u64>) -> Result<Place> {
+        let (history, range) = self.history_of(range)?;
+        Ok(history.before(range.start))
     }
 
-    /// This is quick, and what it returns does the work.
-    pub fn replay(&self, range: Range<u64>) -> Result<RangeReplay> {
-        ensure!(range.start <= range.end, "the range ends before it starts");
-        match &self.source {
-            Source::Live(arriving, _) | Source::Stream(arriving) => arriving.replay(range),
-            Source::File(playback) => Ok(playback.player.replay(range)),
-        }
+    /// Starts to answer a question about a range, whichever moment is on show.
+    pub fn explain(&self, range: Range<u64>, question: Question) -> Result<Explainer> {
+        let (history, range) = self.history_of(range)?;
+        Explainer::start(history.to_explain(&range), range, question)
+    }
+
+    /// Returns who lost most in the window, if the present of a source that is arriving is on show.
+    pub fn live_findings(&self, window: Window) -> Option<Answer> {
+        let state = &mut *self.arriving().filter(|it| it.is_at_present())?.follower.lock();
+        Some(state.log.findings(window.ns().unwrap_or(u64::MAX), state.model.trackers()))
     }
 
     pub fn playhead(&self) -> Playhead {

@@ -4,21 +4,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::file_summary::FileSummary;
 use super::player::Player;
+use super::playhead::{Mode, Playhead};
+use super::summariser::Summariser;
 use super::tail::Tail;
-use super::{Mode, Playhead};
-use crate::event::{Batch, Hit, SideEvent, nanos};
+use crate::event::{Batch, Hit, Replay, SideEvent, nanos};
 use crate::model::{Model, Settings};
-use crate::source::Replay;
 use crate::source::file::Saved;
+use crate::timeline::Limits;
 
 const SPEEDS: [f64; 9] = [0.01, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 16.0, 64.0];
 const NORMAL_SPEED: usize = 4;
 
 pub struct Playback {
     pub player: Player,
-    pub summary: FileSummary,
+    pub summary: Summariser,
+    is_summary_wanted: bool,
     /// What a trigger recorded the file for.
     pub hit: Option<Hit>,
     pub is_playing: bool,
@@ -33,11 +34,12 @@ impl Playback {
         let model = Model::new(Settings::to_play(saved.duration));
         let hit = recorded_hit(saved.replay.fork());
         let hit_end = hit.as_ref().map(|hit| hit.end);
-        let summary = FileSummary::new(saved.duration);
+        let summary = Summariser::new(Limits::for_file(saved.duration));
         let player = Player::new(saved.replay, model)?;
         let mut playback = Self {
             player,
             summary,
+            is_summary_wanted: false,
             hit,
             is_playing: true,
             duration: saved.duration,
@@ -64,8 +66,16 @@ impl Playback {
         if self.is_playing {
             playhead.mode = Mode::Playing(SPEEDS[self.speed]);
         }
-        let loading = playhead.loading.into_iter().chain(self.summary.loading(&self.player));
+        let summarised =
+            self.summary.share_of(&self.player.scan).filter(|_| self.is_summary_wanted);
+        let loading = playhead.loading.into_iter().chain(summarised);
         Playhead { loading: loading.reduce(f64::min), ..playhead }
+    }
+
+    /// Returns whether work is left.
+    pub fn keep_summary(&mut self, is_wanted: bool) -> Result<bool> {
+        self.is_summary_wanted = is_wanted;
+        self.summary.follow_scan(&self.player.scan, is_wanted)
     }
 
     /// It is known before the file has been read.

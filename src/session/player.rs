@@ -3,17 +3,15 @@
 //! The model only runs forwards. So a thread reads the whole file once and leaves copies of the
 //! reader and the model along the way, and a seek runs on from the nearest.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::scan::{Checkpoint, Scan};
+use super::history::{Place, Scan};
+use super::playhead::{Mode, Playhead};
 use super::tail::Tail;
-use super::{Mode, Playhead, RangeReplay};
-use crate::event::{Batch, Cursor};
+use crate::event::{Batch, Cursor, Replay, read_while};
 use crate::model::Model;
-use crate::source::Replay;
 
 /// Keys must be answered between two spells of work.
 const LONGEST_WORK: Duration = Duration::from_millis(50);
@@ -29,7 +27,8 @@ struct ReplayCursor {
 }
 
 impl ReplayCursor {
-    fn new(Checkpoint { replay, state: model, at }: Checkpoint<Model>) -> Self {
+    fn new(replay: Box<dyn Replay>, model: Model) -> Self {
+        let at = model.trackers().now();
         Self { replay, model, batch: Batch::default(), in_batch: Cursor::default(), at }
     }
 
@@ -60,7 +59,7 @@ impl ReplayCursor {
 
 pub struct Player {
     cursor: ReplayCursor,
-    scan: Scan,
+    pub scan: Scan,
     /// The scan's, when the cursor last started from a checkpoint.
     restarts: u32,
     start: u64,
@@ -72,9 +71,8 @@ impl Player {
     /// `model` has seen all that came before `replay`, which for a file is nothing.
     pub fn new(replay: Box<dyn Replay>, model: Model) -> Result<Self> {
         let start = if model.start() > 0 { model.start() } else { first_time(replay.fork()) };
-        let first = Checkpoint { replay, state: model, at: 0 };
-        let cursor = ReplayCursor::new(first.fork());
-        let scan = Scan::start(first, start)?;
+        let scan = Scan::start(&model, replay.fork(), start)?;
+        let cursor = ReplayCursor::new(replay, model);
         Ok(Self { cursor, scan, restarts: 0, start, position: start })
     }
 
@@ -85,10 +83,6 @@ impl Player {
     pub fn position(&self) -> u64 {
         let scan = self.scan.lock();
         if scan.fraction.is_none() { self.position.min(scan.until) } else { self.position }
-    }
-
-    pub fn is_scanned(&self) -> bool {
-        self.scan.lock().fraction.is_none()
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -107,36 +101,19 @@ impl Player {
         let target = self.position.min(scan.until);
         let is_scanning = scan.fraction.is_some();
         // A tail needs some events before the target too.
-        let best = scan.models.at_or_before(target, usize::from(tail.is_some()));
+        let best = scan.with_sums.at_or_before(target, usize::from(tail.is_some()));
         let tail_is_new = tail.as_mut().is_some_and(|tail| tail.start_playing());
-        if self.cursor.at > target || self.cursor.at < best.at || tail_is_new || has_restarted {
-            self.cursor = ReplayCursor::new(best.fork());
+        let is_elsewhere = !(best.time()..=target).contains(&self.cursor.at);
+        let restart = (is_elsewhere || tail_is_new || has_restarted).then(|| best.fork());
+        drop(scan);
+        if let Some(Place { checkpoint, replay }) = restart {
+            self.cursor = ReplayCursor::new(replay, checkpoint.model());
             if let Some(tail) = &mut tail {
                 tail.restart();
             }
         }
-        drop(scan);
         let has_arrived = self.cursor.run_to(target, tail, Instant::now() + LONGEST_WORK);
         !has_arrived || is_scanning
-    }
-
-    /// Replays from the last checkpoint that the scan has left before the range.
-    pub fn replay(&self, range: Range<u64>) -> RangeReplay {
-        let before = range.start.saturating_sub(1);
-        let Checkpoint { replay, state, .. } =
-            self.scan.lock().trackers.at_or_before(before, 0).fork();
-        RangeReplay { trackers: state, replay, range }
-    }
-
-    /// The same with the whole model, which also knows each counter and each process's memory.
-    pub fn model_before(&self, ts: u64) -> (Model, Box<dyn Replay>) {
-        let checkpoint = self.scan.lock().models.at_or_before(ts.saturating_sub(1), 0).fork();
-        (checkpoint.state, checkpoint.replay)
-    }
-
-    /// How many times the scan has started again.
-    pub fn restarts(&self) -> u32 {
-        self.scan.lock().restarts
     }
 
     /// Gives the tail the events that follow the position.
@@ -175,11 +152,10 @@ impl Player {
 }
 
 fn first_time(mut replay: Box<dyn Replay>) -> u64 {
-    let mut batch = Batch::default();
-    while replay.next(&mut batch) {
-        if let Some(start) = batch.start() {
-            return start;
-        }
-    }
-    0
+    let mut start = None;
+    read_while(&mut *replay, |batch| {
+        start = batch.start();
+        start.is_none()
+    });
+    start.unwrap_or(0)
 }

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::Output;
+use super::output::Output;
 use crate::event::heap::HeapDump;
 use crate::perfetto::encode::{Chunk, FileWriter, Written};
 use crate::source::wake_schedule::receive;
@@ -57,6 +57,10 @@ impl Recorder {
     /// Waits if the disk is far behind.
     pub fn send(&self, chunk: Arc<Chunk>) {
         self.chunks.as_ref().inspect(|chunks| drop(chunks.send(chunk)));
+    }
+
+    pub fn send_all(&self, chunks: impl IntoIterator<Item = Arc<Chunk>>) {
+        chunks.into_iter().for_each(|chunk| self.send(chunk));
     }
 
     /// Whether a caller that must not wait in `send` should let the disk catch up.

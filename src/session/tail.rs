@@ -1,20 +1,18 @@
 //! The latest events that match a filter, as text. It exists only while it is on screen.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use super::flight;
+use super::history::FlightHistory;
 use crate::event::line::LineFormats;
 use crate::event::text::{lossy, push_int};
-use crate::event::{Batch, Item, Record, ThreadNames};
+use crate::event::{Batch, Item, Record, Run, ThreadNames, read_all};
 use crate::ftrace::Comm;
-use crate::perfetto::encode::Chunk;
 
 const LINES: usize = 500;
 const LINES_AHEAD: usize = 200;
 /// How far back a live tail looks when it is new, and at each refresh. It skips the rest.
-const FIRST_EVENTS: u64 = 300_000;
-const LATER_EVENTS: u64 = 100_000;
+const FIRST_EVENTS: usize = 300_000;
+const LATER_EVENTS: usize = 100_000;
 /// No line shows more.
 const MAX_TEXT: usize = 2048;
 
@@ -40,8 +38,8 @@ pub struct Tail {
     /// Of the records in hand.
     comms: Vec<Comm>,
     text: Vec<u8>,
-    /// The last chunk of live history that was read.
-    seen: Option<Arc<Chunk>>,
+    /// The number of the first batch of live history that it has not read.
+    unread: Option<usize>,
     is_playing: bool,
 }
 
@@ -88,30 +86,17 @@ impl Tail {
         self.ahead.len() < LINES_AHEAD
     }
 
-    /// Reads the chunks that it has not seen. The first holds the layouts.
-    pub fn read_history(&mut self, history: &[Arc<Chunk>]) {
-        let mut room = if self.seen.is_some() { LATER_EVENTS } else { FIRST_EVENTS };
-        if self.words.is_empty() {
-            room = LINES as u64;
-        }
-        let is_unseen =
-            |chunk: &&Arc<Chunk>| self.seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, chunk));
-        let fits = |chunk: &&Arc<Chunk>| {
-            let left = room.saturating_sub(chunk.events);
-            std::mem::replace(&mut room, left) > 0
+    /// Reads the batches that it has not seen.
+    pub fn read_history(&mut self, history: &FlightHistory) {
+        let room = match self.unread {
+            _ if self.words.is_empty() => LINES,
+            Some(_) => LATER_EVENTS,
+            None => FIRST_EVENTS,
         };
-        let unseen = history[1..].iter().rev().take_while(is_unseen).take_while(fits).count();
-        self.seen = history.last().cloned();
-        let Ok(mut replay) =
-            flight::replay(&[&history[..1], &history[history.len() - unseen..]].concat())
-        else {
-            return;
-        };
-        self.formats = LineFormats::default();
-        self.names.forget_schemas();
-        let mut batch = Batch::default();
-        while replay.next(&mut batch) {
-            batch.items().for_each(|item| self.add(&batch, item));
+        let first = history.start_of_last(room).max(self.unread.unwrap_or(0));
+        if let Some(mut replay) = history.replay_from(first) {
+            self.unread = Some(history.end());
+            read_all(&mut *replay, |batch| batch.items().for_each(|item| self.add(batch, item)));
         }
     }
 
@@ -120,7 +105,7 @@ impl Tail {
     }
 
     fn learn<'a>(&mut self, batch: &Batch, item: Item<'a>) -> &'a [Record] {
-        let Item::Records(records) = item else {
+        let Item::Events(Run { records, .. }) = item else {
             if let Item::SideEvent(_, side_event) = item {
                 self.names.side_event(side_event);
             }

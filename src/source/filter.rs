@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::live::catalogue::{self, Pattern};
-use super::{Feed, Replay};
 use crate::event::text::lossy;
-use crate::event::{Batch, Event, Item, SECOND, SideEvent, System, TaskInfo, ThreadNames, nanos};
+use crate::event::{
+    Batch, Event, Item, Run, SECOND, SideEvent, System, TaskInfo, ThreadNames, nanos,
+};
+use crate::event::{Feed, Replay};
 use crate::ftrace::condition::{Candidate, Condition};
 
 /// A `Filter<()>` is the settings alone, and `of` applies them to a feed.
@@ -138,7 +140,7 @@ impl State {
         let mut first_kept = None;
         for item in batch.items() {
             let records = match item {
-                Item::Records(records) => records,
+                Item::Events(Run { records, .. }) => records,
                 Item::SideEvent(_, side_event) => {
                     self.true_thread_names.side_event(side_event);
                     self.told_thread_names.side_event(side_event);
@@ -213,5 +215,11 @@ impl Replay for Filter<Box<dyn Replay>> {
 
     fn weight(&self) -> usize {
         self.feed.weight()
+    }
+
+    fn allow_rows(&mut self) {
+        if self.state.patterns.is_empty() {
+            self.feed.allow_rows();
+        }
     }
 }

@@ -3,36 +3,69 @@
 //! CPUs interleave their events at random, so a merge pays for each doubling of their number. This
 //! takes two passes however many there are.
 
-use crate::event::Record;
+use crate::event::{Record, Row};
 
 /// Of each pass. With more, the places that a pass writes to no longer fit the nearest cache.
 const BUCKETS: usize = 512;
 /// Fewer are sorted sooner than the buckets are set up.
 const LEAST_RECORDS: usize = 256;
 
+/// This is a record or a row.
+pub trait Timed: Copy {
+    fn ts(&self) -> u64;
+    fn cpu(&self) -> u16;
+}
+
+impl Timed for Record {
+    #[inline(always)]
+    fn ts(&self) -> u64 {
+        self.ts
+    }
+
+    fn cpu(&self) -> u16 {
+        self.cpu
+    }
+}
+
+impl Timed for Row {
+    #[inline(always)]
+    fn ts(&self) -> u64 {
+        self.ts
+    }
+
+    fn cpu(&self) -> u16 {
+        Row::cpu(self)
+    }
+}
+
 /// Records that tie in this keep their order.
-fn key(record: &Record) -> (u64, u16) {
-    (record.ts, record.cpu)
+fn key<T: Timed>(record: &T) -> (u64, u16) {
+    (record.ts(), record.cpu())
 }
 
-#[derive(Default)]
-pub struct RadixSort {
+pub struct RadixSort<T> {
     /// Kept only for its memory.
-    scratch: Vec<Record>,
+    scratch: Vec<T>,
 }
 
-impl Clone for RadixSort {
+impl<T> Default for RadixSort<T> {
+    fn default() -> Self {
+        Self { scratch: Vec::new() }
+    }
+}
+
+impl<T> Clone for RadixSort<T> {
     fn clone(&self) -> Self {
         Self::default()
     }
 }
 
-impl RadixSort {
+impl<T: Timed> RadixSort<T> {
     /// By time, and then by CPU.
-    pub fn sort(&mut self, records: &mut [Record]) {
+    pub fn sort(&mut self, records: &mut [T]) {
         /// A copy of more would add much to the memory that a dense file takes.
         const MOST_RECORDS: usize = 1 << 18;
-        let is_in_order = |one: &Record, next: &Record| one.ts < next.ts || key(one) <= key(next);
+        let is_in_order = |one: &T, next: &T| one.ts() < next.ts() || key(one) <= key(next);
         if records.is_sorted_by(is_in_order) {
             return;
         }
@@ -40,8 +73,8 @@ impl RadixSort {
             return sort_by_comparing(records);
         }
         let steps = Steps::covering(records);
-        let low = |record: &Record| steps.of(record) % BUCKETS;
-        let high = |record: &Record| steps.of(record) / BUCKETS % BUCKETS;
+        let low = |record: &T| steps.of(record) % BUCKETS;
+        let high = |record: &T| steps.of(record) / BUCKETS % BUCKETS;
         let (mut low_counts, mut high_counts) = ([0; BUCKETS], [0; BUCKETS]);
         for record in &*records {
             low_counts[low(record)] += 1;
@@ -63,27 +96,22 @@ struct Steps {
 }
 
 impl Steps {
-    fn covering(records: &[Record]) -> Self {
-        let widen = |(start, end): (u64, u64), it: &Record| (start.min(it.ts), end.max(it.ts));
+    fn covering<T: Timed>(records: &[T]) -> Self {
+        let widen = |(start, end): (u64, u64), it: &T| (start.min(it.ts()), end.max(it.ts()));
         let (start, end) = records.iter().fold((u64::MAX, 0), widen);
         let bits = u64::BITS - (end - start).leading_zeros();
         Self { start, shift: bits.saturating_sub(2 * BUCKETS.ilog2()) }
     }
 
     #[inline(always)]
-    fn of(self, record: &Record) -> usize {
-        ((record.ts - self.start) >> self.shift) as usize
+    fn of<T: Timed>(self, record: &T) -> usize {
+        ((record.ts() - self.start) >> self.shift) as usize
     }
 }
 
 /// Copies records in the order of their buckets, and within each as they were.
 #[inline(always)]
-fn deal(
-    from: &[Record],
-    to: &mut [Record],
-    counts: [u32; BUCKETS],
-    bucket: impl Fn(&Record) -> usize,
-) {
+fn deal<T: Timed>(from: &[T], to: &mut [T], counts: [u32; BUCKETS], bucket: impl Fn(&T) -> usize) {
     let (mut places, mut total) = (counts, 0);
     for place in &mut places {
         (*place, total) = (total, total + *place);
@@ -96,11 +124,11 @@ fn deal(
 }
 
 /// Few steps hold more than one record, so it is quickest to look for two that are out of order.
-fn sort_within_steps(mut rest: &mut [Record], steps: Steps) {
-    let is_reversed = |pair: &[Record]| pair[0].ts >= pair[1].ts && key(&pair[0]) > key(&pair[1]);
+fn sort_within_steps<T: Timed>(mut rest: &mut [T], steps: Steps) {
+    let is_reversed = |pair: &[T]| pair[0].ts() >= pair[1].ts() && key(&pair[0]) > key(&pair[1]);
     while let Some(at) = rest.windows(2).position(is_reversed) {
         let step = steps.of(&rest[at]);
-        let is_in_step = |record: &&Record| steps.of(record) == step;
+        let is_in_step = |record: &&T| steps.of(*record) == step;
         let start = at - rest[..at].iter().rev().take_while(is_in_step).count();
         let end = at + rest[at..].iter().take_while(is_in_step).count();
         sort_by_comparing(&mut rest[start..end]);
@@ -108,7 +136,7 @@ fn sort_within_steps(mut rest: &mut [Record], steps: Steps) {
     }
 }
 
-fn sort_by_comparing(records: &mut [Record]) {
+fn sort_by_comparing<T: Timed>(records: &mut [T]) {
     records.sort_by_key(key);
 }
 

@@ -5,8 +5,7 @@ use std::{mem, panic};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::{Feed, Replay};
-use crate::event::Batch;
+use crate::event::{Batch, Feed, Replay};
 
 /// How many batches the thread may be ahead by.
 const DEPTH: usize = 3;

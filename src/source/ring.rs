@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Batch, Loss, NO_TID, Record, Schemas, SideEvent, Skipped};
+use crate::event::{Batch, Event, Loss, NO_TID, Packer, Record, Schemas, SideEvent, Skipped};
 use crate::ftrace::format::{self, FormatError};
 use crate::ftrace::page::{BadPage, Events, Page, PageEvent};
 use crate::ftrace::tables::KernelStrings;
@@ -41,7 +41,7 @@ impl Formats {
 }
 
 /// One CPU's run of pages.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct CpuStream {
     pub cpu: u16,
     /// Nothing earlier is still to come.
@@ -103,13 +103,13 @@ const UNBOUND: Binding = Binding { schema: 0, min_len: u32::MAX, tid_offset: Non
 
 /// The binding of an event that has its thread in the usual place.
 #[derive(Clone, Copy)]
-struct Usual {
+struct FastBinding {
     schema: u16,
     min_len: u16,
 }
 
 /// No short event is that long.
-const NOT_USUAL: Usual = Usual { schema: 0, min_len: u16::MAX };
+const NOT_FAST: FastBinding = FastBinding { schema: 0, min_len: u16::MAX };
 
 /// Where a page is from, and where it lies among the payloads.
 #[derive(Clone, Copy)]
@@ -141,10 +141,10 @@ impl Origin {
 /// Takes events for as long as they are short and of a known format. On its own, the loop's state
 /// fits the registers.
 #[inline(never)]
-fn add_usual(events: &mut Events, usual: &[Usual], origin: Origin, records: &mut Vec<Record>) {
+fn add_fast(events: &mut Events, fast: &[FastBinding], origin: Origin, records: &mut Vec<Record>) {
     let mut place = *events;
     while let Some((event, after)) = place.peek_short()
-        && let Some(binding) = usual.get(usize::from(u32_at(event.payload, 0) as u16))
+        && let Some(binding) = fast.get(usize::from(u32_at(event.payload, 0) as u16))
         && event.payload.len() >= binding.min_len.into()
     {
         let tid = u32_at(event.payload, USUAL_TID_OFFSET) as i32;
@@ -152,6 +152,24 @@ fn add_usual(events: &mut Events, usual: &[Usual], origin: Origin, records: &mut
         place = after;
     }
     *events = place;
+}
+
+/// What becomes of a page's events.
+pub enum Route<'a> {
+    /// Each becomes a record. The page lies at this offset among the batch's payloads.
+    InPlace(u32),
+    /// Switches and wakings become rows. The other events become records, with copies of their payloads.
+    Packer(&'a mut Packer),
+    /// The same, but switches and wakings are encoded for a recording.
+    Encoder(&'a mut PageEncoder),
+}
+
+impl Route<'_> {
+    fn note_loss(&mut self, cpu: u16) {
+        if let Self::Encoder(encoder) = self {
+            encoder.note_loss(cpu);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -163,8 +181,8 @@ pub struct PageDecoder {
     long: usize,
     /// By event id.
     bindings: Vec<Binding>,
-    /// The same, for `add_usual`.
-    usual: Vec<Usual>,
+    /// The same, for `add_fast`.
+    fast: Vec<FastBinding>,
     schemas: Schemas,
     skipped: Skipped,
 }
@@ -177,7 +195,7 @@ impl PageDecoder {
             symbols: Arc::default(),
             long,
             bindings: Vec::new(),
-            usual: Vec::new(),
+            fast: Vec::new(),
             schemas: Schemas::default(),
             skipped: Skipped::default(),
         }
@@ -193,83 +211,102 @@ impl PageDecoder {
         (self.schemas.len() - 1) as u16
     }
 
-    /// Whether the page in `out`'s spare room says that events were lost, but not how many.
-    pub fn lacks_count(&self, len: usize, out: &mut Batch) -> bool {
-        Page::new(out.payloads.spare(len), self.long)
-            .is_ok_and(|page| page.follows_loss && page.lost.is_none())
+    /// Returns whether a page says that events were lost, but not how many.
+    pub fn lacks_count(&self, page: &[u8]) -> bool {
+        Page::new(page, self.long).is_ok_and(|page| page.follows_loss && page.lost.is_none())
     }
 
-    /// Takes the page that the caller has put in `out`'s spare room. Returns its bytes in use.
+    /// Takes the page that the caller has put in `out`'s spare room, and makes a record of each event.
+    /// Returns the page's bytes in use.
     pub fn decode(&mut self, cpu_stream: &mut CpuStream, len: usize, out: &mut Batch) -> usize {
-        self.decode_or_encode(cpu_stream, len, None, out)
+        let mut payloads = mem::take(&mut out.payloads);
+        let (page_offset, count) = (payloads.used() as u32, out.records.len());
+        let used =
+            self.read_page(cpu_stream, payloads.spare(len), &mut Route::InPlace(page_offset), out);
+        if out.records.len() > count {
+            payloads.commit(used);
+        }
+        out.payloads = payloads;
+        used
     }
 
-    /// The same, but the events that `encoder` takes become no records.
-    pub fn decode_or_encode(
+    /// Takes a page whose events go where `route` says. Returns the page's bytes in use.
+    pub fn read_page(
         &mut self,
         cpu_stream: &mut CpuStream,
-        len: usize,
-        mut encoder: Option<&mut PageEncoder>,
+        bytes: &[u8],
+        route: &mut Route,
         out: &mut Batch,
     ) -> usize {
-        let Batch { records, payloads, side_events, schemas, .. } = out;
-        let page_offset = payloads.used();
         let cpu = cpu_stream.cpu;
-        let Ok(page) = Page::new(payloads.spare(len), self.long) else {
-            self.skip_page(cpu_stream, encoder, side_events);
-            return len;
+        let Ok(page) = Page::new(bytes, self.long) else {
+            self.skip_page(cpu_stream, route, &mut out.side_events);
+            return bytes.len();
         };
         if page.follows_loss {
             let events = cpu_stream.count_loss(page.lost);
-            side_events.push(cpu_stream.gap(events, page.ts));
-            encoder.iter_mut().for_each(|encoder| encoder.note_loss(cpu));
+            out.side_events.push(cpu_stream.gap(events, page.ts));
+            route.note_loss(cpu);
         }
-        let (mut events, count_before) = (page.events(), records.len());
-        let origin = Origin { page_offset: page_offset as u32, cpu };
+        let mut events = page.events();
         let end = loop {
-            let last_ts = match &mut encoder {
-                Some(encoder) => encoder.take_usual(cpu, &mut events),
-                None => {
-                    add_usual(&mut events, &self.usual, origin, records);
-                    records[count_before..].last().map(|record| record.ts)
+            let last_ts = match route {
+                Route::InPlace(page_offset) => {
+                    let (origin, count) =
+                        (Origin { page_offset: *page_offset, cpu }, out.records.len());
+                    add_fast(&mut events, &self.fast, origin, &mut out.records);
+                    out.records[count..].last().map(|record| record.ts)
                 }
+                Route::Packer(packer) => packer.take_fast(cpu, &mut events, &mut out.rows),
+                Route::Encoder(encoder) => encoder.take_fast(cpu, &mut events),
             };
             cpu_stream.reached = last_ts.unwrap_or(cpu_stream.reached);
             let event = match events.take() {
                 Ok(Some(event)) => event,
                 end => break end,
             };
-            let Some(binding) = self.bind(event.payload, side_events) else { continue };
+            let Some(binding) = self.bind(event.payload, &mut out.side_events) else { continue };
+            cpu_stream.reached = event.ts;
+            let origin = Origin { page_offset: 0, cpu };
             let record = origin.record(event, binding.schema, binding.tid(event.payload));
-            cpu_stream.reached = record.ts;
-            if !encoder.as_mut().is_some_and(|it| it.take(&record, event.payload, &self.schemas)) {
-                records.push(record);
-            }
+            self.add_slowly(record, event.payload, route, out);
         };
         match end {
             Ok(_) => {}
             Err(BadPage::Zeros) => self.skipped.bad_pages += 1,
-            Err(_) => self.skip_page(cpu_stream, encoder, side_events),
+            Err(_) => self.skip_page(cpu_stream, route, &mut out.side_events),
         }
-        let used = page.used();
-        if records.len() > count_before {
-            payloads.commit(used);
+        if out.schemas.len() != self.schemas.len() {
+            out.schemas = self.schemas.clone();
         }
-        if schemas.len() != self.schemas.len() {
-            *schemas = self.schemas.clone();
+        page.used()
+    }
+
+    /// Takes an event that no fast path has taken. The record's offset is that of its payload in the page.
+    fn add_slowly(&self, record: Record, payload: &[u8], route: &mut Route, out: &mut Batch) {
+        let event =
+            Event { record: &record, schema: &self.schemas[usize::from(record.schema)], payload };
+        let is_taken = match route {
+            Route::InPlace(page_offset) => {
+                return out.records.push(Record { offset: *page_offset + record.offset, ..record });
+            }
+            Route::Packer(packer) => packer.take(event, &mut out.rows),
+            Route::Encoder(encoder) => encoder.take(&record, payload, &self.schemas),
+        };
+        if !is_taken {
+            out.records.push(Record { offset: out.payloads.push(payload), ..record });
         }
-        used
     }
 
     /// A bad page's events are missing, so it is reported as a loss as well as counted.
     fn skip_page(
         &mut self,
         cpu_stream: &CpuStream,
-        encoder: Option<&mut PageEncoder>,
+        route: &mut Route,
         side_events: &mut Vec<(u64, SideEvent)>,
     ) {
         self.skipped.bad_pages += 1;
-        encoder.into_iter().for_each(|encoder| encoder.note_loss(cpu_stream.cpu));
+        route.note_loss(cpu_stream.cpu);
         side_events.push(cpu_stream.gap(None, cpu_stream.reached.saturating_add(1)));
     }
 
@@ -292,8 +329,8 @@ impl PageDecoder {
                     if schema.tid_offset == Some(USUAL_TID_OFFSET)
                         && let Ok(min_len) = binding.min_len.try_into()
                     {
-                        self.usual.resize(self.usual.len().max(index + 1), NOT_USUAL);
-                        self.usual[index] = Usual { schema: binding.schema, min_len };
+                        self.fast.resize(self.fast.len().max(index + 1), NOT_FAST);
+                        self.fast[index] = FastBinding { schema: binding.schema, min_len };
                     }
                     let (strings, symbols) = (self.strings.clone(), self.symbols.clone());
                     let schema = Schema { strings, symbols, ..schema };

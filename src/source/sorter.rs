@@ -6,7 +6,7 @@
 use std::mem;
 
 use super::radix_sort::RadixSort;
-use crate::event::{Batch, Record};
+use crate::event::{Batch, Record, Row, Run};
 use crate::perfetto::encode::PageEncoder;
 
 /// Past this much, a batch is cut whether or not its source can promise anything.
@@ -21,7 +21,8 @@ pub struct Sorter {
     latest: u64,
     /// How many records and side events were too late for the last cut, and were kept for the next.
     carried: usize,
-    radix_sort: RadixSort,
+    record_sort: RadixSort<Record>,
+    row_sort: RadixSort<Row>,
 }
 
 impl Sorter {
@@ -29,7 +30,7 @@ impl Sorter {
     pub fn is_worth_cutting(&self) -> bool {
         const RECORDS: usize = 4096;
         const SIDE_EVENTS: usize = 256;
-        let has_enough_records = self.batch.records.len() >= RECORDS.max(4 * self.carried);
+        let has_enough_records = self.batch.event_count() >= RECORDS.max(4 * self.carried);
         let has_enough_side_events =
             self.carried == 0 && self.batch.side_events.len() >= SIDE_EVENTS;
         has_enough_records || has_enough_side_events || self.is_full()
@@ -78,29 +79,35 @@ impl Sorter {
             let offset = self.batch.payloads.push(out.payloads.get(&record));
             self.batch.records.push(Record { offset, ..record });
         }
+        let due_rows = out.rows.list.partition_point(|row| is_due(row.ts));
+        out.rows.move_tail(due_rows, &mut self.batch.rows);
         let due_side_events = out.side_events.partition_point(|&(ts, _)| ts == 0 || is_due(ts));
         self.batch.side_events.extend(out.side_events.drain(due_side_events..));
-        self.carried = self.batch.records.len() + self.batch.side_events.len();
+        self.carried = self.batch.event_count() + self.batch.side_events.len();
 
         self.cut_at = if until == u64::MAX { self.latest.max(self.cut_at) } else { until };
         out.until = self.cut_at;
     }
 
     fn sort(&mut self, batch: &mut Batch) {
-        self.radix_sort.sort(&mut batch.records);
+        self.record_sort.sort(&mut batch.records);
+        self.row_sort.sort(&mut batch.rows.list);
         // Anything dated before the last cut is moved up to it, so that time never runs backwards.
         // Time 0 means "before everything", which a side event may be and a record may not.
         let earliest = self.cut_at.max(1);
         for record in batch.records.iter_mut().take_while(|record| record.ts < earliest) {
             record.ts = earliest;
         }
+        for row in batch.rows.list.iter_mut().take_while(|row| row.ts < earliest) {
+            row.ts = earliest;
+        }
         for (ts, _) in batch.side_events.iter_mut().filter(|(ts, _)| *ts > 0) {
             *ts = self.cut_at.max(*ts);
         }
         batch.side_events.sort_by_key(|&(ts, _)| ts);
-        let last_record = batch.records.last().map_or(0, |record| record.ts);
+        let last_event = Run { records: &batch.records, rows: &batch.rows.list }.end();
         let last_side_event = batch.side_events.last().map_or(0, |&(ts, _)| ts);
-        self.latest = self.latest.max(last_record).max(last_side_event);
+        self.latest = self.latest.max(last_event).max(last_side_event);
     }
 }
 

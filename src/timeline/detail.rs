@@ -11,8 +11,7 @@ use super::sink::SpanSink;
 use super::span::{Span, TrackKey};
 use super::summary::Summary;
 use super::track::Spans;
-use crate::event::Batch;
-use crate::source::Feed;
+use crate::event::{Feed, read_while};
 use crate::track::Trackers;
 
 /// A burst of more than this many spans is drawn from the summary until the user zooms in.
@@ -68,14 +67,14 @@ impl DetailPlan {
     pub fn run(mut self, mut trackers: Trackers, feed: &mut dyn Feed) -> Detail {
         let (range, generation) = (self.range.clone(), self.generation);
         let is_wanted = |span: &Span| !span.is_long(self.least_ns) && span.overlap(&range) > 0;
-        let (mut sink, mut batch) = (SpanSink::default(), Batch::default());
-        let mut needs_more = true;
-        while needs_more && feed.next(&mut batch) {
-            needs_more = trackers.add_up_to(&batch, self.margins.end, &mut sink);
+        let mut sink = SpanSink::default();
+        read_while(feed, |batch| {
+            let needs_more = trackers.add_up_to(batch, self.margins.end, &mut sink);
             self.spans.extend(sink.spans.drain(..).filter(|(_, span)| is_wanted(span)));
-            if self.spans.len() > MAX_SPANS {
-                return Detail { range, generation, tracks: None };
-            }
+            needs_more && self.spans.len() <= MAX_SPANS
+        });
+        if self.spans.len() > MAX_SPANS {
+            return Detail { range, generation, tracks: None };
         }
         // A state that a gap has cut short is handed on only when its thread is next seen.
         let is_over = |span: &Span| span.end < trackers.now();

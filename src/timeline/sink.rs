@@ -6,10 +6,10 @@ use std::ops::Range;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::span::{Lane, Span, TrackKey, What, WokenBy, Writer};
+use super::threads::ThreadInfo;
 use crate::event::{GapReason, Record, ThreadState};
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, TaskId, Unit};
-use crate::track::{Thread, ThreadInfo, Trackers, Waker};
-use crate::why::Reason;
+use crate::track::{Thread, Trackers, Waker};
 
 /// Later ones get no track.
 const MAX_COUNTERS: usize = 50_000;
@@ -23,8 +23,6 @@ pub struct SpanSink {
     /// Each one's present value, and when it was set.
     counters: FxHashMap<TrackKey, Span>,
     has_left_out_counters: bool,
-    /// By stack.
-    is_held_up: Vec<bool>,
 }
 
 /// What a summary needs to catch up with the trackers. It may be applied on another thread.
@@ -75,13 +73,6 @@ impl SpanSink {
         open
     }
 
-    fn is_held_up(&mut self, stack: NameId, labels: &Labels) -> bool {
-        for new in self.is_held_up.len() as u32..=stack.0 {
-            self.is_held_up.push(Reason::of_stack(&labels.stacks[NameId(new)].text).is_lost());
-        }
-        self.is_held_up[stack.0 as usize]
-    }
-
     #[inline]
     fn add_state(&mut self, state: ThreadState, it: &Interval, thread: TaskId, labels: &Labels) {
         let woken_by = match it.waker {
@@ -90,7 +81,7 @@ impl SpanSink {
             Some(Waker::Unknown) | None => WokenBy::Unknown,
         };
         let is_held_up = state == ThreadState::Sleeping
-            && it.stack.is_some_and(|stack| self.is_held_up(stack, labels));
+            && it.stack.is_some_and(|stack| labels.stacks.reason(stack).is_lost());
         let what = What::State { state, cpu: it.cpu, woken_by, is_held_up };
         self.spans.push((TrackKey::Thread(thread), span_of(it, what)));
         if let (ThreadState::Running, Some(cpu)) = (state, it.cpu) {

@@ -1,18 +1,43 @@
 //! The names of every thread that a summary has met, long after the trackers have let it go.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::event::text::lossy;
-use crate::track::{TaskId, ThreadInfo};
+use crate::ftrace::Comm;
+use crate::track::{TaskId, Thread};
+
+/// Later threads have no name. A summary has no room for their tracks either.
+const MAX_THREADS: usize = 200_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ThreadInfo {
+    pub comm: Comm,
+    pub process: Option<TaskId>,
+    /// It is set where the process is known to have a longer name than its first thread.
+    pub process_name: Option<Arc<str>>,
+}
+
+impl ThreadInfo {
+    pub fn of(thread: &Thread) -> Self {
+        Self { comm: thread.comm, process: thread.process.map(|it| it.id), process_name: None }
+    }
+}
 
 #[derive(Default)]
 pub struct Threads {
     /// By id, then in order of birth.
     holders: FxHashMap<i32, Vec<(u64, ThreadInfo)>>,
+    count: usize,
 }
 
 impl Threads {
     pub(super) fn set(&mut self, id: TaskId, mut info: ThreadInfo) {
+        let is_full = self.count >= MAX_THREADS;
+        if is_full && !self.holders.contains_key(&id.tid) {
+            return;
+        }
         let holders = self.holders.entry(id.tid).or_insert_with(|| Vec::with_capacity(1));
         match holders.binary_search_by_key(&id.born, |(born, _)| *born) {
             Ok(at) => {
@@ -20,7 +45,15 @@ impl Threads {
                 info.process_name = info.process_name.or(holders[at].1.process_name.take());
                 holders[at].1 = info;
             }
-            Err(at) => holders.insert(at, (id.born, info)),
+            Err(at) if !is_full => {
+                holders.insert(at, (id.born, info));
+                self.count += 1;
+            }
+            // One nameless holder follows the last, whose name would otherwise pass for this one's.
+            Err(at) if at > 0 && holders[at - 1].1 != ThreadInfo::default() => {
+                holders.insert(at, (id.born, ThreadInfo::default()));
+            }
+            Err(_) => {}
         }
     }
 

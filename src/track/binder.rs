@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
-use super::interval::{Interval, IntervalKind, Sample, Sink, Waker};
+use super::interval::{Interval, IntervalKind, Sample, Waker};
 use super::labels::Labels;
 use super::pairing::{Ending, Pairing};
+use super::sink::Sink;
 use super::tasks::{Slot, TaskId};
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{Event, EventGroup};

@@ -4,8 +4,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::interval::{Interval, IntervalKind, Sink};
+use super::interval::{Interval, IntervalKind};
 use super::labels::{CgroupLimit, Labels, LimitId};
+use super::sink::Sink;
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{CgroupSample, Event, EventGroup, SideEvent};
 use crate::ftrace::Schema;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::interval::Sample;
 use super::labels::Labels;
 use super::pairing::Pairing;
+use super::scheduler::emit_sums;
 use super::tasks::Slot;
 use super::tracker::{Context, Shared, Tracker};
 use super::{Sink, TaskId};
@@ -173,6 +174,8 @@ fn threads_led_by(slot: Slot, shared: &Shared) -> Option<Vec<Slot>> {
 }
 
 fn move_thread(slot: Slot, cgroup: NameId, at: &Record, shared: &mut Shared, sink: &mut dyn Sink) {
+    // What the thread has done so far belongs to the cgroup that it leaves.
+    emit_sums(&mut shared.tasks, sink);
     let thread = &mut shared.tasks[slot];
     if thread.cgroup.is_some() && thread.ended_at.is_some() {
         return;

@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 use std::iter;
 
-use super::interval::{Interval, IntervalKind, Operation, Sample, Sink, Transfer};
+use super::interval::{Interval, IntervalKind, Operation, Sample, Transfer};
 use super::labels::Labels;
 use super::pairing::{Begun, Ending, Pairing};
+use super::sink::Sink;
 use super::tasks::{TaskId, Tasks, Thread};
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{DiskName, Event, EventGroup, SideEvent, Stuck};

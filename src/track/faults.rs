@@ -2,9 +2,10 @@
 //!
 //! The kernel counts a fault once however often it is tried, and as major if it had to wait.
 
-use super::interval::{IntervalKind, Sample, Sink};
+use super::interval::{IntervalKind, Sample};
 use super::labels::{Labels, StallKind};
 use super::pairing::{Ending, Pairing};
+use super::sink::Sink;
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup, MILLISECOND, PROBE_GROUP};
 use crate::ftrace::{Field, Schema};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{NameId, Trackers};
+use super::{NameId, Thread, Trackers};
 use crate::event::cgroup_path::{ROOT, lineage};
 
 /// Forgetting is due once there are this many names more than twice what the last time left.
@@ -25,7 +25,9 @@ pub struct Folded {
 
 impl Trackers {
     fn name_count(&self) -> usize {
-        self.labels().cgroups.count() + self.labels().stacks.count()
+        /// About so many nodes are a stack's own, and are shared with no other.
+        const NODES_A_STACK: usize = 4;
+        self.labels().cgroups.count() + self.labels().stacks.node_count() / NODES_A_STACK
     }
 
     /// Returns whether enough names have been added for `forget` to be worth its work.
@@ -38,18 +40,17 @@ impl Trackers {
         let shared = &mut self.shared;
         let heirs = FxHashMap::from_iter(folded.iter().map(|it| (it.cgroup, it.into)));
         let slots = Vec::from_iter(shared.tasks.threads().map(|thread| thread.slot));
+        let stacks = std::mem::take(&mut shared.labels.stacks);
         for slot in slots {
-            let cgroup = &mut shared.tasks[slot].cgroup;
+            let Thread { cgroup, open, .. } = &mut shared.tasks[slot];
             *cgroup = cgroup.map(|id| heirs.get(&id).copied().unwrap_or(id));
+            open.stack = open.stack.and_then(|id| shared.labels.stacks.add_line(&stacks.line(id)));
         }
         shared.labels.cgroups.remove_plain(|id| heirs.contains_key(&id));
         let paths = FxHashSet::from_iter(folded.iter().map(|it| &*it.path));
         for tracker in &mut self.others {
             tracker.forget_cgroups(&paths, shared);
         }
-
-        let stacks = FxHashSet::from_iter(shared.tasks.threads().filter_map(|it| it.open.stack));
-        shared.labels.stacks.remove_plain(|id| !stacks.contains(&id));
         self.names_remembered = self.name_count();
         folded
     }

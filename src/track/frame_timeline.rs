@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::frame::{Frame, Jank};
-use super::interval::{IntervalKind, Sample, Sink};
+use super::interval::{IntervalKind, Sample};
 use super::labels::Labels;
+use super::sink::Sink;
 use super::tasks::TaskId;
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup, FrameStep, Record, SECOND, SideEvent};

@@ -5,8 +5,9 @@ use std::io::Write;
 
 use rustc_hash::FxBuildHasher;
 
-use super::interval::{IntervalKind, Sink, Unit};
+use super::interval::{IntervalKind, Unit};
 use super::labels::Labels;
+use super::sink::Sink;
 use super::slices::{AsyncId, Slices, Source};
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{Event, EventGroup};

@@ -1,9 +1,10 @@
 //! Hard and soft interrupts, each from its entry to its exit.
 
-use super::interval::{IntervalKind, Sink};
+use super::interval::IntervalKind;
 use super::labels::Labels;
 use super::names::NameId;
 use super::pairing::{Ending, Pairing};
+use super::sink::Sink;
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::{Event, EventGroup, Record, SideEvent};
 use crate::ftrace::{Field, Schema};

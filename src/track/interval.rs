@@ -1,15 +1,16 @@
-//! What trackers make of events, and the trait through which they hand it on.
+//! What trackers make of events.
 
 use std::ops::Range;
 
 use super::android::{LaunchMarkers, StartKind};
 use super::cpu_counters::Hardware;
 use super::frame::{Frame, Jank};
-use super::labels::{Labels, LimitId, StallKind};
+use super::labels::{LimitId, StallKind};
 use super::names::NameId;
 use super::slice_paths::PathId;
+use super::stacks::StackId;
 use super::tasks::{TaskId, Thread};
-use crate::event::{Gap, GapReason, Killer, Record, ThreadState};
+use crate::event::{Gap, GapReason, Killer, ThreadState};
 
 /// Who did what, from when to when, and who ended it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +23,8 @@ pub struct Interval {
     pub cpu: Option<u16>,
     /// Set where a waking ended it.
     pub waker: Option<Waker>,
-    /// Of a wait, in `Labels::stacks`.
-    pub stack: Option<NameId>,
+    /// Only a wait has one.
+    pub stack: Option<StackId>,
     /// Whether both ends were seen. If not, the real thing was at least this long.
     pub is_whole: bool,
 }
@@ -42,6 +43,31 @@ impl Interval {
             stack: None,
             is_whole: false,
         }
+    }
+
+    /// The state that a thread has been in until `end`, which was seen throughout.
+    #[inline(always)]
+    pub fn whole_state(
+        state: ThreadState,
+        thread: &Thread,
+        end: u64,
+        waker: Option<Waker>,
+    ) -> Self {
+        Self {
+            kind: IntervalKind::State(state),
+            start: thread.open.since,
+            end,
+            thread: Some(thread.id),
+            cpu: thread.open.cpu,
+            waker,
+            stack: thread.open.stack,
+            is_whole: true,
+        }
+    }
+
+    #[inline(always)]
+    pub fn idle(cpu: u16, time: Range<u64>) -> Self {
+        Self { cpu: Some(cpu), is_whole: true, ..Self::unfinished(IntervalKind::Idle, time) }
     }
 
     #[inline(always)]
@@ -139,7 +165,7 @@ pub enum Sample {
     Switch,
     Waking,
     /// The stack of the thread's last wait, which ended before the stack came.
-    LateStack(NameId),
+    LateStack(StackId),
     Instant(NameId),
     Counter {
         name: NameId,
@@ -219,71 +245,6 @@ pub enum Unit {
     Kilohertz,
     Bytes,
     Millidegrees,
-}
-
-/// Takes what the trackers make. An interval comes once its end is known, so intervals do not come
-/// in the order of their starts. One thread's states do come in order.
-pub trait Sink {
-    /// Every event, before any tracker hears it.
-    fn event(&mut self, _record: &Record) {}
-
-    /// `thread` is the interval's own.
-    fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels);
-
-    /// `record` is the event that gave it.
-    fn sample(
-        &mut self,
-        _sample: Sample,
-        _record: &Record,
-        _thread: Option<&Thread>,
-        _labels: &Labels,
-    ) {
-    }
-
-    /// The table of threads is full, and this one's slot is about to be another's.
-    fn forget_thread(&mut self, _thread: &Thread, _is_last_of_process: bool) {}
-}
-
-/// A sink that keeps nothing.
-pub struct Nothing;
-
-impl Sink for Nothing {
-    #[inline(always)]
-    fn interval(&mut self, _: &Interval, _: Option<&Thread>, _: &Labels) {}
-}
-
-/// Hands everything to two sinks.
-pub struct Both<'a, A, B>(pub &'a mut A, pub &'a mut B);
-
-impl<A: Sink, B: Sink> Sink for Both<'_, A, B> {
-    #[inline(always)]
-    fn event(&mut self, record: &Record) {
-        self.0.event(record);
-        self.1.event(record);
-    }
-
-    #[inline(always)]
-    fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels) {
-        self.0.interval(interval, thread, labels);
-        self.1.interval(interval, thread, labels);
-    }
-
-    #[inline(always)]
-    fn sample(
-        &mut self,
-        sample: Sample,
-        record: &Record,
-        thread: Option<&Thread>,
-        labels: &Labels,
-    ) {
-        self.0.sample(sample, record, thread, labels);
-        self.1.sample(sample, record, thread, labels);
-    }
-
-    fn forget_thread(&mut self, thread: &Thread, is_last_of_process: bool) {
-        self.0.forget_thread(thread, is_last_of_process);
-        self.1.forget_thread(thread, is_last_of_process);
-    }
 }
 
 impl From<Gap> for Interval {

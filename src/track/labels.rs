@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::mm_event::USUAL_TYPES;
 use super::names::Names;
 use super::slice_paths::SlicePaths;
+use super::stacks::Stacks;
 use crate::event::Limit;
 
 /// mm_event has twelve types at most. Any past this many share a row.
@@ -103,8 +104,7 @@ pub struct Labels {
     /// Of the apps that were launched.
     pub packages: Names,
     pub counters: Names,
-    /// As `ftrace::stack::line` gives them.
-    pub stacks: Names,
+    pub stacks: Stacks,
     pub interrupts: Names,
     /// By device.
     pub disks: BTreeMap<u32, Arc<str>>,
@@ -129,7 +129,7 @@ impl Default for Labels {
             slice_paths: SlicePaths::default(),
             packages: Names::default(),
             counters: Names::default(),
-            stacks: Names::default(),
+            stacks: Stacks::default(),
             interrupts: Names::default(),
             disks: BTreeMap::new(),
             limits: Vec::new(),

@@ -5,11 +5,12 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::android::Android;
-use super::interval::{Sample, Sink, Unit};
+use super::interval::{Sample, Unit};
 use super::labels::Labels;
 use super::marker_parse::{AsyncKey, Mark, MarkFields};
 use super::marker_pids::MarkerPids;
 use super::pairing::Ending;
+use super::sink::Sink;
 use super::slices::{AsyncId, Slices, Source};
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup, OpenSlice, SideEvent};

@@ -4,7 +4,6 @@ mod android;
 mod binder;
 mod cgroup_limits;
 mod cgroups;
-mod collector;
 mod coverage;
 mod cpu_counters;
 mod disks;
@@ -29,8 +28,10 @@ mod preamble;
 mod reclaim;
 mod resident;
 mod scheduler;
+mod sink;
 mod slice_paths;
 mod slices;
+mod stacks;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -40,32 +41,32 @@ mod wait_stacks;
 use rustc_hash::FxHashSet;
 
 pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKind};
-pub use self::collector::{Collector, Intervals, ThreadInfo};
 use self::coverage::{Coverage, GroupId};
 pub use self::cpu_counters::Hardware;
 pub use self::forgetting::Folded;
 pub use self::frame::{Frame, Jank};
-pub use self::interval::{Both, Nothing, Operation, Startup, Transfer};
-pub use self::interval::{Interval, IntervalKind, Sample, Sink, StallTimes, Unit, Waker};
+pub use self::interval::{Interval, IntervalKind, Sample, StallTimes, Unit, Waker};
+pub use self::interval::{Operation, Startup, Transfer};
 pub use self::labels::{Labels, LimitId, MeasuredBy, StallKind, device_numbers, known_stalls};
 pub use self::levels::THERMAL;
 pub use self::names::{Name, NameId};
 pub use self::resident::RESIDENT;
-use self::scheduler::{Scheduler, Usual};
+use self::scheduler::{FastLayout, Scheduler};
+pub use self::sink::{Both, Nothing, Sink, Step, SummedFrom};
 pub use self::slice_paths::PathId;
-use self::tasks::Slot;
-pub use self::tasks::{ProcessLink, TaskId, Tasks, Thread};
+pub use self::stacks::{StackId, reason};
+pub use self::tasks::{Departure, ProcessLink, Slot, Sums, TaskId, Tasks, Thread};
 use self::tracker::{AnyTracker, Context, Shared, boxed};
 use crate::event::{
-    Batch, Cursor, EventGroup, Gap, GapReason, Item, MILLISECOND, Record, Schemas, SideEvent,
-    System, TaskInfo,
+    Arena, Batch, Cursor, Event, EventGroup, Gap, GapReason, Item, MILLISECOND, Run, Schemas,
+    SideEvent, System, TaskInfo,
 };
 use crate::ftrace::Schema;
 
 /// Stands for the process of a saved smaps file, which names none.
 pub const UNKNOWN_PID: i32 = i32::MAX;
 
-/// Each event can add a thread or two, so the table's size is looked at after this many.
+/// Each event on the general path can add a thread or two, so the table's size is looked at after this many.
 const TRIM_EVERY: usize = 8192;
 
 /// Every tracker but the scheduler. A new subject adds its line here.
@@ -123,8 +124,8 @@ pub struct Trackers {
     others: Vec<Box<dyn AnyTracker>>,
     /// By schema.
     routes: Vec<Route>,
-    /// By schema. Only what no other tracker hears can be usual.
-    usual: Vec<Usual>,
+    /// By schema. An event takes the fast path only if no other tracker subscribes to it.
+    fast_layouts: Vec<FastLayout>,
     /// How many cgroups and stacks were left when some were last forgotten.
     names_remembered: usize,
 }
@@ -149,7 +150,7 @@ impl Trackers {
             scheduler: Scheduler::default(),
             others: all_trackers(),
             routes: Vec::new(),
-            usual: Vec::new(),
+            fast_layouts: Vec::new(),
             names_remembered: 0,
         }
     }
@@ -209,8 +210,9 @@ impl Trackers {
         let names = labels.slices.count()
             + labels.slice_paths.count()
             + labels.counters.count()
-            + 4 * (labels.stacks.count() + labels.cgroups.count());
-        40_000 + tasks.slot_count() * 250 + names * 100 + open * 100
+            + labels.stacks.node_count()
+            + 4 * labels.cgroups.count();
+        40_000 + tasks.slot_count() * (size_of::<Thread>() + 40) + names * 100 + open * 100
     }
 
     /// In order. `None` where the source doesn't say.
@@ -243,19 +245,12 @@ impl Trackers {
         self.reach(ts);
     }
 
-    /// For a replay from another reader of the same events, which numbers its schemas afresh.
-    pub fn forget_schemas(&mut self) {
-        self.routes.clear();
-        self.usual.clear();
-        self.others.iter_mut().for_each(|tracker| tracker.forget_bindings());
-    }
-
     /// Takes all of a batch that comes by `end`. Returns whether the next batch may have more.
     pub fn add_up_to<S: Sink>(&mut self, batch: &Batch, end: u64, sink: &mut S) -> bool {
         let mut cursor = Cursor::default();
         while let Some(item) = batch.next(&mut cursor, end) {
             match item {
-                Item::Records(records) => self.add_records(batch, records, sink),
+                Item::Events(run) => self.add_events(batch, run, sink),
                 Item::SideEvent(ts, event) => self.add_side_event(ts, event, sink),
             }
         }
@@ -263,43 +258,71 @@ impl Trackers {
         batch.until <= end
     }
 
-    pub fn add_records<S: Sink>(&mut self, batch: &Batch, records: &[Record], sink: &mut S) {
+    pub fn add_events<S: Sink>(&mut self, batch: &Batch, mut run: Run, sink: &mut S) {
+        let (Some(start), end) = (run.start(), run.end()) else { return };
         self.bind(&batch.schemas);
-        for part in records.chunks(TRIM_EVERY) {
-            self.add_some_records(batch, part, sink);
+        self.advance(start);
+        let mut unpacked = Arena::default();
+        for count in 1.. {
+            self.take_fast(batch, &mut run, sink);
+            let next_record_ts = run.records.first().map_or(u64::MAX, |record| record.ts);
+            let (record, payloads) = if run.rows.first().is_some_and(|row| row.ts <= next_record_ts)
+            {
+                unpacked.clear();
+                (
+                    run.rows
+                        .split_off_first()
+                        .and_then(|row| batch.rows.unpack(row, &mut unpacked)),
+                    &unpacked,
+                )
+            } else {
+                (run.records.split_off_first().copied(), &batch.payloads)
+            };
+            let Some(record) = &record else { break };
+            let schema = &batch.schemas[usize::from(record.schema)];
+            sink.event(record);
+            self.add_event(Event { record, schema, payload: payloads.get(record) }, sink);
+            if count % TRIM_EVERY == 0 {
+                self.end_run(record.ts, sink);
+            }
+        }
+        self.end_run(end, sink);
+    }
+
+    /// Removes events from the start of the run for as long as the scheduler's fast path takes them.
+    #[inline(always)]
+    fn take_fast<S: Sink>(&mut self, batch: &Batch, run: &mut Run, sink: &mut S) {
+        let Self { scheduler, fast_layouts: layouts, shared, .. } = self;
+        let next_record = run.records.first();
+        let until = next_record.map_or(u64::MAX, |record| record.ts);
+        match run.rows.first() {
+            Some(row) if row.ts <= until => {
+                run.rows =
+                    scheduler.take_rows((run.rows, until), &batch.rows, layouts, shared, sink);
+            }
+            // A source that makes rows leaves few switches and wakings among its records.
+            Some(_) => {}
+            None if next_record
+                .is_none_or(|it| matches!(layouts[usize::from(it.schema)], FastLayout::None)) => {}
+            None => run.records = scheduler.take_records(run.records, batch, layouts, shared, sink),
         }
     }
 
-    fn add_some_records<S: Sink>(&mut self, batch: &Batch, mut records: &[Record], sink: &mut S) {
-        let (Some(first), Some(last)) = (records.first(), records.last()) else { return };
-        self.advance(first.ts);
-        while let [record, rest @ ..] = records {
-            if !matches!(self.usual[usize::from(record.schema)], Usual::Never) {
-                let Self { scheduler, usual, shared, .. } = self;
-                let left = scheduler.take_usual(usual, batch, records, shared, sink);
-                if left.len() < records.len() {
-                    records = left;
-                    continue;
-                }
-            }
-            sink.event(record);
-            self.add_record(batch, record, sink);
-            records = rest;
-        }
-        self.advance(last.ts);
+    fn end_run(&mut self, ts: u64, sink: &mut impl Sink) {
+        scheduler::emit_sums(&mut self.shared.tasks, sink);
+        self.advance(ts);
         self.trim(sink);
     }
 
-    fn add_record(&mut self, batch: &Batch, record: &Record, sink: &mut dyn Sink) {
-        let route = &self.routes[usize::from(record.schema)];
+    fn add_event(&mut self, event: Event, sink: &mut dyn Sink) {
+        let route = &self.routes[usize::from(event.record.schema)];
         if let Some(fields) = &route.scheduler {
-            self.scheduler.event(fields, batch, record, &mut self.shared, sink);
+            self.scheduler.event(fields, event, &mut self.shared, sink);
         }
         for listener in &route.listeners {
-            let shared = &mut self.shared;
+            let (shared, record) = (&mut self.shared, event.record);
             let mut context = Context { shared, record, group: listener.group, sink };
-            let tracker = &mut self.others[listener.tracker];
-            tracker.event(listener.binding, batch.event(record), &mut context);
+            self.others[listener.tracker].event(listener.binding, event, &mut context);
         }
     }
 
@@ -378,7 +401,7 @@ impl Trackers {
         for schema in schemas.iter().skip(self.routes.len()) {
             let route = self.route(schema);
             let unshared = route.scheduler.as_ref().filter(|_| route.listeners.is_empty());
-            self.usual.push(unshared.map_or(Usual::Never, Usual::of));
+            self.fast_layouts.push(unshared.map_or(FastLayout::None, FastLayout::of));
             self.routes.push(route);
         }
     }

@@ -39,10 +39,11 @@ struct Source {
     families: FxHashMap<Arc<str>, NameId>,
 }
 
+/// Copies share their memory until one of them is changed.
 #[derive(Clone, Default)]
 pub struct Names {
-    names: Vec<Name>,
-    sources: Vec<Source>,
+    names: Arc<Vec<Name>>,
+    sources: Arc<Vec<Source>>,
     bytes: usize,
     /// The places of the names that have been removed.
     free: Vec<NameId>,
@@ -63,7 +64,8 @@ impl Names {
     pub fn source(&mut self, name: &str) -> SourceId {
         let known = self.sources.iter().position(|source| &*source.name == name);
         SourceId(known.unwrap_or_else(|| {
-            self.sources.push(Source { name: name.into(), ..Source::default() });
+            Arc::make_mut(&mut self.sources)
+                .push(Source { name: name.into(), ..Source::default() });
             self.sources.len() - 1
         }))
     }
@@ -119,10 +121,10 @@ impl Names {
 
     /// Frees the places of some names of such a table. Nothing may refer to them any more.
     pub fn remove_plain(&mut self, is_unwanted: impl Fn(NameId) -> bool) {
-        let Some(source) = self.sources.first_mut() else { return };
+        let Some(source) = Arc::make_mut(&mut self.sources).first_mut() else { return };
         for (name, id) in source.ids.extract_if(|_, id| is_unwanted(*id)) {
             self.bytes -= name.len();
-            let removed = &mut self.names[id.0 as usize];
+            let removed = &mut Arc::make_mut(&mut self.names)[id.0 as usize];
             (removed.text, removed.folded) = Default::default();
             self.free.push(id);
         }
@@ -135,7 +137,7 @@ impl Names {
 
     fn add(&mut self, source: SourceId, name: &[u8]) -> NameId {
         let id = self.free.pop().unwrap_or(NameId(self.names.len() as u32));
-        let source = &mut self.sources[source.0];
+        let source = &mut Arc::make_mut(&mut self.sources)[source.0];
         source.ids.insert(name.into(), id);
         self.bytes += name.len();
         let text = Arc::<str>::from(lossy(name));
@@ -143,9 +145,10 @@ impl Names {
         let folded = if *text == folded { text.clone() } else { folded.into() };
         let family = *source.families.entry(folded.clone()).or_insert(id);
         let name = Name { source: source.name.clone(), text, folded, family };
-        match self.names.get_mut(id.0 as usize) {
+        let names = Arc::make_mut(&mut self.names);
+        match names.get_mut(id.0 as usize) {
             Some(place) => *place = name,
-            None => self.names.push(name),
+            None => names.push(name),
         }
         id
     }

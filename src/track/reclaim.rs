@@ -1,8 +1,9 @@
 //! Reclaim and compaction, which the kernel marks with an event at each end.
 
-use super::interval::{IntervalKind, Sink};
+use super::interval::IntervalKind;
 use super::labels::{Labels, StallKind};
 use super::pairing::{Ending, Pairing};
+use super::sink::Sink;
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup};
 use crate::ftrace::Schema;

@@ -2,10 +2,11 @@
 
 use super::android::kept_form;
 use super::coverage::GroupId;
-use super::interval::{IntervalKind, Sample, Sink, Unit};
+use super::interval::{IntervalKind, Sample, Unit};
 use super::labels::Labels;
 use super::names::{NameId, SourceId};
 use super::pairing::{Begun, Ending, Pairing};
+use super::sink::Sink;
 use super::slice_paths::PathId;
 use super::tasks::{Slot, TaskId};
 use super::tracker::{Context, Owner, Shared};

@@ -1,9 +1,11 @@
-//! The scheduler's short cut, checked against its general code.
+//! The scheduler's fast path, checked against its general code.
+
+use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::event::Progress;
+use crate::event::{Packer, Progress, Record, ThreadState};
 use crate::source::file;
 
 const TRACES: [&[u8]; 2] =
@@ -19,7 +21,11 @@ impl Sink for Log {
     }
 
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, _: &Labels) {
-        let thread = thread.map(|it| (it.comm.bytes(), it.open, it.last_seen, it.priority));
+        let thread = thread.map(|it| {
+            let mut open = it.open;
+            open.disenrol();
+            (it.comm.bytes(), open, it.last_seen, it.priority, it.departure)
+        });
         self.0.push(format!("{interval:?} {thread:?}"));
     }
 
@@ -28,12 +34,65 @@ impl Sink for Log {
     }
 }
 
+/// Adds up each thread's time in each state, and its running time on each CPU.
+#[derive(Default)]
+struct Adder {
+    times: BTreeMap<(TaskId, usize, Option<u16>), u64>,
+    events: usize,
+    summed_events: usize,
+}
+
+impl Adder {
+    fn add(&mut self, thread: TaskId, state: ThreadState, cpu: Option<u16>, ns: u64) {
+        if ns > 0 {
+            let cpu = cpu.filter(|_| state == ThreadState::Running);
+            *self.times.entry((thread, state as usize, cpu)).or_default() += ns;
+        }
+    }
+}
+
+impl Sink for Adder {
+    fn event(&mut self, _: &Record) {
+        self.events += 1;
+    }
+
+    fn interval(&mut self, interval: &Interval, _: Option<&Thread>, _: &Labels) {
+        if let (IntervalKind::State(state), Some(thread)) = (interval.kind, interval.thread) {
+            self.add(thread, state, interval.cpu, interval.end - interval.start);
+        }
+    }
+
+    fn takes_sums(&self) -> bool {
+        true
+    }
+
+    fn summed(&mut self, steps: &[Step]) {
+        self.summed_events += steps.len();
+    }
+
+    fn running_sum(&mut self, thread: &Thread, cpu: u16, ns: u64) {
+        self.add(thread.id, ThreadState::Running, Some(cpu), ns);
+    }
+
+    fn waiting_sums(&mut self, thread: &Thread, sums: &Sums) {
+        self.add(thread.id, ThreadState::Sleeping, None, sums.sleeping_ns);
+        self.add(thread.id, ThreadState::Runnable, None, sums.runnable_ns);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Path {
+    General,
+    Records,
+    Rows,
+}
+
 /// Every so many records go missing, and some batches start with a gap.
-fn log(trace: &[u8], drop_every: usize, gap_ns: u64, has_short_cut: bool) -> Vec<String> {
+fn track<S: Sink + Default>(trace: &[u8], drop_every: usize, gap_ns: u64, path: Path) -> S {
     let mut replay =
         file::from_bytes(std::sync::Arc::new(trace.to_vec()), &Progress::default()).unwrap().replay;
-    let (mut trackers, mut log, mut batch) = (Trackers::new(10), Log::default(), Batch::default());
-    let mut numbers = 1..;
+    let (mut trackers, mut sink, mut batch) = (Trackers::new(10), S::default(), Batch::default());
+    let (mut numbers, mut packer) = (1.., Packer::default());
     while replay.next(&mut batch) {
         batch.records.retain(|_| numbers.next().unwrap() % drop_every != 0);
         if let Some(&Record { ts, cpu, .. }) = batch.records.get(drop_every) {
@@ -43,29 +102,49 @@ fn log(trace: &[u8], drop_every: usize, gap_ns: u64, has_short_cut: bool) -> Vec
             batch.side_events.insert(place, (ts, SideEvent::Gap(gap)));
         }
         trackers.bind(&batch.schemas);
-        if !has_short_cut {
-            trackers.usual.fill(Usual::Never);
+        if path == Path::General {
+            trackers.fast_layouts.fill(FastLayout::None);
         }
-        trackers.add_up_to(&batch, u64::MAX, &mut log);
+        let packed = (path == Path::Rows).then(|| packer.pack(&batch));
+        trackers.add_up_to(packed.as_ref().unwrap_or(&batch), u64::MAX, &mut sink);
     }
-    trackers.unfinished(&mut log);
+    trackers.unfinished(&mut sink);
     assert!(trackers.has_waking_flags());
-    assert_eq!(trackers.usual.iter().any(|it| matches!(it, Usual::Switch(_))), has_short_cut);
-    log.0
+    let mut layouts = trackers.fast_layouts.iter();
+    assert_eq!(layouts.any(|it| matches!(it, FastLayout::Switch { .. })), path != Path::General);
+    sink
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 6, max_shrink_iters: 0, ..ProptestConfig::default() })]
 
     #[test]
-    fn usual_events_give_what_the_general_code_does(
+    fn the_fast_path_gives_what_the_general_code_does(
         drop_every in prop_oneof![3..40usize, 40..2000usize],
         gap_ns in 1..5_000_000u64,
     ) {
         for trace in TRACES {
-            let [quick, general] = [true, false].map(|it| log(trace, drop_every, gap_ns, it));
-            prop_assert_eq!(quick.iter().zip(&general).find(|(one, other)| one != other), None);
-            prop_assert_eq!(quick.len(), general.len());
+            let Log(general) = track(trace, drop_every, gap_ns, Path::General);
+            for path in [Path::Records, Path::Rows] {
+                let Log(fast) = track(trace, drop_every, gap_ns, path);
+                prop_assert_eq!(fast.iter().zip(&general).find(|(one, other)| one != other), None);
+                prop_assert_eq!(fast.len(), general.len());
+            }
+        }
+    }
+
+    #[test]
+    fn the_sums_of_the_fast_path_are_those_of_the_intervals(
+        drop_every in 40..2000usize,
+        gap_ns in 1..5_000_000u64,
+    ) {
+        for trace in TRACES {
+            let general: Adder = track(trace, drop_every, gap_ns, Path::General);
+            for path in [Path::Records, Path::Rows] {
+                let fast: Adder = track(trace, drop_every, gap_ns, path);
+                prop_assert!(fast.summed_events > 0 && fast.times == general.times);
+                prop_assert_eq!(fast.events + fast.summed_events, general.events);
+            }
         }
     }
 }

@@ -6,9 +6,10 @@ use rustc_hash::FxHashSet;
 
 use super::android::AndroidSigns;
 use super::coverage::{Coverage, GroupId};
-use super::interval::{Interval, IntervalKind, Sample, Sink};
+use super::interval::{Interval, IntervalKind, Sample};
 use super::labels::Labels;
 use super::names::NameId;
+use super::sink::Sink;
 use super::tasks::{Slot, TaskId, Tasks};
 use crate::event::{Event, EventGroup, Record, SideEvent, System};
 use crate::ftrace::Schema;
@@ -171,7 +172,6 @@ pub trait AnyTracker: Send + Sync {
     fn groups(&self) -> &'static [EventGroup];
     /// Returns the number to give to `event` with each event of this layout.
     fn bind(&mut self, schema: &Schema, labels: &mut Labels) -> Option<usize>;
-    fn forget_bindings(&mut self);
     fn event(&mut self, binding: usize, event: Event, context: &mut Context);
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink);
     fn preamble(&self, shared: &Shared) -> Option<SideEvent>;
@@ -199,10 +199,6 @@ impl<T: Tracker> AnyTracker for Bound<T> {
     fn bind(&mut self, schema: &Schema, labels: &mut Labels) -> Option<usize> {
         self.bindings.push(T::bind(schema, labels)?);
         Some(self.bindings.len() - 1)
-    }
-
-    fn forget_bindings(&mut self) {
-        self.bindings.clear();
     }
 
     fn event(&mut self, binding: usize, event: Event, context: &mut Context) {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::interval::{Sample, Sink};
+use super::interval::Sample;
 use super::labels::Labels;
-use super::names::NameId;
+use super::sink::Sink;
+use super::stacks::StackId;
 use super::tasks::Thread;
 use super::tracker::{Context, Shared, Tracker};
 use crate::event::sched::BLOCKED_REASON;
@@ -81,7 +82,7 @@ impl Tracker for WaitStacks {
         };
         let Some(slot) = context.thread(tid).filter(|_| !line.is_empty()) else { return };
         let Shared { tasks, labels, .. } = &mut *context.shared;
-        let id = labels.stacks.plain_id(line.as_bytes());
+        let Some(id) = labels.stacks.add_line(&line) else { return };
         if tasks[slot].open.is_waiting() {
             keep_the_fuller(&mut tasks[slot], id, labels);
         } else {
@@ -100,10 +101,10 @@ impl Tracker for WaitStacks {
             thread.sample = is_worth_keeping.then(|| Arc::new(sample.clone()));
             let is_of_this_wait = thread.open.is_waiting() && thread.open.since <= sample.read_from;
             // One from the trace is better, as /proc leaves out the frames of locks.
-            let has_names = |id: NameId| &*labels.stacks[id].text != stack::UNNAMED;
+            let has_names = |id| labels.stacks.has_names(id);
             let is_wanted = is_of_this_wait && !thread.open.stack.is_some_and(has_names);
             if let Some(line) = sample.stack.as_ref().filter(|_| is_wanted) {
-                thread.open.stack = Some(labels.stacks.plain_id(line.as_bytes()));
+                thread.open.stack = labels.stacks.add_line(line);
             }
         }
     }
@@ -117,7 +118,7 @@ impl Tracker for WaitStacks {
                 read_from: shared.now,
                 state: thread.open.state,
                 cpu: None,
-                stack: thread.open.stack.map(|id| shared.labels.stacks[id].text.to_string()),
+                stack: thread.open.stack.map(|id| shared.labels.stacks.line(id)),
                 lock_holder: sampled.filter(is_of_this_wait).and_then(|it| it.lock_holder),
                 priority: thread.priority.map(i32::from),
                 allowed_cpus: sampled.and_then(|it| it.allowed_cpus.clone()),
@@ -131,7 +132,9 @@ impl Tracker for WaitStacks {
 }
 
 /// Android's kernel names one function of a wait for which we have the whole stack.
-fn keep_the_fuller(thread: &mut Thread, stack: NameId, labels: &Labels) {
+fn keep_the_fuller(thread: &mut Thread, stack: StackId, labels: &Labels) {
+    thread.open.disenrol();
     let both = thread.open.stack.into_iter().chain([stack]);
-    thread.open.stack = both.max_by_key(|&id| labels.stacks[id].text.len());
+    thread.open.stack =
+        both.max_by_key(|&id| labels.stacks.frames(id).map(str::len).sum::<usize>());
 }

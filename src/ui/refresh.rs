@@ -121,15 +121,14 @@ impl Refresher {
     /// How long to wait before the next refresh.
     pub fn period(&self, state: &ViewState) -> Duration {
         let is_playing = matches!(state.playhead.mode, Mode::Playing(_));
-        if self.is_busy {
+        // A live source brings new work for as long as it runs, so only work that a key began is awaited.
+        let is_unattended =
+            self.since_change >= UNATTENDED_AFTER && state.playhead.mode == Mode::Live;
+        if self.is_busy && !is_unattended {
             BUSY_PERIOD
         } else if is_playing || self.since_change < QUICK_AFTER_CHANGE {
             QUICK_PERIOD
-        } else if self.is_quiet
-            && self.since_change >= UNATTENDED_AFTER
-            && state.playhead.mode == Mode::Live
-            && !state.is_proc_only()
-        {
+        } else if self.is_quiet && is_unattended && !state.is_proc_only() {
             WakeSchedule::Draw.wait() + SKIPPED_WHILE_QUIET
         } else {
             WakeSchedule::Draw.wait()

@@ -4,7 +4,6 @@ use super::cause::Cause;
 use super::evidence::Evidence;
 use super::finding::{CauseRow, Finding};
 use super::times::{common, length};
-use crate::ftrace::stack;
 
 const NO_SWITCHES: &str = "the trace has no context switches, so no time can be explained; record \
     sched/sched_switch and sched/sched_waking";
@@ -40,7 +39,7 @@ pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
     };
     let lacks_stacks =
         has_much(&|cause, detail| cause == Cause::Unknown && detail.contains("no stack"));
-    let has_stacks = evidence.labels.stacks.texts().any(|line| line.contains(stack::SEPARATOR));
+    let has_stacks = evidence.labels.stacks.has_callers();
     let lacks_disks = evidence.disks.is_empty()
         && has_much(&|cause, detail| cause == Cause::Disk && !detail.starts_with("network"));
     let blames_wakers = findings

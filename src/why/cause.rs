@@ -1,7 +1,7 @@
 //! The vocabulary of a finding.
 
 use super::evidence::ThreadIndex;
-use crate::track::{LimitId, NameId, TaskId};
+use crate::track::{LimitId, NameId, StackId, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
@@ -54,13 +54,13 @@ pub enum By {
     Irq(NameId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Detail {
     None,
     Words(&'static str),
     Stall(crate::track::StallKind),
     /// The innermost function of a stack that the table does not know.
-    Stack(NameId),
+    Stack(StackId),
     /// The slice that says in which method its owner was.
     Monitor(NameId),
     /// With no stack, that is no reason to blame it.
@@ -95,7 +95,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadName {
     pub id: TaskId,
     pub thread: String,
@@ -105,7 +105,7 @@ pub struct ThreadName {
 }
 
 /// A culprit by name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Culprit {
     Thread(ThreadName),
     Cgroup(String),

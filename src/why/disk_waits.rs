@@ -6,9 +6,9 @@
 
 use super::evidence::{Evidence, Requests, Span, Thread, Waker};
 use super::own_requests::{PASSED_ON_WITHIN, outstanding_on};
-use super::reason::Kind;
 use super::times::length;
 use crate::event::{MILLISECOND, ThreadState};
+use crate::track::reason::Kind;
 
 /// How long before a waking from an interrupt that interrupt may have completed a request.
 const SAME_INTERRUPT: u64 = 2 * MILLISECOND;

@@ -7,13 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::ThreadName;
 use super::futex_waits::Signalled;
-use super::reason::Reason;
 use super::times::{Time, Times, common, during, length};
 use crate::event::text::lossy;
 use crate::event::{Gap, Hit, MILLISECOND, ThreadState, WaitSample};
 use crate::ftrace::Comm;
 use crate::model::{Kills, StartupRow, TimedFrame};
-use crate::track::{Labels, LimitId, NameId, StallKind, TaskId};
+use crate::track::reason::Reason;
+use crate::track::{Labels, LimitId, NameId, StackId, StallKind, TaskId};
 
 /// A thread's place in [`Evidence::threads`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +34,7 @@ pub struct Span {
     pub state: ThreadState,
     pub cpu: Option<u16>,
     pub waker: Waker,
-    pub stack: Option<NameId>,
+    pub stack: Option<StackId>,
     /// It had none, and has that of the thread's other waits.
     pub has_borrowed_stack: bool,
 }
@@ -233,8 +233,6 @@ pub struct Evidence {
     pub gaps: Vec<Gap>,
     pub kills: Kills,
     pub labels: Labels,
-    /// By stack.
-    pub reasons: Vec<Reason>,
     /// The processes that are tracetops.
     pub tracetops: FxHashSet<TaskId>,
     /// What the source was recorded for.
@@ -264,7 +262,7 @@ impl Evidence {
     }
 
     pub fn reason_of(&self, span: &Span) -> Option<Reason> {
-        Some(self.reasons[span.stack?.0 as usize])
+        Some(self.labels.stacks.reason(span.stack?))
     }
 
     pub fn limits_met(&self, cgroup: LimitId) -> &[LimitMet] {

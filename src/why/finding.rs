@@ -46,6 +46,25 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Returns a finding that says nothing yet of this thread's time.
+    pub fn empty(thread: ThreadName, time: Time) -> Self {
+        Self {
+            thread,
+            marker: None,
+            context: None,
+            slices: Vec::new(),
+            time,
+            lost_ns: 0,
+            states: StateTimes::default(),
+            causes: Vec::new(),
+            chain: Vec::new(),
+            longest_waits: Vec::new(),
+            wakers: Vec::new(),
+            preempters: Vec::new(),
+            similar: 0,
+        }
+    }
+
     /// The time of one cause, with all its culprits.
     pub fn ns_of(&self, cause: Cause) -> u64 {
         self.causes.iter().filter(|row| row.cause == cause).map(|row| row.ns).sum()
@@ -234,10 +253,6 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         *states.of(span.state) += length(&common(&span.time, &time));
     }
     Finding {
-        thread: thread.name(),
-        marker: None,
-        context: None,
-        slices: Vec::new(),
         lost_ns: lost.map(|(_, sum)| sum.ns).sum(),
         states,
         causes: sums.iter().map(|(key, sum)| row(evidence, index, *key, sum)).collect(),
@@ -245,8 +260,7 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         longest_waits: longest_waits(judge, index, &time),
         wakers: wakers(evidence, index, &time),
         preempters: preempters(evidence, index, &time),
-        similar: 0,
-        time,
+        ..Finding::empty(thread.name(), time)
     }
 }
 
@@ -286,41 +300,51 @@ fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<S
 }
 
 fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) -> CauseRow {
-    let labels = &evidence.labels;
     let main = sum.details.iter().max_by_key(|(_, ns)| ns).map_or(Detail::None, |it| it.0);
-    let detail = match (by, main) {
-        (Some(By::Thread(culprit)), _) if cause == Cause::Cpu => {
+    let detail = match by {
+        Some(By::Thread(culprit)) if cause == Cause::Cpu => {
             cpu_waits::detail(evidence.thread(victim), evidence.thread(culprit))
         }
-        (_, Detail::None) => None,
-        (_, Detail::Words(words)) => Some(words.to_owned()),
-        (_, Detail::Stall(kind)) => Some(labels.stall(kind).name.to_string()),
-        (_, Detail::Stack(id)) => {
-            let mut frames = stack::frames(&labels.stacks[id].text);
+        _ => detail_words(evidence, main),
+    };
+    let detail = detail.map(|detail| detail + &hidden_part(sum, main));
+    let by = by.map(|by| culprit(evidence, by));
+    CauseRow { cause, by, detail, ns: sum.ns, count: sum.count, longest_ns: sum.longest_ns }
+}
+
+pub fn culprit(evidence: &Evidence, by: By) -> Culprit {
+    let labels = &evidence.labels;
+    match by {
+        By::Thread(thread) => Culprit::Thread(evidence.thread(thread).name()),
+        By::Cgroup(cgroup) => Culprit::Cgroup(labels.limit(cgroup).path.to_string()),
+        By::Disk(device) => Culprit::Disk(labels.disk_name(device)),
+        By::Irq(name) => Culprit::Irq(labels.interrupts[name].text.to_string()),
+    }
+}
+
+pub fn detail_words(evidence: &Evidence, detail: Detail) -> Option<String> {
+    let labels = &evidence.labels;
+    match detail {
+        Detail::None => None,
+        Detail::Words(words) => Some(words.to_owned()),
+        Detail::Stall(kind) => Some(labels.stall(kind).name.to_string()),
+        Detail::Stack(id) => {
             let is_telling = |name: &&str| {
                 *name != stack::UNNAMED
                     && !name.starts_with("schedule")
                     && !name.contains("wait_for_co")
             };
-            frames.find(is_telling).map(|name| format!("in {name}"))
+            labels.stacks.frames(id).find(is_telling).map(|name| format!("in {name}"))
         }
-        (_, Detail::Monitor(slice)) => {
+        Detail::Monitor(slice) => {
             let method = Monitor::of(&labels.slices[slice].text).and_then(|it| it.held_in);
             method.map(|method| format!("monitor, held in {method}"))
         }
-        (_, Detail::WokenBy(waker)) => {
+        Detail::WokenBy(waker) => {
             let name = evidence.thread(waker).name();
             Some(format!("asleep with no stack, then woken by {} {}", name.thread, name.id.tid))
         }
-    };
-    let detail = detail.map(|detail| detail + &hidden_part(sum, main));
-    let by = by.map(|by| match by {
-        By::Thread(thread) => Culprit::Thread(evidence.thread(thread).name()),
-        By::Cgroup(cgroup) => Culprit::Cgroup(labels.limit(cgroup).path.to_string()),
-        By::Disk(device) => Culprit::Disk(labels.disk_name(device)),
-        By::Irq(name) => Culprit::Irq(labels.interrupts[name].text.to_string()),
-    });
-    CauseRow { cause, by, detail, ns: sum.ns, count: sum.count, longest_ns: sum.longest_ns }
+    }
 }
 
 /// All unexplained waits are one row, in which blocked time must not pass for sleep, nor sleep for
@@ -368,8 +392,7 @@ fn longest_waits(judge: &Judge, index: ThreadIndex, time: &Time) -> Vec<Wait> {
 fn stack_of_longest(evidence: &Evidence, spans: &[Span]) -> Vec<String> {
     let with_own = spans.iter().filter(|span| span.stack.is_some() && !span.has_borrowed_stack);
     let id = with_own.max_by_key(|span| length(&span.time)).and_then(|span| span.stack);
-    let line = id.map(|id| &evidence.labels.stacks[id].text);
-    line.iter().flat_map(|line| stack::frames(line)).map(String::from).collect()
+    id.into_iter().flat_map(|id| evidence.labels.stacks.frames(id)).map(String::from).collect()
 }
 
 fn wakers(evidence: &Evidence, index: ThreadIndex, time: &Time) -> Vec<(Option<ThreadName>, u64)> {

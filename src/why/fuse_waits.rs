@@ -8,13 +8,10 @@ use rustc_hash::FxHashSet;
 use super::cause::{By, Cause, Verdict};
 use super::evidence::{Evidence, Span, Thread};
 use super::own_requests::outstanding_on;
-use super::reason::Kind;
+use crate::track::reason::Kind;
 
 /// Fills in [`Thread::serves_fuse`].
 pub fn find_fuse_servers(evidence: &mut Evidence) {
-    if evidence.reasons.iter().all(|reason| reason.kind != Kind::FuseServer) {
-        return;
-    }
     let awaits_request =
         |span: &Span| evidence.reason_of(span).is_some_and(|it| it.kind == Kind::FuseServer);
     let readers = evidence.threads.iter().filter(|it| it.spans.iter().any(awaits_request));

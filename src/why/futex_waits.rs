@@ -2,11 +2,11 @@
 
 use super::cause::{By, Cause, Verdict};
 use super::evidence::{Evidence, Span, Thread, Waker};
-use super::reason::Kind;
 use super::times::length;
 use super::wakers::was_busy;
 use crate::event::{MILLISECOND, ThreadState};
 use crate::track::TaskId;
+use crate::track::reason::Kind;
 
 /// A wait that times out sooner than this and at once begins again is one wait, as for Python's
 /// interpreter lock.

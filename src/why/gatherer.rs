@@ -9,24 +9,22 @@ use super::fuse_waits::find_fuse_servers;
 use super::futex_waits::find_who_signals;
 use super::memory_waits::find_reclaim;
 use super::own_requests::{credit_io_threads, find_who_wakes_on_completions};
-use super::reason::Reason;
 use super::sleeps::fill_in_stacks;
 use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
-use crate::event::{Batch, Gap, Limit, Record, SECOND, SideEvent, ThreadState};
+use crate::event::{Batch, Feed, Gap, Limit, Record, SECOND, SideEvent, ThreadState, read_while};
 use crate::model::{Kill, Kills, Startups, TimedFrame};
-use crate::source::Feed;
 use crate::track::{
     self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Operation, Sample, Sink,
-    StallKind,
+    StackId, StallKind,
 };
 use crate::track::{TaskId, Trackers};
 
 /// Each takes about 60 bytes. Past this, the range ends.
 const MAX_INTERVALS: usize = 8_000_000;
 /// A wait's waker comes at its end, and a cgroup's counter is read after that.
-const MARGIN: u64 = SECOND;
+pub const MARGIN: u64 = SECOND;
 
 pub struct Gatherer {
     trackers: Trackers,
@@ -43,6 +41,8 @@ pub struct Kept {
     by_slot: Vec<Option<(TaskId, ThreadIndex)>>,
     count: usize,
     startups: Startups,
+    /// The stacks that came after their waits had ended, with the times at which they came.
+    late_stacks: Vec<(ThreadIndex, u64, StackId)>,
 }
 
 impl Gatherer {
@@ -65,13 +65,13 @@ impl Gatherer {
 
     /// Takes as many batches as it needs, and finishes.
     pub fn read(mut self, feed: &mut dyn Feed) -> Evidence {
-        let mut batch = Batch::default();
-        while feed.next(&mut batch) && self.add(&batch) {}
+        read_while(feed, |batch| self.add(batch));
         self.finish()
     }
 
-    pub fn finish(self) -> Evidence {
-        self.kept.finish(&self.trackers)
+    pub fn finish(mut self) -> Evidence {
+        self.trackers.unfinished(&mut self.kept);
+        self.kept.into_evidence(&self.trackers)
     }
 }
 
@@ -94,7 +94,6 @@ impl Kept {
             gaps: Vec::new(),
             kills: Kills::default(),
             labels: Labels::default(),
-            reasons: Vec::new(),
             tracetops: Default::default(),
             hit: None,
             has_wakings: false,
@@ -108,6 +107,7 @@ impl Kept {
             by_slot: Vec::new(),
             count: 0,
             startups: Startups::default(),
+            late_stacks: Vec::new(),
         };
         checkpoint.gaps_ahead(&mut kept);
         kept
@@ -117,8 +117,21 @@ impl Kept {
         self.count
     }
 
-    pub fn finish(mut self, trackers: &Trackers) -> Evidence {
-        trackers.unfinished(&mut self);
+    /// Returns the threads that any interval so far has named. They have no names yet.
+    pub fn threads(&self) -> &[Thread] {
+        &self.evidence.threads
+    }
+
+    pub fn has_thread(&self, id: TaskId) -> bool {
+        self.indices.contains_key(&id)
+    }
+
+    pub fn has_met_a_limit(&self) -> bool {
+        self.evidence.limits_met.values().flatten().any(|met| met.per_million > 0)
+    }
+
+    /// It must have been given the intervals that are unfinished.
+    pub fn into_evidence(mut self, trackers: &Trackers) -> Evidence {
         let tasks = trackers.tasks();
         for thread in tasks.threads() {
             self.describe(thread);
@@ -135,6 +148,9 @@ impl Kept {
             thread.process_name = long_name.unwrap_or_else(|| lossy(comm.bytes()).into());
             settle(thread);
         }
+        for (index, ts, stack) in self.late_stacks {
+            add_late_stack(&mut evidence.threads[index.0 as usize].spans, ts, stack);
+        }
         for index in evidence.indices() {
             let process = evidence.thread(index).process;
             evidence.members.entry(process).or_default().push(index);
@@ -150,7 +166,6 @@ impl Kept {
         let mut evidence = Evidence {
             range: common(&evidence.range, &(trackers.start()..trackers.now())),
             trace_start: trackers.start(),
-            reasons: labels.stacks.texts().map(Reason::of_stack).collect(),
             tracetops: trackers.tracetops(),
             tells_interrupts: trackers.has_waking_flags(),
             labels,
@@ -180,8 +195,17 @@ fn fill_in_limits(evidence: &mut Evidence) {
     }
 }
 
+/// The thread may have been switched in by the time that the stack came, but has not waited again.
+fn add_late_stack(spans: &mut [Span], ts: u64, stack: StackId) {
+    let ended = spans.partition_point(|span| span.time.end <= ts);
+    if let Some(wait) = spans[..ended].iter_mut().rev().take(2).find(|span| span.is_wait()) {
+        wait.stack.get_or_insert(stack);
+    }
+}
+
 fn settle(thread: &mut Thread) {
-    // A thread's states come in order, unless the trace contradicts itself.
+    thread.spans.sort_by_key(|span| span.time.start);
+    // A thread's states overlap only where the trace contradicts itself.
     let mut reached = 0;
     thread.spans.retain_mut(|span| {
         span.time.start = span.time.start.max(reached);
@@ -224,7 +248,7 @@ impl Kept {
         &mut self.evidence.threads[index.0 as usize]
     }
 
-    fn describe(&mut self, thread: &track::Thread) {
+    pub fn describe(&mut self, thread: &track::Thread) {
         let Some(&index) = self.indices.get(&thread.id) else { return };
         let kept = self.thread(index);
         kept.comm = thread.comm;
@@ -350,18 +374,15 @@ impl Sink for Kept {
         {
             self.evidence.kills.add(Kill::new(record.ts, by, name, rss_kb, victim, labels));
         }
-        if let (Sample::CgroupMove { from }, Some(thread)) = (sample, thread) {
-            let index = self.index(thread);
-            self.thread(index).moves.push((from, record.ts));
-        }
-        match (sample, thread.and_then(|thread| self.indices.get(&thread.id))) {
+        match (sample, thread) {
             (Sample::Waking, _) => self.evidence.has_wakings = true,
-            (Sample::LateStack(stack), Some(&index)) => {
-                // It may have been switched in by now, but has not waited again.
-                let mut latest = self.thread(index).spans.iter_mut().rev().take(2);
-                if let Some(wait) = latest.find(|span| span.is_wait()) {
-                    wait.stack.get_or_insert(stack);
-                }
+            (Sample::CgroupMove { from }, Some(thread)) => {
+                let index = self.index(thread);
+                self.thread(index).moves.push((from, record.ts));
+            }
+            (Sample::LateStack(stack), Some(thread)) if self.wanted.contains(&record.ts) => {
+                let index = self.index(thread);
+                self.late_stacks.push((index, record.ts, stack));
             }
             _ => {}
         }

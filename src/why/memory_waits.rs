@@ -4,10 +4,15 @@ use super::cause::By;
 use super::evidence::{Evidence, Thread};
 use super::times::{Time, during};
 use crate::event::{Limit, SECOND, ThreadState};
+use crate::ftrace::Comm;
 use crate::track::{LimitId, StallKind};
 
 /// Reclaim comes in bursts, so memory counts as short for this long on either side of one.
 const AROUND_RECLAIM: u64 = SECOND;
+
+pub fn is_kswapd(comm: &Comm) -> bool {
+    comm.0.starts_with(b"kswapd")
+}
 
 /// Fills in [`Evidence::reclaiming`], from direct reclaim and from kswapd's time on a CPU.
 pub fn find_reclaim(evidence: &mut Evidence) {
@@ -15,7 +20,7 @@ pub fn find_reclaim(evidence: &mut Evidence) {
     for thread in threads {
         let direct = thread.stalls.iter().filter(|(_, kind)| *kind == StallKind::RECLAIM);
         reclaiming.0.extend(direct.map(|(time, _)| time.clone()));
-        if thread.comm.bytes().starts_with(b"kswapd") {
+        if is_kswapd(&thread.comm) {
             let running = thread.spans.iter().filter(|span| span.state == ThreadState::Running);
             reclaiming.0.extend(running.map(|span| span.time.clone()));
         }

@@ -8,6 +8,7 @@
 use super::evidence::{Evidence, Requests, Span, Thread, ThreadIndex, Waker};
 use super::times::{common, length};
 use crate::event::{MILLISECOND, ThreadState};
+use crate::ftrace::Comm;
 
 /// How soon the interrupt that completes a request wakes its waiter.
 const WOKEN_WITHIN: u64 = MILLISECOND;
@@ -15,8 +16,9 @@ const WOKEN_WITHIN: u64 = MILLISECOND;
 pub const PASSED_ON_WITHIN: u64 = 5 * MILLISECOND;
 
 /// The thread for which one of io_uring's kernel threads works. The kernel puts its id in the name.
-fn io_thread_owner(thread: &Thread) -> Option<i32> {
-    let name = str::from_utf8(thread.comm.bytes()).ok()?;
+pub fn io_thread_owner(comm: &Comm) -> Option<i32> {
+    comm.0.starts_with(b"iou-").then_some(())?;
+    let name = str::from_utf8(comm.bytes()).ok()?;
     name.strip_prefix("iou-wrk-").or(name.strip_prefix("iou-sqp-"))?.parse().ok()
 }
 
@@ -24,7 +26,7 @@ fn io_thread_owner(thread: &Thread) -> Option<i32> {
 pub fn credit_io_threads(evidence: &mut Evidence) {
     for index in evidence.indices() {
         let helper = evidence.thread(index);
-        let Some(tid) = io_thread_owner(helper) else { continue };
+        let Some(tid) = io_thread_owner(&helper.comm) else { continue };
         let Some(owner) = evidence.find(tid) else { continue };
         for (device, requests) in helper.requests.clone() {
             evidence.threads[owner.0 as usize].requests.entry(device).or_default().extend(requests);
@@ -46,7 +48,7 @@ pub fn outstanding_on(thread: &Thread, wait: &Span) -> Option<u32> {
 }
 
 fn ends_at_completion(evidence: &Evidence, requests: &Requests, wait: &Span) -> bool {
-    let passes_on = |it: &Thread| it.is_kernel_worker() || io_thread_owner(it).is_some();
+    let passes_on = |it: &Thread| it.is_kernel_worker() || io_thread_owner(&it.comm).is_some();
     let within = match wait.waker {
         Waker::Interrupt => WOKEN_WITHIN,
         Waker::Thread(waker) if passes_on(evidence.thread(waker)) => PASSED_ON_WITHIN,
@@ -96,8 +98,8 @@ pub fn io_worker_wait(
     sleep: &Span,
 ) -> Option<(ThreadIndex, usize)> {
     let waker = sleep.waking_thread().filter(|_| sleep.state == ThreadState::Sleeping)?;
-    let worker =
-        Some(evidence.thread(waker)).filter(|it| io_thread_owner(it) == Some(thread.id.tid))?;
+    let worker = Some(evidence.thread(waker))
+        .filter(|it| io_thread_owner(&it.comm) == Some(thread.id.tid))?;
     let first = worker.spans.partition_point(|span| span.time.end <= sleep.time.start);
     let blocked = (first..)
         .zip(worker.spans_during(&sleep.time))

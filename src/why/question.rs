@@ -54,7 +54,7 @@ pub enum Question {
     Startups(Vec<String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
     pub range: Time,
     pub trace_start: u64,

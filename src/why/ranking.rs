@@ -1,6 +1,7 @@
 //! Who lost most, when nobody is named.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
@@ -10,6 +11,8 @@ use super::finding::{Finding, Key, explain, sums};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
 use crate::event::{MILLISECOND, ThreadState};
+use crate::ftrace::Comm;
+use crate::track::TaskId;
 
 const MOST_UNASKED: usize = 10;
 /// With no question, a thread is listed if it lost this part of the range and at least this much,
@@ -31,37 +34,78 @@ const KERNEL_WORKERS: [&str; 10] = [
     "rcu_",
 ];
 
-/// Threads that are alike count once, or ten hogs would hide the one victim that they have.
+/// What the ranking must know of a thread. `B` is the type of a culprit.
+pub struct Standing<B> {
+    pub id: TaskId,
+    pub comm: Comm,
+    pub is_background: bool,
+    pub has_slept: bool,
+    pub lost_ns: u64,
+    pub longest_ns: u64,
+    /// The cause of its largest loss. The culprit is left out if it is a thread, because each of many
+    /// threads that are alike may wait for a thread of its own, such as its child.
+    pub main: Option<(Cause, Option<B>)>,
+    /// Its blocked time that has no known cause. Some drivers' threads idle in that state, so it is 0 for
+    /// the kernel's threads.
+    pub unexplained_ns: u64,
+}
+
+impl<B> Standing<B> {
+    /// Returns mostly what the thread lost its time to, if that is worth telling unasked.
+    fn notable_cause(&self, range_ns: u64) -> Option<(Cause, Option<&B>)> {
+        let least_ns = NOTABLE_NS.max(range_ns / NOTABLE_PART);
+        if self.lost_ns < least_ns && self.longest_ns < NOTABLE_AT_ONCE {
+            return (self.unexplained_ns >= least_ns).then_some((Cause::Unknown, None));
+        }
+        let (cause, by) = self.main.as_ref()?;
+        (!is_kernel_worker(&self.comm) || *cause == Cause::Cpu).then_some((*cause, by.as_ref()))
+    }
+}
+
+/// Returns the places of the threads to list, each with the number of others that are like it. Threads
+/// that are alike count once, or ten hogs would hide the one victim that they have.
 ///
 /// Also returns how many background threads are left out, which would otherwise have been listed. They
 /// have asked to wait.
-pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
-    let evidence = judge.evidence;
-    judge.finds_who_ran = false;
-    let mut losers = Vec::from_iter(
-        evidence.indices().filter_map(|index| Some((index, notable_loss(judge, index)?))),
-    );
-    judge.finds_who_ran = true;
-    let left_out =
-        losers.extract_if(.., |(index, _)| evidence.thread(*index).is_background).count();
-    losers.sort_by_key(|&(index, (lost_ns, _))| (Reverse(lost_ns), evidence.thread(index).id));
+pub fn rank<B: Eq + Hash>(
+    threads: Vec<Standing<B>>,
+    range_ns: u64,
+) -> (Vec<(usize, usize)>, usize) {
+    let notable = threads.iter().enumerate();
+    let notable = notable.filter_map(|(place, it)| Some((place, it, it.notable_cause(range_ns)?)));
+    let (background, mut losers): (Vec<_>, Vec<_>) =
+        notable.partition(|(_, it, _)| it.is_background);
+    losers.sort_by_key(|(_, thread, _)| (Reverse(thread.lost_ns), thread.id));
 
-    let mut findings = Vec::<Finding>::new();
-    let mut places = FxHashMap::<_, usize>::default();
-    for (index, (_, (cause, by))) in losers {
-        let thread = evidence.thread(index);
+    let mut listed = Vec::<(usize, usize)>::new();
+    let mut rows = FxHashMap::<_, usize>::default();
+    for (place, thread, cause) in losers {
         let name = Vec::from_iter(thread.comm.bytes().iter().filter(|byte| !byte.is_ascii_digit()));
-        let sleeps = thread.spans_during(&evidence.range).iter().any(|span| span.is_wait());
-        // Each of many alike waits for a thread of its own, such as its child.
-        let key = (name, cause, by.filter(|by| !matches!(by, By::Thread(_))), sleeps);
-        if let Some(&place) = places.get(&key) {
-            findings[place].similar += 1;
-        } else if findings.len() < MOST_UNASKED {
-            places.insert(key, findings.len());
-            findings.push(explain(judge, index, common(&thread.life(), &evidence.range)));
+        let key = (name, cause, thread.has_slept);
+        if let Some(&row) = rows.get(&key) {
+            listed[row].1 += 1;
+        } else if listed.len() < MOST_UNASKED {
+            rows.insert(key, listed.len());
+            listed.push((place, 0));
         }
     }
-    (findings, left_out)
+    (listed, background.len())
+}
+
+/// Returns the findings of those who lost most, and how many background threads are left out.
+pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
+    let evidence = judge.evidence;
+    let indices = evidence.indices().filter(|&it| can_lose_unasked(evidence, evidence.thread(it)));
+    let indices = Vec::from_iter(indices);
+    judge.finds_who_ran = false;
+    let standings = indices.iter().map(|&index| standing(judge, index)).collect();
+    judge.finds_who_ran = true;
+    let (listed, left_out) = rank(standings, length(&evidence.range));
+    let finding = |(place, similar): (usize, usize)| {
+        let time = common(&evidence.thread(indices[place]).life(), &evidence.range);
+        Finding { similar, ..explain(judge, indices[place], time) }
+    };
+    (listed.into_iter().map(finding).collect(), left_out)
 }
 
 /// Returns whether a thread's waits are worth telling when nobody has named it. A shell waits for its
@@ -80,33 +124,36 @@ pub fn is_lost_unasked((cause, by): &Key) -> bool {
     cause.is_lost() && (*cause != Cause::Peer || by.is_some())
 }
 
-/// How much a thread lost, and mostly to what. `None` if that is not worth telling unasked.
-fn notable_loss(judge: &Judge, index: ThreadIndex) -> Option<(u64, Key)> {
+fn is_kernel_worker(comm: &Comm) -> bool {
+    KERNEL_WORKERS.iter().any(|start| comm.bytes().starts_with(start.as_bytes()))
+}
+
+pub fn is_of_kernel(evidence: &Evidence, thread: &Thread) -> bool {
+    let last_stack = thread.spans.iter().rev().find_map(|span| span.stack);
+    is_kernel_worker(&thread.comm)
+        || last_stack.is_some_and(|id| evidence.labels.stacks.frames(id).last() == Some("kthread"))
+}
+
+fn standing(judge: &Judge, index: ThreadIndex) -> Standing<By> {
     let evidence = judge.evidence;
     let thread = evidence.thread(index);
     let time = common(&thread.life(), &evidence.range);
-    if !can_lose_unasked(evidence, thread) {
-        return None;
-    }
-    let least_ns = NOTABLE_NS.max(length(&evidence.range) / NOTABLE_PART);
-    let is_worker =
-        KERNEL_WORKERS.iter().any(|start| thread.comm.bytes().starts_with(start.as_bytes()));
     let mut sums = sums(judge, index, std::slice::from_ref(&time));
     sums.retain(|(key, _)| is_lost_unasked(key));
-    let lost_ns: u64 = sums.iter().map(|(_, sum)| sum.ns).sum();
-    let is_notable =
-        lost_ns >= least_ns || sums.iter().any(|(_, sum)| sum.longest_ns >= NOTABLE_AT_ONCE);
-    if is_notable {
-        let (key, _) = sums[0];
-        return (!is_worker || key.0 == Cause::Cpu).then_some((lost_ns, key));
+    let without_thread = |(cause, by): Key| (cause, by.filter(|by| !matches!(by, By::Thread(_))));
+    Standing {
+        id: thread.id,
+        comm: thread.comm,
+        is_background: thread.is_background,
+        has_slept: thread.spans_during(&evidence.range).iter().any(Span::is_wait),
+        lost_ns: sums.iter().map(|(_, sum)| sum.ns).sum(),
+        longest_ns: sums.iter().map(|(_, sum)| sum.longest_ns).max().unwrap_or(0),
+        main: sums.first().map(|(key, _)| without_thread(*key)),
+        unexplained_ns: match is_of_kernel(evidence, thread) {
+            true => 0,
+            false => blocked_for_no_known_reason(judge, index, thread, &time),
+        },
     }
-    // Some drivers' threads idle in that state, but a program that is in it is not calm.
-    let last_stack = thread.spans.iter().rev().find_map(|span| span.stack);
-    let is_of_kernel = is_worker
-        || last_stack.is_some_and(|id| evidence.labels.stacks[id].text.ends_with("kthread"));
-    let is_stuck =
-        !is_of_kernel && blocked_for_no_known_reason(judge, index, thread, &time) >= least_ns;
-    is_stuck.then_some((lost_ns, (Cause::Unknown, None)))
 }
 
 fn blocked_for_no_known_reason(

@@ -10,11 +10,10 @@ use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
 use super::futex_waits;
 use super::memory_waits::{is_memory_short, limit_met};
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
-use super::reason::{Kind, Reason};
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
-use crate::ftrace::stack;
-use crate::track::NameId;
+use crate::track::StackId;
+use crate::track::reason::{Kind, Reason};
 
 /// A wait with no stack is taken to be like the thread's others with the same signs, if at least
 /// this share of those had one reason.
@@ -57,18 +56,18 @@ pub fn fill_in_stacks(evidence: &mut Evidence) {
 }
 
 /// Each is a wait's place among the thread's spans, and the stack that it is to have.
-fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, NameId)> {
-    let Evidence { reasons, labels, .. } = evidence;
-    let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, NameId)>>::default();
+fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId)> {
+    let stacks = &evidence.labels.stacks;
+    let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, StackId)>>::default();
     for span in &thread.spans {
         if let Some(stack) = span.stack
             && let Some(signs) = Signs::of(evidence, thread, span)
         {
             let reasons_seen = seen.entry(signs).or_default();
-            reasons_seen.entry(reasons[stack.0 as usize]).or_insert((0, stack)).0 += 1;
+            reasons_seen.entry(stacks.reason(stack)).or_insert((0, stack)).0 += 1;
         }
     }
-    let usual = |counts: &FxHashMap<Reason, (u64, NameId)>| {
+    let usual = |counts: &FxHashMap<Reason, (u64, StackId)>| {
         let all: u64 = counts.values().map(|(count, _)| count).sum();
         let agreed = counts.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT);
         agreed.filter(|_| all > 1).map(|&(_, stack)| stack)
@@ -77,11 +76,9 @@ fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, NameId)
     let to_borrow = |(at, span): (usize, &Span)| {
         let stack = (*usual.get(&Signs::of(evidence, thread, span)?)?)?;
         // One from /proc lacks the frames of a kernel lock.
-        let is_part_of_it = |own: NameId| {
-            let is_unknown = reasons[own.0 as usize] == Reason::UNKNOWN;
-            is_unknown
-                && own != stack
-                && labels.stacks[stack].text.ends_with(&*labels.stacks[own].text)
+        let is_part_of_it = |own: StackId| {
+            stacks.reason(own) == Reason::UNKNOWN
+                && stacks.outwards(stack).skip(1).any(|outer| outer == own)
         };
         span.stack.is_none_or(is_part_of_it).then_some((at, stack))
     };
@@ -176,7 +173,7 @@ fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Ve
             Some(waker) => Detail::WokenBy(waker),
             None => Detail::ASLEEP_WITHOUT_STACK,
         };
-        let stack = span.stack.filter(|&id| &*evidence.labels.stacks[id].text != stack::UNNAMED);
+        let stack = span.stack.filter(|&id| evidence.labels.stacks.has_names(id));
         Verdict {
             detail: stack.map_or(without_stack, Detail::Stack),
             ..Verdict::plain(Cause::Unknown)

@@ -3,9 +3,9 @@
 use super::evidence::{Evidence, Span, ThreadIndex};
 use super::futex_waits::last_try;
 use super::own_requests::{awaited_disk, outstanding_on};
-use super::reason::Kind;
 use super::times::{Time, common, length};
 use crate::event::ThreadState;
+use crate::track::reason::Kind;
 
 /// At this many moments of a wait, its waker is looked at.
 const LOOKS: u64 = 8;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Duration;
 
-use tracetop::internals::event::{Batch, ProcessSample, SECOND, SideEvent, TaskInfo};
-use tracetop::internals::perfetto::encode::{Chunk, put_plain};
+use tracetop::internals::event::{Batch, Feed, ProcessSample, Replay, SECOND, SideEvent, TaskInfo};
+use tracetop::internals::perfetto::encode::{Chunk, FileWriter};
 use tracetop::internals::session::Session;
 use tracetop::internals::smaps::Usage;
-use tracetop::internals::source::{Feed, Replay, file};
+use tracetop::internals::source::file;
 
 use crate::driver::{DEMO, Driver, PRESSURE, open};
 use crate::support::Machine;
@@ -54,7 +53,10 @@ fn a_tracetop_is_never_the_one_that_grows_fastest() {
             let samples = [(5, 50_000), (6, 5_000)].map(sample);
             events.push((second * SECOND, SideEvent::Processes(samples.into())));
         }
-        let bytes = put_plain(&[Arc::new(Chunk::of_side_events(&events, None))]);
+        let mut bytes = Vec::new();
+        let chunk =
+            Chunk { start: SECOND, until: 9 * SECOND, ..Chunk::of_side_events(&events, None) };
+        FileWriter::new(&mut bytes, None, false).unwrap().write(&chunk).unwrap();
         let saved = file::from_bytes(Arc::new(bytes), &Default::default()).unwrap();
         let screen = Driver::at_end(saved).press("5");
         assert!(screen.contains(&format!("growing fastest: {fastest} ")), "{screen}");
@@ -101,7 +103,7 @@ impl Feed for StaysLive {
 }
 
 #[test]
-fn a_busy_machine_shows_its_sums_until_a_replay_costs_little() {
+fn a_busy_machine_names_its_culprit_in_the_first_frame() {
     let switch = |turn: u32| {
         let [from, to] = [turn, turn + 1].map(|turn| 7 + turn % 2);
         format!(
@@ -117,14 +119,9 @@ fn a_busy_machine_shows_its_sums_until_a_replay_costs_little() {
     let session = Session::stream(Box::new(feed), 8 << 20).unwrap();
     has_played.recv().unwrap();
 
-    let mut driver = Driver::new(session);
-    let screen = driver.screen();
-    assert!(screen.contains("The threads of hog 7 spent 600ms waiting for a CPU"), "{screen}");
-    driver.pass(Duration::from_secs(2));
-    while driver.screen().contains("y says why") {
-        driver.pass(Duration::ZERO);
-    }
-    assert!(driver.screen().contains("lost 600ms waiting for a CPU"), "{}", driver.screen());
+    let screen = Driver::new(session).screen();
+    let wanted = "hog 7 (and 1 like it) lost 600ms waiting for a CPU that hog had";
+    assert!(screen.contains(wanted), "{screen}");
 }
 
 #[test]
@@ -156,10 +153,7 @@ fn a_live_machine_shows_a_wait_that_was_spent_asleep() {
         let session = Session::stream(Box::new(feed), 8 << 20).unwrap();
         has_played.recv().unwrap();
 
-        let mut driver = Driver::new(session);
-        while !["▸", "No thread", "No findings"].iter().any(|it| driver.screen().contains(it)) {
-            driver.pass(Duration::ZERO);
-        }
-        assert!(driver.screen().contains(wanted), "{}", driver.screen());
+        let screen = Driver::new(session).screen();
+        assert!(screen.contains(wanted), "{screen}");
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tracetop::internals::event::Batch;
 use tracetop::internals::perfetto::encode::{FileWriter, PageEncoder};
 use tracetop::internals::session::Chunker;
-use tracetop::internals::source::ring::{CpuStream, Formats, PageDecoder};
+use tracetop::internals::source::ring::{CpuStream, Formats, PageDecoder, Route};
 use tracetop::internals::source::sorter::Sorter;
 
 use crate::common::{in_project, report};
@@ -74,9 +74,8 @@ fn recorded_from_pages(name: &str, long: usize) -> Scratch {
         let Some((stream, pages)) = cpus.iter_mut().min_by_key(|(stream, _)| stream.reached) else {
             break;
         };
-        let page = pages.next().unwrap();
-        sorter.batch.payloads.spare(page.len()).copy_from_slice(page);
-        decoder.decode_or_encode(stream, page.len(), Some(&mut encoder), &mut sorter.batch);
+        let route = &mut Route::Encoder(&mut encoder);
+        decoder.read_page(stream, pages.next().unwrap(), route, &mut sorter.batch);
     }
     writer.write(&chunker.cut()).unwrap();
     let written = writer.written.events;

@@ -10,18 +10,16 @@ use tracetop::internals::event::{MILLISECOND, SECOND, ThreadState};
 use tracetop::internals::model::{Model, Query, Settings, StateTimes, Window};
 use tracetop::internals::session::{Mode, Session};
 use tracetop::internals::source::file::Saved;
-use tracetop::internals::track::{Collector, Interval, IntervalKind, Intervals, TaskId, Trackers};
+use tracetop::internals::track::{Interval, IntervalKind, TaskId, Trackers};
 
+use crate::collector::Intervals;
 use crate::inputs::pipeline::each_batch;
 use crate::machine::Machine;
 use crate::schedule::{Rebatched, Schedule, cuts, saved, steps};
 
 /// With no checkpoint.
 fn from_the_start(mut saved: Saved, range: Range<u64>) -> Intervals {
-    let mut collector = Collector::new(Trackers::new(100_000), range);
-    let mut wants_more = true;
-    each_batch(&mut saved, |batch| wants_more = wants_more && collector.add(batch));
-    collector.finish()
+    Intervals::replay(Trackers::new(100_000), &mut *saved.replay, range)
 }
 
 fn states_by_thread(all: &Intervals) -> BTreeMap<TaskId, Vec<(ThreadState, Interval)>> {
@@ -134,7 +132,7 @@ proptest! {
         let [a, b] = ends.map(|share| playhead.from + ((playhead.until - playhead.from) as f64 * share) as u64);
         let range = a.min(b)..a.max(b);
         let wanted = from_the_start(saved(&trace), range.clone());
-        prop_assert_eq!(comparable(&session.intervals(range).unwrap()), comparable(&wanted));
+        prop_assert_eq!(comparable(&Intervals::of(&session, range)), comparable(&wanted));
     }
 
     #[test]
@@ -164,7 +162,7 @@ fn a_files_checkpoints_give_the_intervals_of_a_replay_from_the_start() {
     for percent in [0, 45, 90, 100] {
         let start = playhead.from + (playhead.until - playhead.from) * percent / 100 - MILLISECOND;
         let range = start..start + 20 * MILLISECOND;
-        let found = session.intervals(range.clone()).unwrap();
+        let found = Intervals::of(&session, range.clone());
         assert!(found.intervals.len() > 40);
         assert_eq!(comparable(&found), comparable(&from_the_start(machine.saved(), range)));
     }

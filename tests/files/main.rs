@@ -23,6 +23,7 @@ mod binder;
 mod captures;
 mod cgroups;
 mod clocks;
+mod collector;
 mod commands;
 mod cut_off;
 mod cut_outs;

@@ -12,8 +12,9 @@ use serde_json::Value;
 use tracetop::internals::event::{SECOND, ThreadState};
 use tracetop::internals::session::Session;
 use tracetop::internals::source::file;
-use tracetop::internals::track::{IntervalKind, Intervals};
+use tracetop::internals::track::IntervalKind;
 
+use crate::collector::Intervals;
 use crate::common::{TRACETOP, in_project, report, stdout};
 use crate::sched_text::*;
 use crate::support::*;
@@ -53,7 +54,7 @@ pub fn overlap(time: &Range<u64>, range: &Range<u64>) -> u64 {
 
 fn all_intervals(source: &Path) -> Intervals {
     let session = Session::play(file::open(source, &Default::default()).unwrap()).unwrap();
-    session.intervals(0..u64::MAX).unwrap()
+    Intervals::of(&session, 0..u64::MAX)
 }
 
 fn offsets() -> impl Strategy<Value = Range<u64>> {

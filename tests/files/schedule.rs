@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tracetop::internals::event::{Batch, ThreadState};
-use tracetop::internals::source::Feed;
+use tracetop::internals::event::{Batch, Feed, ThreadState};
 use tracetop::internals::source::file::Saved;
 
 use crate::inputs::pipeline::{each_batch, open};
@@ -103,6 +102,12 @@ impl Schedule {
         schedule
     }
 
+    /// The same, but every wait has ended when the trace does.
+    pub fn waking_all_at_end(steps: &[Step]) -> Self {
+        let wakings = TIDS.map(|tid| Step { pause_ms: 1, cpu: 0, tid, action: 0 });
+        Self::new(&Vec::from_iter(steps.iter().cloned().chain(wakings)))
+    }
+
     pub fn state_at(&self, tid: i32, ts: u64) -> Option<ThreadState> {
         self.changes.iter().rfind(|change| change.tid == tid && change.ts <= ts)?.state
     }
@@ -181,9 +186,17 @@ impl Schedule {
 
     /// The same, and most waits say which function they are in.
     pub fn trace_with_stacks(&self, cuts: &[Cut]) -> Vec<u8> {
+        self.trace_waiting_in(WAIT_FUNCTIONS, cuts)
+    }
+
+    pub fn trace_waiting_in(
+        &self,
+        functions: [&str; WAIT_FUNCTIONS.len()],
+        cuts: &[Cut],
+    ) -> Vec<u8> {
         let trace = self.pages(cuts, true);
         let line = |(index, name)| format!("{:016x} T {name}\n", (index + 1) * FUNCTION_BYTES);
-        let kallsyms = WAIT_FUNCTIONS.into_iter().chain(["_etext"]).enumerate().map(line).collect();
+        let kallsyms = functions.into_iter().chain(["_etext"]).enumerate().map(line).collect();
         let buffer = Buffer { name: "", clock: "local", streams: trace.streams() };
         version_7_with(&trace.formats, &[buffer], "none", &Extras { kallsyms, ..Extras::default() })
     }

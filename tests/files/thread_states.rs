@@ -9,6 +9,7 @@ use tracetop::internals::event::ThreadState;
 use tracetop::internals::session::Session;
 use tracetop::internals::track::{IntervalKind, Waker};
 
+use crate::collector::Intervals;
 use crate::common::{in_project, report};
 use crate::sched_text::*;
 use crate::schedule::saved;
@@ -129,7 +130,7 @@ fn a_sleep_names_its_waker_unless_that_was_an_interrupt() {
     ];
     let recording = Scratch::recording_of(&trace(&[bundle(0, &events)]));
     let session = Session::play(saved(&std::fs::read(&*recording).unwrap())).unwrap();
-    let all = session.intervals(0..1000).unwrap();
+    let all = Intervals::of(&session, 0..1000);
     let sleeps =
         all.intervals.iter().filter(|it| it.kind == IntervalKind::State(ThreadState::Sleeping));
     let wakers: Vec<_> = sleeps.map(|it| it.waker.unwrap()).collect();
@@ -156,7 +157,7 @@ struct Comparison {
 fn compare_with_perfetto(source: &Path) -> Comparison {
     use ThreadState::*;
     let session = Session::play(saved(&std::fs::read(source).unwrap())).unwrap();
-    let all = session.intervals(0..u64::MAX).unwrap().intervals;
+    let all = Intervals::of(&session, 0..u64::MAX).intervals;
     let mut ours = BTreeMap::<_, Vec<_>>::new();
     for it in &all {
         if let (IntervalKind::State(state), Some(thread)) = (it.kind, it.thread) {

@@ -6,11 +6,12 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tracetop::internals::event::{Batch, MILLISECOND, ThreadState};
-use tracetop::internals::session::{RangeReplay, Session};
+use tracetop::internals::session::Session;
 use tracetop::internals::source::file::{self, Saved};
 use tracetop::internals::timeline::*;
 use tracetop::internals::track::{Interval, IntervalKind, Trackers};
 
+use crate::collector::Intervals;
 use crate::common::in_project;
 use crate::ranges::overlap;
 use crate::schedule::{Schedule, cuts, saved, steps};
@@ -31,7 +32,7 @@ impl Trace {
         while session.playhead().loading.is_some() {
             std::thread::yield_now();
         }
-        let mut replay = session.replay(0..u64::MAX).unwrap().replay;
+        let mut replay = session.place_before(0..u64::MAX).unwrap().replay;
         let (mut trackers, mut sink, mut batch) =
             (Trackers::new(2_000), SpanSink::default(), Batch::default());
         while replay.next(&mut batch) {
@@ -43,9 +44,8 @@ impl Trace {
 
     pub fn detail(&self, range: &Range<u64>) -> Detail {
         let plan = self.summary.lock().plan_detail(range);
-        let RangeReplay { trackers, mut replay, .. } =
-            self.session.replay(plan.margins.clone()).unwrap();
-        plan.run(trackers, &mut *replay)
+        let mut place = self.session.place_before(plan.margins.clone()).unwrap();
+        plan.run(place.checkpoint.trackers.clone(), &mut *place.replay)
     }
 
     /// Every span that touches the range.
@@ -133,7 +133,7 @@ fn assert_columns_are_true(picture: &Picture, intervals: &[Interval], slack: f64
 /// `at` and `length` are millionths of the trace.
 fn check(open: impl Fn() -> Saved, ranges: &[(u64, u64)]) {
     let (tiny, ample) = (Trace::new(open(), TINY), Trace::new(open(), AMPLE));
-    let all = ample.session.intervals(0..u64::MAX).unwrap();
+    let all = Intervals::of(&ample.session, 0..u64::MAX);
     let millionth = (all.range.end - all.range.start) / 1_000_000;
     for (at, length) in ranges {
         let start = all.range.start + at * millionth;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tracetop::internals::event::{Batch, MILLISECOND, ThreadState};
-use tracetop::internals::source::Feed;
+use tracetop::internals::event::{Batch, Feed, MILLISECOND, ThreadState};
 use tracetop::internals::track::Trackers;
 use tracetop::internals::why::{Answer, Cause, Culprit, Finding, Gatherer, Question};
 

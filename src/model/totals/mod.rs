@@ -23,7 +23,7 @@ use super::stalls::Stalls;
 use super::startups::Startups;
 use super::watched::Watched;
 use super::window::{Clock, Windowed};
-use crate::event::{Hit, Record, Schemas};
+use crate::event::{Hit, Run, Schemas};
 use crate::track::Trackers;
 
 #[derive(Clone)]
@@ -34,6 +34,8 @@ pub struct Totals {
     pub event_counts: Vec<Windowed<u64>>,
     /// By schema: the events that are not yet in `event_counts`.
     unsettled_counts: Vec<u64>,
+    /// A wait for a CPU that is no longer than this is not among the worst, and meets no trigger.
+    unremarkable_wait_ns: u64,
     /// By schema: whether it came before or after the time that is summed.
     pub is_seen_outside: Vec<bool>,
     pub cpus: Vec<Cpu>,
@@ -68,6 +70,7 @@ impl Totals {
             schemas: Schemas::default(),
             event_counts: Vec::new(),
             unsettled_counts: Vec::new(),
+            unremarkable_wait_ns: 0,
             is_seen_outside: Vec::new(),
             cpus: Vec::new(),
             accounts: Accounts::default(),
@@ -133,13 +136,12 @@ impl Totals {
         trackers.gaps_ahead(self);
     }
 
-    /// Moves to the first record's tick and takes those in it, so no event has to look at the clock.
-    pub fn take_tick<'a>(&mut self, records: &mut &'a [Record]) -> &'a [Record] {
-        self.advance(records[0].ts);
-        let count = records.partition_point(|record| record.ts < self.clock.next_tick_at).max(1);
-        let in_tick;
-        (in_tick, *records) = records.split_at(count);
-        in_tick
+    /// Moves to the first event's tick and takes those in it, so no event has to look at the clock. Returns
+    /// `None` if there are no events left.
+    pub fn take_tick<'a>(&mut self, run: &mut Run<'a>) -> Option<Run<'a>> {
+        let start = run.start()?;
+        self.advance(start);
+        Some(run.take_up_to(self.clock.next_tick_at.saturating_sub(1).max(start)))
     }
 
     pub fn advance(&mut self, ts: u64) {
@@ -153,6 +155,7 @@ impl Totals {
         let is_first = self.clock.start == 0;
         self.settle();
         self.clock.move_to(ts);
+        self.unremarkable_wait_ns = 0;
         for cpu in &mut self.cpus {
             cpu.roll(&self.clock);
         }
@@ -183,6 +186,11 @@ impl Totals {
 
     #[cold]
     fn add_cpus_up_to(&mut self, number: u16) {
+        let known = self.cpus.len();
         self.cpus.resize_with(usize::from(number) + 1, || Cpu::new(&self.clock));
+        let count = self.cpus.len();
+        // Doing this as the count doubles keeps the work linear.
+        let from = if count.ilog2() > known.max(1).ilog2() { 0 } else { known };
+        self.cpus[from..].iter_mut().for_each(|cpu| cpu.set_cpu_count(count));
     }
 }

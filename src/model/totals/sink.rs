@@ -10,23 +10,25 @@ use crate::model::open_waits::WaitKind;
 use crate::model::stalls::Outlier;
 use crate::model::window::{Merge, Tally};
 use crate::track::{
-    Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, StallTimes, Thread, Transfer,
+    Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, StallTimes, Step, SummedFrom,
+    Sums, Thread, Transfer,
 };
 
 impl Totals {
-    #[inline(always)]
     fn add_state(&mut self, state: ThreadState, it: &Interval, thread: &Thread, labels: &Labels) {
         let account = self.accounts.thread(thread);
         account.states.add(state, it.start..it.end, &self.clock);
         match (state, it.cpu) {
             (ThreadState::Running, Some(cpu)) => {
                 self.cpu(cpu);
-                self.cpus[usize::from(cpu)].add_running(thread.id, it.start..it.end, &self.clock);
+                self.cpus[usize::from(cpu)].add_running(thread, it.start..it.end, &self.clock);
             }
             (ThreadState::Runnable, Some(cpu)) if it.is_whole => {
                 account.run_queue.at(&self.clock).whole.add(it.ns());
                 self.cpu(cpu).waits.latest.add(it.ns());
                 self.add_stall(StallKind::RUN_QUEUE, Tally::one(it.ns()), it, Some(thread), labels);
+                let figures = self.stalls.figures(StallKind::RUN_QUEUE, &self.clock);
+                self.unremarkable_wait_ns = figures.longest_unlisted_ns().min(self.hits.floor_ns);
             }
             (ThreadState::Runnable, _) => {
                 let waits = account.run_queue.at(&self.clock);
@@ -40,7 +42,6 @@ impl Totals {
         }
     }
 
-    #[inline(never)]
     fn add_timed_stall(
         &mut self,
         kind: StallKind,
@@ -299,7 +300,6 @@ impl Totals {
     }
 }
 
-/// The scheduler calls these with kinds that are known at compile time, so each match folds away.
 impl Sink for Totals {
     #[inline(always)]
     fn event(&mut self, record: &Record) {
@@ -307,7 +307,6 @@ impl Sink for Totals {
         self.cpu(record.cpu).load.latest.events += 1;
     }
 
-    #[inline(always)]
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels) {
         match (interval.kind, thread, interval.cpu) {
             (IntervalKind::State(state), Some(thread), _) => {
@@ -321,7 +320,6 @@ impl Sink for Totals {
         }
     }
 
-    #[inline(always)]
     fn sample(
         &mut self,
         sample: Sample,
@@ -339,5 +337,56 @@ impl Sink for Totals {
     fn forget_thread(&mut self, thread: &Thread, is_last_of_process: bool) {
         self.cgroups.forget(thread, self.accounts.thread(thread), &self.clock);
         self.accounts.forget(thread, is_last_of_process, &self.clock);
+    }
+
+    #[inline(always)]
+    fn takes_sums(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn summed_from(&self) -> SummedFrom {
+        SummedFrom::all(self.clock.tick_start)
+    }
+
+    #[inline(always)]
+    fn longest_summed_wait_ns(&self) -> u64 {
+        self.unremarkable_wait_ns
+    }
+
+    #[inline(never)]
+    fn summed(&mut self, mut steps: &[Step]) {
+        // Nearly always, all the steps are of CPUs that have been met.
+        while let Some(first) = steps.first() {
+            self.cpu(first.cpu);
+            let (cpus, counts) = (&mut self.cpus[..], &mut self.unsettled_counts[..]);
+            let mut rest = steps.iter();
+            while let Some(step) = rest.as_slice().first()
+                && let Some(cpu) = cpus.get_mut(usize::from(step.cpu))
+            {
+                counts[usize::from(step.schema)] += 1;
+                cpu.add_step(step, &self.clock);
+                rest.next();
+            }
+            steps = rest.as_slice();
+        }
+    }
+
+    #[inline]
+    fn running_sum(&mut self, thread: &Thread, cpu: u16, ns: u64) {
+        self.accounts.thread(thread).states.add_within_tick(ThreadState::Running, ns, &self.clock);
+        self.cpu(cpu).add_running_within_tick(thread, ns);
+    }
+
+    fn waiting_sums(&mut self, thread: &Thread, sums: &Sums) {
+        let (account, clock) = (self.accounts.thread(thread), &self.clock);
+        account.states.add_within_tick(ThreadState::Sleeping, sums.sleeping_ns, clock);
+        account.states.add_within_tick(ThreadState::Runnable, sums.runnable_ns, clock);
+        let &Sums { wait_count: count, runnable_ns: total_ns, longest_wait_ns: max_ns, .. } = sums;
+        if count > 0 {
+            let waits = Tally { count, total_ns, max_ns };
+            account.run_queue.at(clock).whole.merge(&waits);
+            self.stalls.figures(StallKind::RUN_QUEUE, clock).tally.merge(&waits);
+        }
     }
 }

@@ -6,44 +6,11 @@
 use rustc_hash::FxHashMap;
 
 use super::column::{Column, Varint};
-use crate::event::sched::{SwitchFields, ThreadBytes, ThreadFields, WakingFields};
+use crate::event::sched::{CommonOffsets, SchedLayout, ThreadBytes};
 use crate::event::{NO_TID, Record};
-use crate::ftrace::{Comm, Schema, u32_at};
+use crate::ftrace::{Comm, u32_at};
 use crate::perfetto::number;
 use crate::perfetto::wire::put_bytes;
-
-pub enum Sched {
-    Switch {
-        prev: ThreadFields,
-        state: u32,
-        next: ThreadFields,
-    },
-    /// `flags` is past any payload if there are none.
-    Waking {
-        woken: ThreadFields,
-        target_cpu: u32,
-        flags: u32,
-    },
-    Other,
-}
-
-impl Sched {
-    /// A vendor's extra fields have no column, so such a layout is written in full.
-    pub fn bind(schema: &Schema) -> Self {
-        let fields = schema.fields.iter().filter(|field| field.name != "success").count();
-        match (SwitchFields::bind(schema), WakingFields::bind(schema)) {
-            (Some(switch), _) if fields == 7 => {
-                Self::Switch { prev: switch.prev(), state: switch.prev_state, next: switch.next() }
-            }
-            (_, Some(waking)) if fields == 4 => Self::Waking {
-                woken: waking.woken(),
-                target_cpu: waking.target_cpu,
-                flags: schema.flags_offset.unwrap_or(u32::MAX),
-            },
-            _ => Self::Other,
-        }
-    }
-}
 
 /// The thread that a reader would take a CPU to be running.
 #[derive(Clone, Copy)]
@@ -149,64 +116,49 @@ impl ThreadCache {
     }
 }
 
-/// Where a 64-bit kernel puts things. The code for it needs no offsets at run time.
-mod usual {
-    pub const FLAGS: u32 = 2;
-    pub const THREAD: u32 = 8;
-    pub const STATE_OR_CPU: u32 = 32;
-    pub const NEXT: u32 = 40;
-    pub const SWITCH_LEN: usize = 64;
-    pub const WAKING_LEN: usize = 36;
-}
-
-/// The schemas that have the usual layout.
-/// Each is one more than its number, or else 0.
+/// The schemas that have a 64-bit kernel's layout, for which the fast path needs no offsets at run time.
+/// Each field is one more than its schema's number, or 0 if there is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct UsualSchemas {
+pub struct FastSchemas {
     switch: u32,
     waking: u32,
 }
 
-impl UsualSchemas {
-    pub fn note(&mut self, schema: u16, sched: &Sched) {
-        match sched {
-            Sched::Switch { prev, state: usual::STATE_OR_CPU, next }
-                if [prev.together_at, next.together_at] == [usual::THREAD, usual::NEXT] =>
-            {
-                self.switch = u32::from(schema) + 1;
-            }
-            Sched::Waking { woken, target_cpu: usual::STATE_OR_CPU, flags: usual::FLAGS }
-                if woken.together_at == usual::THREAD =>
-            {
-                self.waking = u32::from(schema) + 1;
-            }
+impl FastSchemas {
+    pub fn note(&mut self, schema: u16, layout: &SchedLayout) {
+        match layout.common_offsets() {
+            Some(SWITCH) => self.switch = u32::from(schema) + 1,
+            Some(WAKING) => self.waking = u32::from(schema) + 1,
             _ => {}
         }
     }
 }
 
+const SWITCH: CommonOffsets = CommonOffsets::KERNEL_SWITCH;
+const WAKING: CommonOffsets = CommonOffsets::KERNEL_WAKING;
+
 impl Compact {
-    /// Whether the event was taken. Every event of its CPU must come here or to `add_usual`.
+    /// Whether the event was taken. Every event of its CPU must come here or to `add_fast`.
     pub fn add(
         &mut self,
-        of: &Sched,
+        of: &SchedLayout,
         record: &Record,
         payload: &[u8],
         cache: &mut ThreadCache,
     ) -> bool {
         let is_taken = match of {
-            Sched::Switch { prev, state, next } => {
+            SchedLayout::Switch { prev, state, next, .. } => {
                 let (prev, next) = (prev.read(payload), next.read(payload));
                 let is_taken = self.add_switch(record, prev, u32_at(payload, *state), next, cache);
                 self.running = Running(next);
                 is_taken
             }
-            Sched::Waking { woken, target_cpu, flags } => {
+            SchedLayout::Waking { woken, target_cpu, flags } => {
                 let flags = payload.get(*flags as usize).copied().unwrap_or(0);
                 let cpu = u32_at(payload, *target_cpu);
                 self.add_waking(record, woken.read(payload), cpu, flags, cache)
             }
-            Sched::Other => false,
+            SchedLayout::Other => false,
         };
         self.last_ts = self.last_ts.max(record.ts);
         is_taken
@@ -214,9 +166,9 @@ impl Compact {
 
     /// `None`, with nothing changed, unless the event has the usual layout and was taken.
     #[inline(always)]
-    pub fn add_usual(
+    pub fn add_fast(
         &mut self,
-        schemas: UsualSchemas,
+        schemas: FastSchemas,
         record: &Record,
         payload: &[u8],
         cache: &mut ThreadCache,
@@ -225,16 +177,14 @@ impl Compact {
         if record.tid == NO_TID {
             None
         } else if schema == schemas.switch {
-            let payload: &[u8; usual::SWITCH_LEN] = payload.first_chunk()?;
-            let prev = ThreadBytes::at(payload, usual::THREAD)?;
-            let next = ThreadBytes::at(payload, usual::NEXT)?;
-            self.add_switch(record, prev, u32_at(payload, usual::STATE_OR_CPU), next, cache)
-                .then_some(())
+            let payload: &[u8; SWITCH.least_len()] = payload.first_chunk()?;
+            let prev = ThreadBytes::at(payload, SWITCH.thread)?;
+            let next = ThreadBytes::at(payload, SWITCH.next?)?;
+            self.add_switch(record, prev, u32_at(payload, SWITCH.value), next, cache).then_some(())
         } else if schema == schemas.waking {
-            let payload: &[u8; usual::WAKING_LEN] = payload.first_chunk()?;
-            let woken = ThreadBytes::at(payload, usual::THREAD)?;
-            let (cpu, flags) =
-                (u32_at(payload, usual::STATE_OR_CPU), payload[usual::FLAGS as usize]);
+            let payload: &[u8; WAKING.least_len()] = payload.first_chunk()?;
+            let woken = ThreadBytes::at(payload, WAKING.thread)?;
+            let (cpu, flags) = (u32_at(payload, WAKING.value), payload[WAKING.flags? as usize]);
             self.add_waking(record, woken, cpu, flags, cache).then_some(())
         } else {
             None

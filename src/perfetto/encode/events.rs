@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::compact::Sched;
 use crate::event::Record;
+use crate::event::sched::SchedLayout;
 use crate::event::text::{lossy, push_list};
 use crate::ftrace::render::Template;
 use crate::ftrace::{Kind, Schema, Value};
@@ -16,7 +16,7 @@ use crate::perfetto::wire::{put_bytes, put_head, put_int};
 /// How the events of one schema are written.
 pub struct Plan {
     pub layout: Layout,
-    pub sched: Sched,
+    pub sched: SchedLayout,
     schema: Arc<Schema>,
     too_wide: bool,
     /// The `char` arrays that hold bytes, such as a MAC address. They are written past any NUL.
@@ -34,7 +34,7 @@ impl Plan {
         let mut byte_fields = Template::compile(schema).map_or(Vec::new(), |it| it.byte_fields());
         byte_fields.retain(|&index| schema.fields[index].kind == Kind::Text);
         Self {
-            sched: Sched::bind(schema),
+            sched: SchedLayout::bind(schema),
             schema: schema.clone(),
             too_wide,
             byte_fields,

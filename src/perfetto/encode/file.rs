@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::Arc;
 
-use super::{Chunk, put_extension, put_packet};
+use super::{Chunk, put_packet};
 use crate::event::heap::HeapDump;
 use crate::perfetto::compress::{Deflater, MAX_EXPANDED};
 use crate::perfetto::heap_graph::write_heap;
@@ -155,15 +154,4 @@ fn split_in_two(trace: &[u8]) -> Option<(&[u8], &[u8])> {
         boundary = Some(trace.len() - rest.len());
     }
     Some(trace.split_at(boundary?))
-}
-
-/// A recording in memory, with nothing compressed.
-pub fn put_plain(chunks: &[Arc<Chunk>]) -> Vec<u8> {
-    let mut out = header(false);
-    out.reserve_exact(chunks.iter().map(|chunk| chunk.packets.len() + 64).sum());
-    for chunk in chunks {
-        out.extend_from_slice(&chunk.packets);
-        put_extension(&mut out, 0, extension_of(span(chunk)));
-    }
-    out
 }

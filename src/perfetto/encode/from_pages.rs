@@ -3,8 +3,9 @@
 //! The compact form keeps each CPU's events apart, so they need not be made into records and sorted
 //! with the other CPUs' first. The events that can't take that form become records as usual.
 
-use super::compact::{Compact, Sched, ThreadCache, UsualSchemas};
+use super::compact::{Compact, FastSchemas, ThreadCache};
 use super::put_bundle;
+use crate::event::sched::SchedLayout;
 use crate::event::{Encoded, Record, Schemas};
 use crate::ftrace::page::Events;
 use crate::ftrace::{USUAL_TID_OFFSET, u32_at};
@@ -15,9 +16,9 @@ pub struct PageEncoder {
     cpus: Vec<Compact>,
     threads: ThreadCache,
     /// By schema.
-    layouts: Vec<Sched>,
+    layouts: Vec<SchedLayout>,
     /// By the kernel's ids for the events, since the fast path makes no record.
-    usual: UsualSchemas,
+    fast: FastSchemas,
     /// All of the time before this has been taken.
     taken_until: u64,
 }
@@ -34,9 +35,9 @@ impl PageEncoder {
     /// Takes a page's events for as long as they are switches and wakings in the usual layout. Returns
     /// the time of the last, if it took any.
     #[inline(never)]
-    pub fn take_usual(&mut self, cpu: u16, events: &mut Events) -> Option<u64> {
+    pub fn take_fast(&mut self, cpu: u16, events: &mut Events) -> Option<u64> {
         let compact = self.cpus.get_mut(usize::from(cpu))?;
-        let (mut place, count, usual) = (*events, compact.count(), self.usual);
+        let (mut place, count, fast) = (*events, compact.count(), self.fast);
         while let Some((event, after)) = place.peek_short() {
             let record = Record {
                 tid: u32_at(event.payload, USUAL_TID_OFFSET) as i32,
@@ -44,7 +45,7 @@ impl PageEncoder {
                 schema: u32_at(event.payload, 0) as u16,
                 ..Record::nobodys(event.ts)
             };
-            if compact.add_usual(usual, &record, event.payload, &mut self.threads).is_none() {
+            if compact.add_fast(fast, &record, event.payload, &mut self.threads).is_none() {
                 break;
             }
             place = after;
@@ -53,14 +54,15 @@ impl PageEncoder {
         (compact.count() > count).then(|| compact.latest())
     }
 
-    /// Returns whether the event could be encoded in the compact form. Each event that `take_usual` leaves must come here.
+    /// Returns whether the event could be encoded in the compact form. Each event that `take_fast` leaves must come here.
     pub fn take(&mut self, record: &Record, payload: &[u8], schemas: &Schemas) -> bool {
-        self.layouts.extend(schemas.iter().skip(self.layouts.len()).map(|it| Sched::bind(it)));
+        self.layouts
+            .extend(schemas.iter().skip(self.layouts.len()).map(|it| SchedLayout::bind(it)));
         self.add_cpus_up_to(record.cpu);
         let (schema, layout) =
             (usize::from(record.schema), &self.layouts[usize::from(record.schema)]);
         if schemas[schema].tid_offset == Some(USUAL_TID_OFFSET) {
-            self.usual.note(u32_at(payload, 0) as u16, layout);
+            self.fast.note(u32_at(payload, 0) as u16, layout);
         }
         self.cpus[usize::from(record.cpu)].add(layout, record, payload, &mut self.threads)
     }

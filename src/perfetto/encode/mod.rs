@@ -13,14 +13,14 @@ mod symbols;
 
 use prost::Message;
 
-use self::compact::{Compact, ThreadCache, UsualSchemas};
+use self::compact::{Compact, FastSchemas, ThreadCache};
 use self::events::Plan;
-pub use self::file::{FileWriter, Written, put_plain};
+pub use self::file::{FileWriter, Written};
 pub use self::from_pages::PageEncoder;
 use self::symbols::UsedSymbols;
 use super::proto::{Extension, FtraceEventBundle, TracePacket};
 use super::{number, wire};
-use crate::event::{Batch, Cursor, Item, Record, SideEvent};
+use crate::event::{Batch, Cursor, Item, Record, Run, SideEvent};
 
 /// The one sequence that all our packets but heap graphs are on.
 const SEQUENCE: u32 = 1;
@@ -43,7 +43,7 @@ pub struct Encoder {
     /// By CPU. One high number in a trace must not bring the columns of thousands.
     bundles: Vec<Option<Box<Bundle>>>,
     threads: ThreadCache,
-    usual: UsualSchemas,
+    fast: FastSchemas,
     symbols: UsedSymbols,
     layouts: Vec<u8>,
     /// Of the file that the chunks are for.
@@ -91,13 +91,13 @@ impl Encoder {
             let from = self.layouts.len();
             put_layout(&mut self.layouts, &plan);
             self.chunk.packets.extend_from_slice(&self.layouts[from..]);
-            self.usual.note(index as u16, &plan.sched);
+            self.fast.note(index as u16, &plan.sched);
             self.plans.push(plan);
             self.symbols.add_schema(schema);
         }
         while let Some(item) = batch.next(cursor, limit) {
             let start = match item {
-                Item::Records(records) => {
+                Item::Events(Run { records, .. }) => {
                     self.add_records(batch, records);
                     records[0].ts
                 }
@@ -131,9 +131,9 @@ impl Encoder {
         let mut rest = records;
         // What a source has left in spite of encoding its own can't take the compact form.
         let may_compact = batch.encoded.is_none();
-        let usual = if may_compact { self.usual } else { UsualSchemas::default() };
+        let fast = if may_compact { self.fast } else { FastSchemas::default() };
         while let [record, later @ ..] =
-            add_usual(rest, batch, usual, &mut self.bundles, &mut self.threads)
+            add_fast(rest, batch, fast, &mut self.bundles, &mut self.threads)
         {
             rest = later;
             let bundle = bundle(&mut self.bundles, record.cpu);
@@ -225,16 +225,16 @@ fn put_bundle(out: &mut Vec<u8>, cpu: usize, fields: &mut Vec<u8>, compact: &[u8
 
 /// Takes records for as long as they have the usual layout and the compact form. Returns the rest.
 #[inline(never)]
-fn add_usual<'a>(
+fn add_fast<'a>(
     mut records: &'a [Record],
     batch: &Batch,
-    schemas: UsualSchemas,
+    schemas: FastSchemas,
     bundles: &mut [Option<Box<Bundle>>],
     threads: &mut ThreadCache,
 ) -> &'a [Record] {
     while let [record, rest @ ..] = records
         && let Some(Some(bundle)) = bundles.get_mut(usize::from(record.cpu))
-        && bundle.compact.add_usual(schemas, record, batch.payload(record), threads).is_some()
+        && bundle.compact.add_fast(schemas, record, batch.payload(record), threads).is_some()
     {
         records = rest;
     }
@@ -294,10 +294,10 @@ mod tests {
                 until: batch.start().unwrap_or(0),
                 ..Batch::default()
             });
-            general.usual = UsualSchemas::default();
+            general.fast = FastSchemas::default();
             general.add(&batch);
             assert!(quick.take().packets == general.take().packets);
         }
-        assert_ne!(quick.usual, UsualSchemas::default());
+        assert_ne!(quick.fast, FastSchemas::default());
     }
 }

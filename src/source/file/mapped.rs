@@ -10,8 +10,7 @@ use nix::unistd::{SysconfVar, sysconf};
 
 use super::bus_error::Guard;
 use super::{Bytes, Contents, Saved, read_rest};
-use crate::event::{Batch, SideEvent};
-use crate::source::{Feed, Replay};
+use crate::event::{Batch, Feed, Replay, SideEvent};
 
 const CHANGED: &str = "it was truncated or rewritten while open, or its disk failed";
 const FIX: &str = "try again, on a copy that nothing else writes to";
@@ -154,5 +153,9 @@ impl Replay for Watched {
 
     fn weight(&self) -> usize {
         self.replay.weight()
+    }
+
+    fn allow_rows(&mut self) {
+        self.replay.allow_rows();
     }
 }

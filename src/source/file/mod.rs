@@ -28,9 +28,8 @@ pub use self::mapped::ensure_unchanged;
 use self::spool::Spool;
 pub use self::stream::{Piped, read_pipe};
 use self::unpack::{Inside, Unpacked};
-use super::{Feed, Replay};
 use crate::event::heap::HeapDump;
-use crate::event::{Batch, MAX_CPUS, Progress, SideEvent, Smaps};
+use crate::event::{Batch, Feed, MAX_CPUS, Progress, Replay, SideEvent, Smaps};
 use crate::smaps;
 
 /// The most that is read from a pipe.
@@ -171,6 +170,10 @@ impl Replay for Warned {
 
     fn weight(&self) -> usize {
         self.replay.weight()
+    }
+
+    fn allow_rows(&mut self) {
+        self.replay.allow_rows();
     }
 }
 

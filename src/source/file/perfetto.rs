@@ -6,11 +6,10 @@ use anyhow::{Result, bail};
 
 use super::{Bytes, Saved, checked_cpu};
 use crate::event::heap::HeapDump;
-use crate::event::{Batch, Progress, SideEvent};
+use crate::event::{Batch, Feed, Progress, Replay, SideEvent};
 use crate::perfetto::decode::{Damage, Decoder, Entry, Index};
 use crate::perfetto::heap_graph::{HeapReader, memory_needed};
 use crate::source::sorter::Sorter;
-use crate::source::{Feed, Replay};
 
 /// Heap graphs stay in memory, where they may take this much and this many times the file's size.
 const HEAP_ALLOWANCE: usize = 64 << 20;

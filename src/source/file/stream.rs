@@ -7,10 +7,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use anyhow::{Context, Result, bail};
 
 use super::{Files, Saved, from_bytes, perfetto, read_rest};
-use crate::event::{Batch, Progress};
+use crate::event::{Batch, Feed, Progress};
 use crate::perfetto::compress::MAX_EXPANDED;
 use crate::perfetto::decode::{Damage, Decoder, Packet, next_packet};
-use crate::source::Feed;
 use crate::source::sorter::Sorter;
 
 pub enum Piped {

@@ -61,8 +61,8 @@ use self::steering::Steering;
 pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
 use super::proc::{self, Keepers, Sampler, Wanted};
-use super::{Feed, wake_schedule};
-use crate::event::{Batch, SideEvent, System};
+use super::wake_schedule;
+use crate::event::{Batch, Feed, Packer, SideEvent, System};
 use crate::ftrace::Symbols;
 use crate::perfetto::encode::PageEncoder;
 
@@ -172,6 +172,7 @@ impl Live {
             interference,
             shared: shared.clone(),
             encoder: options.encodes_from_pages().then(PageEncoder::default),
+            packer: options.takes_rows.then(Packer::default),
             steering,
             symbols,
             addresses,

@@ -51,6 +51,8 @@ pub struct Options {
     pub has_screen: bool,
     /// The events only go to a recording, which has no limit on its size.
     pub is_only_recorded: bool,
+    /// The events go only to trackers and a flight recorder, so switches and wakings may come as rows.
+    pub takes_rows: bool,
     /// Fail rather than show /proc alone.
     pub must_trace: bool,
     /// The size of each CPU's buffer.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::{self, File, OpenOptions};
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, IoSliceMut, Read};
 use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,10 +17,12 @@ use super::tracer::Tracer;
 use super::{Tracefs, access};
 use crate::event::Batch;
 use crate::ftrace::{Symbols, format, tables};
-use crate::perfetto::encode::PageEncoder;
 use crate::source::proc::Uname;
-use crate::source::ring::{CpuStream, PageDecoder};
+use crate::source::ring::{CpuStream, PageDecoder, Route};
 use crate::source::sorter::Sorter;
+
+/// One system call reads about this much from a CPU, where its events need not stay in place.
+const BYTES_A_READ: usize = 64 << 10;
 
 struct Pipe {
     /// `None` for a CPU that had no buffer yet.
@@ -36,6 +38,8 @@ pub struct Pipes {
     page_size: usize,
     buffer_bytes: usize,
     pipes: Vec<Pipe>,
+    /// The pages that have just been read, unless they went straight into a batch.
+    pages: Vec<u8>,
     /// The pipes that may have more in this round. The one that has reached the earliest time is
     /// read next, so that a batch can be cut before the round is over.
     unfinished: BinaryHeap<Reverse<Position>>,
@@ -75,6 +79,7 @@ impl Pipes {
             buffer_bytes: tracer.buffer_kb as usize * 1024,
             unfinished: BinaryHeap::with_capacity(pipes.len()),
             round_start: 0,
+            pages: Vec::new(),
             files,
             pipes,
         })
@@ -101,22 +106,21 @@ impl Pipes {
     }
 
     /// Reads until there is enough for a batch of that size, and returns the time that all CPUs have
-    /// reached. `None` when the round is over.
+    /// reached. Returns `None` when the round is over. With no route, every event becomes a record.
     pub fn drain(
         &mut self,
         sorter: &mut Sorter,
-        mut encoder: Option<&mut PageEncoder>,
+        mut route: Option<Route>,
         batch_bytes: usize,
     ) -> Option<u64> {
         while let Some(Reverse(earliest)) = self.unfinished.pop() {
-            // A page is kept whole for one record, and an encoder leaves few on each.
-            let is_worth_cutting = encoder.is_some() || sorter.is_worth_cutting();
-            if is_worth_cutting && sorter.batch.payloads.used() >= batch_bytes {
+            let bytes = sorter.batch.payloads.used() + sorter.batch.rows.bytes();
+            let is_encoding = matches!(route, Some(Route::Encoder(_)));
+            if (is_encoding || sorter.is_worth_cutting()) && bytes >= batch_bytes {
                 self.unfinished.push(Reverse(earliest));
                 return Some(earliest.reached);
             }
-            let may_have_more =
-                self.read_page(earliest.pipe, encoder.as_deref_mut(), &mut sorter.batch);
+            let may_have_more = self.read_pages(earliest.pipe, route.as_mut(), &mut sorter.batch);
             let reached = self.pipes[earliest.pipe].cpu_stream.reached;
             if may_have_more && reached < self.round_start {
                 self.unfinished.push(Reverse(Position { reached, ..earliest }));
@@ -127,26 +131,45 @@ impl Pipes {
     }
 
     /// Returns whether the pipe may have more.
-    fn read_page(
-        &mut self,
-        index: usize,
-        encoder: Option<&mut PageEncoder>,
-        out: &mut Batch,
-    ) -> bool {
-        let Pipe { file: Some(file), cpu_stream, bytes_read } = &mut self.pipes[index] else {
+    fn read_pages(&mut self, index: usize, mut route: Option<&mut Route>, out: &mut Batch) -> bool {
+        let Self { pipes, pages, decoder, files, page_size, .. } = self;
+        let Pipe { file: Some(file), cpu_stream, bytes_read } = &mut pipes[index] else {
             return false;
         };
-        let len = match file.read(out.payloads.spare(self.page_size)) {
+        let read = if route.is_some() {
+            // The kernel gives one whole page for each buffer of the list, until it has no more.
+            pages.resize(BYTES_A_READ.next_multiple_of(*page_size), 0);
+            file.read_vectored(&mut Vec::from_iter(
+                pages.chunks_mut(*page_size).map(IoSliceMut::new),
+            ))
+        } else {
+            file.read(out.payloads.spare(*page_size))
+        };
+        let len = match read {
             Err(cause) if cause.kind() == ErrorKind::Interrupted => return true,
             // An empty buffer and an offline CPU give various errors, or nothing.
             Ok(0) | Err(_) => return false,
             Ok(len) => len,
         };
-        if self.decoder.lacks_count(len, out) {
-            cpu_stream.lost_in_stats = self.files.lost_events(cpu_stream.cpu);
+        for start in (0..len).step_by(*page_size) {
+            let page = match route {
+                Some(_) => &pages[start..len.min(start + *page_size)],
+                None => &*out.payloads.spare(len),
+            };
+            if decoder.lacks_count(page) {
+                cpu_stream.lost_in_stats = files.lost_events(cpu_stream.cpu);
+            }
+            let used = match &mut route {
+                Some(route) => decoder.read_page(
+                    cpu_stream,
+                    &pages[start..len.min(start + *page_size)],
+                    route,
+                    out,
+                ),
+                None => decoder.decode(cpu_stream, len, out),
+            };
+            *bytes_read += used.max(*page_size / 16);
         }
-        let used = self.decoder.decode_or_encode(cpu_stream, len, encoder, out);
-        *bytes_read += used.max(self.page_size / 16);
         true
     }
 

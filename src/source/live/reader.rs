@@ -22,8 +22,9 @@ use super::pace::Pace;
 use super::pipes::Pipes;
 use super::shared::{READ_DELAY, Shared};
 use super::steering::Steering;
-use crate::event::{Batch, SideEvent};
+use crate::event::{Batch, Packer, SideEvent};
 use crate::perfetto::encode::PageEncoder;
+use crate::source::ring::Route;
 use crate::source::sorter::Sorter;
 use crate::source::wake_schedule::WakeSchedule;
 
@@ -42,6 +43,8 @@ pub struct Reader {
     pub shared: Arc<Shared>,
     /// Only for a recording whose events nothing else needs.
     pub encoder: Option<PageEncoder>,
+    /// Only for a run whose events go to nothing but trackers and a flight recorder.
+    pub packer: Option<Packer>,
     /// `None` where no stacks are wanted.
     pub steering: Option<Steering>,
     pub symbols: Arc<KernelSymbols>,
@@ -103,7 +106,10 @@ impl Reader {
         while let Some(pipes) = &mut self.pipes {
             let is_held = awaits_list && self.handed_on.is_none();
             let batch_bytes = if is_held { FIRST_BATCH_BYTES } else { BATCH_BYTES };
-            let Some(reached) = pipes.drain(sorter, self.encoder.as_mut(), batch_bytes) else {
+            // Culprits are looked for among records.
+            let packer = self.packer.as_mut().filter(|_| self.shared.focus().is_empty());
+            let route = self.encoder.as_mut().map(Route::Encoder).or(packer.map(Route::Packer));
+            let Some(reached) = pipes.drain(sorter, route, batch_bytes) else {
                 break;
             };
             self.send(sorter, reached.min(until).min(now), false)?;
@@ -158,6 +164,7 @@ impl Reader {
             pipes.rewind(handed_on);
             discard_records(&mut sorter.batch, handed_on);
             self.encoder.iter_mut().for_each(PageEncoder::discard);
+            self.packer.iter_mut().for_each(Packer::forget_times);
         }
         if effect == Effect::Taken {
             (self.pipes, self.interference) = (None, None);
@@ -210,6 +217,7 @@ impl Reader {
 fn discard_records(batch: &mut Batch, ts: u64) {
     batch.records.clear();
     batch.payloads.clear();
+    batch.rows.clear();
     for (start, side_event) in &mut batch.side_events {
         if let SideEvent::Loss(loss) = side_event {
             (*start, loss.until) = (ts, ts);

@@ -94,8 +94,9 @@ impl SamplerThread {
     }
 
     fn sample(&mut self, pass: Pass) {
-        let traces_switches =
-            self.shared.with_tracer(|tracer| tracer.is_on("sched/sched_switch")).unwrap_or(false);
+        let is_on = |event| self.shared.with_tracer(|tracer| tracer.is_on(event)).unwrap_or(false);
+        let traces_switches = is_on("sched/sched_switch");
+        let births_are_traced = traces_switches && is_on("task/task_newtask");
         let now = self.shared.now();
         let last_gap_end = self.shared.last_gap_end.load(Relaxed);
         // The last pass comes after tracing has stopped, when a state says nothing of the trace.
@@ -105,7 +106,8 @@ impl SamplerThread {
         if thread_states {
             self.states_read_at = Some(now);
         }
-        let wanted = Wanted { cpu_time: !traces_switches, thread_states, ..self.wanted };
+        let wanted =
+            Wanted { cpu_time: !traces_switches, births_are_traced, thread_states, ..self.wanted };
         let mut sink = ToReader { shared: &self.shared, side_events: &self.side_events };
         self.sampler.sample(pass, wanted, &mut sink);
         if thread_states {

@@ -83,6 +83,8 @@ pub enum Pass {
 pub struct Wanted {
     /// False when the trace gives it.
     pub cpu_time: bool,
+    /// The trace shows each thread's birth and name, so a new thread's `stat` need not be read for that.
+    pub births_are_traced: bool,
     /// The state of every thread that is not running or runnable.
     pub thread_states: bool,
     /// The limits that cgroups meet, with which waits are explained.

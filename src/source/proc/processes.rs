@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use nix::libc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
@@ -253,17 +254,25 @@ fn visit_threads(pid: i32, process: &mut Process, scan: &mut Scan) {
         if tid == pid || !(is_new || scan.wanted.thread_states) {
             continue;
         }
-        let stat = Stat::of_thread(pid, tid);
-        if is_new {
-            let name = stat.as_ref().map(|stat| stat.comm.clone());
-            scan.tasks.push(TaskInfo { tid, tgid: Some(pid), name, ..TaskInfo::default() });
-        }
+        // States are read after a gap, which may have hidden a thread's name too.
+        let needs_stat = scan.wanted.thread_states || !scan.wanted.births_are_traced;
+        let stat = needs_stat.then(|| Stat::of_thread(pid, tid)).flatten();
+        let name = stat.as_ref().map(|stat| stat.comm.clone());
+        scan.tasks.push(TaskInfo { tid, tgid: Some(pid), name, ..TaskInfo::default() });
+        let is_idle = stat.as_ref().map_or_else(|| has_idle_policy(tid), |it| it.has_idle_policy);
+        scan.add_policy(tid, is_idle, &mut process.idle_threads);
         if let Some(stat) = &stat {
-            scan.add_policy(tid, stat.has_idle_policy, &mut process.idle_threads);
             scan.add_state(tid, stat);
         }
     }
     process.idle_threads.retain(|tid| process.threads.contains(tid));
+}
+
+/// This costs a hundredth of a read of the thread's `stat`.
+fn has_idle_policy(tid: i32) -> bool {
+    // SAFETY: it takes no pointer, and only returns an error if the thread has gone.
+    let policy = unsafe { libc::sched_getscheduler(tid) };
+    policy & !libc::SCHED_RESET_ON_FORK == libc::SCHED_IDLE
 }
 
 impl<'a> Scan<'a> {

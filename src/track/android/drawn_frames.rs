@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use super::slice_names::FramePart;
 use crate::event::{MILLISECOND, SECOND};
 use crate::track::frame::{Frame, Jank};
-use crate::track::interval::{IntervalKind, Sample, Sink};
+use crate::track::interval::{IntervalKind, Sample};
+use crate::track::sink::Sink;
 use crate::track::tasks::TaskId;
 use crate::track::tracker::{Context, Shared};
 

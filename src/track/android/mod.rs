@@ -12,9 +12,9 @@ pub use self::startups::{LaunchMarkers, StartKind};
 
 use self::drawn_frames::DrawnFrames;
 use self::startups::Startups;
-use super::interval::Sink;
 use super::kills::Victims;
 use super::names::NameId;
+use super::sink::Sink;
 use super::tracker::{Context, Shared};
 
 /// What a trace has shown of the kinds of evidence that it holds. The best takes the place of the

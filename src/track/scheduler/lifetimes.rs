@@ -5,7 +5,7 @@ use super::states::{End, OpenState, end_life, hand_on};
 use super::{Cpu, Scheduler};
 use crate::event::{NO_TID, Record, ThreadState};
 use crate::ftrace::{Comm, Field};
-use crate::track::interval::Sink;
+use crate::track::sink::Sink;
 use crate::track::tasks::Slot;
 use crate::track::tracker::Shared;
 
@@ -63,6 +63,7 @@ impl Scheduler {
                     return;
                 }
                 shared.tasks[slot].is_freed = true;
+                shared.tasks[slot].open.disenrol();
                 exit(slot, record.ts, shared, sink);
             }
             Other::Wakeup(_) | Other::FirstWakeup(_) | Other::Suspend(_) => {}

@@ -1,29 +1,31 @@
 //! Cuts every thread's life into states, and every CPU's time into running and idle.
 //!
 //! Switches and wakings are most of any trace. So this is no [`Tracker`](super::tracker::Tracker)
-//! behind a pointer: it is called directly, and `usual` takes most of them.
+//! behind a pointer: it is called directly, and `fast_path` takes most of them.
 
+mod fast_path;
 mod fields;
 mod lifetimes;
 mod outages;
 mod states;
-mod usual;
 
 use std::collections::BTreeMap;
 
+pub use self::fast_path::{FastLayout, emit_sums};
 pub use self::fields::{EVENTS, Fields};
 use self::fields::{Other, SWITCH_EVENT, Switch, Waking};
 use self::outages::{Misses, Outage};
 use self::states::{End, hand_on, mark_ended};
 pub use self::states::{OpenState, end_life};
-pub use self::usual::Usual;
 use super::coverage::GroupId;
-use super::interval::{Interval, IntervalKind, Sample, Sink, Waker};
-use super::tasks::{Slot, Thread};
+use super::interval::{Interval, Sample, Waker};
+use super::sink::Sink;
+use super::sink::Step;
+use super::tasks::{Departure, Slot, Thread};
 use super::tracker::Shared;
 use crate::event::sched::IN_INTERRUPT;
 use crate::event::{
-    Batch, Event, Gap, MILLISECOND, NO_TID, OnCpu, Record, SideEvent, ThreadState, WaitSample,
+    Event, Gap, MILLISECOND, NO_TID, OnCpu, Record, SideEvent, ThreadState, WaitSample,
 };
 use crate::ftrace::{Comm, u32_at};
 
@@ -52,25 +54,26 @@ pub struct Scheduler {
     /// By CPU.
     misses: BTreeMap<u16, Misses>,
     last_suspend_event: Option<u64>,
+    /// The fast path keeps this only for its memory.
+    steps: Vec<Step>,
 }
 
 impl Scheduler {
     pub fn event(
         &mut self,
         fields: &Fields,
-        batch: &Batch,
-        record: &Record,
+        event: Event,
         shared: &mut Shared,
         sink: &mut dyn Sink,
     ) {
-        let payload = batch.payload(record);
+        let Event { record, payload, .. } = event;
         match fields {
             Fields::Switch(switch) => self.switch(switch, record, payload, shared, sink),
             Fields::Waking(waking) => {
                 self.has_seen_waking = true;
                 self.wake(waking, record, payload, shared, sink);
             }
-            Fields::Other(other) => self.other_event(other, batch.event(record), shared, sink),
+            Fields::Other(other) => self.other_event(other, event, shared, sink),
         }
     }
 
@@ -245,6 +248,7 @@ impl Scheduler {
         match open.state {
             ThreadState::Running => {
                 shared.tasks[slot].open.early_waker = Some(waker);
+                shared.tasks[slot].open.disenrol();
                 return;
             }
             // The wait began at the first waking.
@@ -347,6 +351,7 @@ impl Scheduler {
             Some(cpu) => self.stop_cpu(cpu, gap.start, shared, sink),
             None => self.stop_every_cpu(gap.start, shared, sink),
         }
+        emit_sums(&mut shared.tasks, sink);
         shared.coverage.add_gap(gap);
         sink.interval(&gap.into(), None, &shared.labels);
     }
@@ -431,18 +436,8 @@ fn can_see_cpu(record: &Record, shared: &Shared) -> bool {
         && !shared.coverage.is_off(GROUP, SWITCH_EVENT)
 }
 
-#[inline(always)]
-fn hand_on_idle<S: Sink + ?Sized>(cpu: u16, since: u64, end: End, shared: &Shared, sink: &mut S) {
-    let interval = Interval {
-        kind: IntervalKind::Idle,
-        start: since,
-        end: end.ts,
-        thread: None,
-        cpu: Some(cpu),
-        waker: None,
-        stack: None,
-        is_whole: end.is_seen,
-    };
+fn hand_on_idle(cpu: u16, since: u64, end: End, shared: &Shared, sink: &mut dyn Sink) {
+    let interval = Interval { is_whole: end.is_seen, ..Interval::idle(cpu, since..end.ts) };
     sink.interval(&interval, None, &shared.labels);
 }
 
@@ -459,6 +454,7 @@ fn switch_out(
     thread.last_seen = record.ts;
     match switch.states.state(u32_at(payload, switch.fields.prev_state)) {
         Some(state) if !thread.is_freed => {
+            thread.departure = Some(Departure::new(record.cpu, state));
             let early_waker = thread.open.early_waker;
             thread.open =
                 OpenState { early_waker, ..OpenState::new(state, record.ts, Some(record.cpu)) };

@@ -5,7 +5,7 @@ use super::fields::Suspend;
 use super::{Cpu, Scheduler};
 use crate::event::{Event, Gap, GapReason, MILLISECOND, NO_TID, Record, SECOND};
 use crate::ftrace::Value;
-use crate::track::interval::Sink;
+use crate::track::sink::Sink;
 use crate::track::tracker::Shared;
 
 /// The steps of a suspend across which the machine sleeps, or the clock catches up with its sleep.

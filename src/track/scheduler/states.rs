@@ -5,9 +5,9 @@
 
 use super::GROUP;
 use crate::event::ThreadState;
-use crate::track::interval::{Interval, IntervalKind, Sink, Waker};
-use crate::track::labels::Labels;
-use crate::track::names::NameId;
+use crate::track::interval::{Interval, IntervalKind, Waker};
+use crate::track::sink::Sink;
+use crate::track::stacks::StackId;
 use crate::track::tasks::{Slot, Thread};
 use crate::track::tracker::Shared;
 
@@ -27,7 +27,9 @@ pub struct OpenState {
     /// other waking, that waking was meant for this sleep, and it was runnable throughout.
     pub early_waker: Option<Waker>,
     /// What it waits in.
-    pub stack: Option<NameId>,
+    pub stack: Option<StackId>,
+    /// Whether the fast path has checked that it may take the event which ends this state.
+    pub(super) is_enrolled: bool,
 }
 
 impl OpenState {
@@ -41,7 +43,13 @@ impl OpenState {
             is_in_doubt: false,
             early_waker: None,
             stack: None,
+            is_enrolled: false,
         }
+    }
+
+    /// Must be called when anything but the fast path changes a state without replacing it.
+    pub fn disenrol(&mut self) {
+        self.is_enrolled = false;
     }
 
     pub fn unknown(since: u64) -> Self {
@@ -94,33 +102,11 @@ impl End {
 pub fn hand_on(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     if open.has_start && end.is_seen && open.holds(shared) {
-        hand_on_whole(thread, open.state, end.ts, end.waker, &shared.labels, sink);
+        let interval = Interval::whole_state(open.state, thread, end.ts, end.waker);
+        sink.interval(&interval, Some(thread), &shared.labels);
     } else {
         hand_on_in_parts(thread, end, shared, sink);
     }
-}
-
-/// A state that was seen throughout. It is given apart, so that it can be known at compile time.
-#[inline(always)]
-pub fn hand_on_whole<S: Sink + ?Sized>(
-    thread: &Thread,
-    state: ThreadState,
-    end: u64,
-    waker: Option<Waker>,
-    labels: &Labels,
-    sink: &mut S,
-) {
-    let interval = Interval {
-        kind: IntervalKind::State(state),
-        start: thread.open.since,
-        end,
-        thread: Some(thread.id),
-        cpu: thread.open.cpu,
-        waker,
-        stack: thread.open.stack,
-        is_whole: true,
-    };
-    sink.interval(&interval, Some(thread), labels);
 }
 
 /// The state as far as it was seen, and then unknown time.

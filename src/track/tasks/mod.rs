@@ -16,7 +16,7 @@ use super::labels::LimitId;
 use super::names::NameId;
 use super::scheduler::OpenState;
 use crate::event::text::lossy;
-use crate::event::{WaitSample, is_background};
+use crate::event::{ThreadState, WaitSample, is_background};
 use crate::ftrace::Comm;
 
 const CACHE_SIZE: usize = 4096;
@@ -30,7 +30,7 @@ pub struct TaskId {
 }
 
 /// A thread's place in the table, for as long as it has one. It is no identity.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,41 @@ pub struct ProcessLink {
     pub id: TaskId,
     /// Its place in the table of processes.
     pub index: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Departure {
+    pub cpu: u16,
+    /// Whether the thread stayed runnable.
+    pub is_preempted: bool,
+}
+
+impl Departure {
+    #[inline(always)]
+    pub fn new(cpu: u16, state: ThreadState) -> Self {
+        Self { cpu, is_preempted: state == ThreadState::Runnable }
+    }
+}
+
+/// The intervals of one thread that the scheduler's fast path has added up, and no sink has had yet.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sums {
+    pub running_ns: u64,
+    /// The CPU on which all of that time was spent.
+    pub cpu: u16,
+    pub sleeping_ns: u64,
+    pub runnable_ns: u64,
+    pub wait_count: u64,
+    pub longest_wait_ns: u64,
+}
+
+impl Sums {
+    #[inline(always)]
+    pub fn add_wait(&mut self, ns: u64) {
+        self.runnable_ns += ns;
+        self.wait_count += 1;
+        self.longest_wait_ns = self.longest_wait_ns.max(ns);
+    }
 }
 
 #[derive(Clone, Default)]
@@ -48,8 +83,11 @@ pub struct Thread {
     pub comm: Comm,
     pub process: Option<ProcessLink>,
     pub open: OpenState,
+    pub sums: Sums,
     /// When an event last showed it, or 0.
     pub last_seen: u64,
+    /// How it last left a CPU.
+    pub departure: Option<Departure>,
     /// It has begun to exit, and may run and wait for a while yet.
     pub has_exited: bool,
     /// When its life ended. From then on it has no state.
@@ -118,7 +156,23 @@ struct CacheEntry {
     slot: Slot,
 }
 
-const NOT_CACHED: CacheEntry = CacheEntry { tid: i32::MIN, slot: Slot(0) };
+/// Its id belongs at another place of the cache, so no search matches it.
+fn not_cached(place: usize) -> CacheEntry {
+    CacheEntry { tid: place as i32 + 1, slot: Slot(0) }
+}
+
+/// Stands in front of the table of ids, to spare the scheduler's events a hash.
+#[derive(Clone)]
+pub struct Cache([CacheEntry; CACHE_SIZE]);
+
+impl Cache {
+    /// Returns the latest holder of this id, if it is in the cache. It may have ended.
+    #[inline(always)]
+    pub fn find(&self, tid: i32) -> Option<Slot> {
+        let cached = self.0[tid as usize % CACHE_SIZE];
+        (cached.tid == tid).then_some(cached.slot)
+    }
+}
 
 #[derive(Clone)]
 pub struct Tasks {
@@ -126,8 +180,7 @@ pub struct Tasks {
     processes: Vec<Process>,
     /// Each id's latest holder.
     by_tid: FxHashMap<i32, Slot>,
-    /// In front of `by_tid`, to spare the scheduler's events a hash.
-    cache: Box<[CacheEntry; CACHE_SIZE]>,
+    cache: Box<Cache>,
     free_slots: Vec<Slot>,
     free_processes: Vec<usize>,
     /// How many ended threads keep a slot.
@@ -135,6 +188,8 @@ pub struct Tasks {
     /// Of the processes with one thread, living and ended together.
     process_limit: usize,
     added_since_trim: usize,
+    /// The threads that the scheduler's fast path has enrolled, some of them more than once.
+    pub(super) enrolled: Vec<Slot>,
 }
 
 impl Tasks {
@@ -143,12 +198,13 @@ impl Tasks {
             threads: Vec::new(),
             processes: Vec::new(),
             by_tid: FxHashMap::default(),
-            cache: Box::new([NOT_CACHED; CACHE_SIZE]),
+            cache: Box::new(Cache(std::array::from_fn(not_cached))),
             free_slots: Vec::new(),
             free_processes: Vec::new(),
             keep_ended,
             process_limit: usize::MAX,
             added_since_trim: 0,
+            enrolled: Vec::new(),
         }
     }
 
@@ -216,22 +272,20 @@ impl Tasks {
     /// The latest holder of a positive id, which may have ended. A new thread if there is none.
     #[inline(always)]
     fn holder(&mut self, tid: i32, now: u64) -> Slot {
-        let cached = self.cache[tid as usize % CACHE_SIZE];
+        let cached = self.cache.0[tid as usize % CACHE_SIZE];
         if cached.tid == tid { cached.slot } else { self.find_or_add(tid, now) }
     }
 
-    /// The holder of this id, if it is at hand and has not ended.
+    /// Returns what the scheduler's fast path works on: the threads by slot, the cache and `enrolled`.
     #[inline(always)]
-    pub fn cached_living(&self, tid: i32) -> Option<Slot> {
-        let cached = self.cache[tid as usize % CACHE_SIZE];
-        (cached.tid == tid && tid > 0 && self[cached.slot].ended_at.is_none())
-            .then_some(cached.slot)
+    pub(super) fn parts(&mut self) -> (&mut [Thread], &Cache, &mut Vec<Slot>) {
+        (&mut self.threads, &self.cache, &mut self.enrolled)
     }
 
     #[inline(never)]
     fn find_or_add(&mut self, tid: i32, now: u64) -> Slot {
         let Some(&slot) = self.by_tid.get(&tid) else { return self.add(TaskId { tid, born: now }) };
-        self.cache[tid as usize % CACHE_SIZE] = CacheEntry { tid, slot };
+        self.cache.0[tid as usize % CACHE_SIZE] = CacheEntry { tid, slot };
         slot
     }
 
@@ -242,7 +296,7 @@ impl Tasks {
         });
         self[slot] = Thread { id, slot, ..Thread::default() };
         self.by_tid.insert(id.tid, slot);
-        self.cache[id.tid as usize % CACHE_SIZE] = CacheEntry { tid: id.tid, slot };
+        self.cache.0[id.tid as usize % CACHE_SIZE] = CacheEntry { tid: id.tid, slot };
         self.added_since_trim += 1;
         slot
     }

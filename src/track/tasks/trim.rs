@@ -1,6 +1,6 @@
 //! The limits on the tables, and which threads are removed to keep within them.
 
-use super::{CACHE_SIZE, NOT_CACHED, Slot, Tasks, Thread};
+use super::{CACHE_SIZE, Slot, Tasks, Thread, not_cached};
 
 /// Threads that have not been seen to end. Past this, those idle for longest are let go.
 const MAX_THREADS: usize = 250_000;
@@ -51,7 +51,8 @@ impl Tasks {
         let thread = std::mem::take(&mut self[slot]);
         if self.by_tid.get(&thread.id.tid) == Some(&slot) {
             self.by_tid.remove(&thread.id.tid);
-            self.cache[thread.id.tid as usize % CACHE_SIZE] = NOT_CACHED;
+            let place = thread.id.tid as usize % CACHE_SIZE;
+            self.cache.0[place] = not_cached(place);
         }
         self.free_slots.push(slot);
         if let Some(process) = thread.process {

@@ -166,7 +166,7 @@ impl View for Why {
             page.asked.as_ref() != Some(&range) && (!is_moving || page.until_next.is_zero());
         if page.explainer.is_none() && is_due {
             page.asked = Some(range.clone());
-            match session.replay(range).and_then(|it| Explainer::start(it, page.question.clone())) {
+            match session.explain(range, page.question.clone()) {
                 Ok(explainer) => page.explainer = Some(explainer),
                 Err(refusal) => page.show(Err(format!("{refusal:#}"))),
             }

@@ -9,10 +9,10 @@ use tracetop::internals::heap::Analysis;
 use tracetop::internals::model::{Model, Query, Settings, Window};
 use tracetop::internals::perfetto::encode::{Encoder, FileWriter};
 use tracetop::internals::report::{EventStyle, EventWriter, Report, write_json, write_text};
-use tracetop::internals::report::{Metrics, answer_lines, detail_lines, write_answer};
+use tracetop::internals::report::{Metrics, answer_lines, detail_lines, headline, write_answer};
 use tracetop::internals::source::file::{self, Saved};
 use tracetop::internals::track::Trackers;
-use tracetop::internals::why::{Evidence, Gatherer, LostTime, Question};
+use tracetop::internals::why::{Evidence, Gatherer, Question, WaitLog};
 
 pub fn open(bytes: &[u8]) -> Option<Saved> {
     file::from_bytes(Arc::new(bytes.to_vec()), &Progress::default()).ok()
@@ -47,13 +47,13 @@ pub fn exercise(bytes: &[u8]) -> bool {
     let mut models = [Settings::REPORT, Settings::to_play(saved.duration)].map(Model::new);
     let mut writers =
         [EventStyle::Fields, EventStyle::Pretty, EventStyle::Json].map(EventWriter::new);
-    let mut lost = LostTime::new(models[0].trackers());
+    let mut lost = WaitLog::for_findings(&models[0]);
     let (mut tally, mut out) = (Tally::default(), Vec::new());
     let mut gatherer = Gatherer::new(Trackers::new(Settings::REPORT.keep_ended), 0..u64::MAX);
     each_batch(&mut saved, |batch| {
         tally.add(batch);
         gatherer.add(batch);
-        models[0].add_and_share(batch, lost.sink());
+        lost.add(batch, &mut models[0]);
         models[1].add(batch);
         for writer in &mut writers {
             writer.write(batch, &mut out).unwrap();
@@ -79,7 +79,9 @@ pub fn exercise(bytes: &[u8]) -> bool {
         assert_printable(&mut out);
     }
 
-    lost.sum(totals.trackers());
+    for finding in lost.findings(u64::MAX, totals.trackers()).findings {
+        assert!(!headline(&finding).is_empty());
+    }
     assert_printable(&mut Metrics::new(3).text(&snapshot, &lost, None).into_bytes());
     explain(&gatherer.finish());
 

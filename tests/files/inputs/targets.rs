@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tracetop::internals::ftrace::{format, tables};
 use tracetop::internals::perfetto::decode::{Packet, next_packet};
-use tracetop::internals::perfetto::encode::{Encoder, put_plain};
+use tracetop::internals::perfetto::encode::{Encoder, FileWriter};
 use tracetop::internals::perfetto::wire::{put_bytes, put_int};
 
 use super::pipeline::{each_batch, exercise, open, record};
@@ -165,7 +165,9 @@ fn perfetto_seeds() -> Vec<Vec<u8>> {
 fn plain_recording(source: &[u8]) -> Vec<u8> {
     let mut encoder = Encoder::default();
     each_batch(&mut open(source).unwrap(), |batch| encoder.add(batch));
-    put_plain(&[encoder.take().into()])
+    let mut recording = Vec::new();
+    FileWriter::new(&mut recording, None, false).unwrap();
+    [recording, encoder.take().packets].concat()
 }
 
 /// A trace of one packet.

@@ -1,27 +1,76 @@
-//! What `metrics` sums must not depend on how often it writes.
+//! The live Overview and `metrics` must find what `why` finds in the file, whatever their batches and periods.
+
+use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tracetop::internals::event::Batch;
+use tracetop::internals::event::read_all;
 use tracetop::internals::model::{Model, Settings};
-use tracetop::internals::source::Feed;
-use tracetop::internals::why::{Cause, LostTime};
+use tracetop::internals::track::{TaskId, Trackers};
+use tracetop::internals::why::{Answer, Cause, Culprit, Finding, Gatherer, Question, WaitLog};
 
 use super::*;
-use crate::schedule::{Rebatched, Schedule, saved, steps};
+use crate::schedule::{Rebatched, Schedule, cuts, saved, steps};
 
 const PERIODS_MS: [u64; 5] = [7, 100, 1000, 3000, 1_000_000];
 const WAIT_MS: std::ops::Range<u64> = 1000..11_000;
 
-fn lost_to(cause: Cause, trace: &[u8], period_ms: u64) -> u64 {
-    let mut feed = Rebatched::new(saved(trace), period_ms * MS);
-    let mut model = Model::new(Settings::REPORT);
-    let (mut lost, mut batch) = (LostTime::new(model.trackers()), Batch::default());
-    while feed.next(&mut batch) {
-        model.add_and_share(&batch, lost.sink());
-        lost.sum(model.trackers());
+/// Returns the totals by cause, and the findings for the whole trace. A period has so many batches.
+fn logged(trace: &[u8], batch_ms: u64, period: usize) -> (BTreeMap<Cause, u64>, Answer) {
+    // Threads are forgotten as soon as they end, as on a busy machine they are within a period.
+    let mut models =
+        [0, 100_000].map(|keep_ended| Model::new(Settings { keep_ended, ..Settings::SCREEN }));
+    let mut logs = [WaitLog::for_totals(&models[0]), WaitLog::for_findings(&models[1])];
+    let mut batches = 0;
+    read_all(&mut Rebatched::new(saved(trace), batch_ms * MS), |batch| {
+        batches += 1;
+        for (log, model) in logs.iter_mut().zip(&mut models) {
+            log.add(batch, model);
+            if batches % period == 0 {
+                log.judge(model.trackers());
+            }
+        }
+    });
+    logs[0].judge(models[0].trackers());
+    let mut totals = BTreeMap::new();
+    for (cause, ns) in logs[0].totals.values().flatten() {
+        *totals.entry(*cause).or_default() += ns;
     }
-    lost.sums.values().filter_map(|of_cgroup| of_cgroup.get(&cause)).sum()
+    (totals, logs[1].findings(u64::MAX, models[1].trackers()))
+}
+
+fn lost_to(cause: Cause, trace: &[u8], period_ms: u64) -> u64 {
+    logged(trace, period_ms, 1).0.get(&cause).copied().unwrap_or(0)
+}
+
+/// Returns the same from the whole file at once.
+fn replayed(trace: &[u8]) -> (BTreeMap<Cause, u64>, Answer) {
+    let evidence =
+        Gatherer::new(Trackers::new(100_000), 0..u64::MAX).read(&mut *saved(trace).replay);
+    let mut totals = BTreeMap::new();
+    for thread in &evidence.threads {
+        let question = Question::Thread { tid: thread.id.tid, born: Some(thread.id.born) };
+        let findings = question.answer(&evidence).into_iter().flat_map(|answer| answer.findings);
+        for (cause, ns) in findings.flat_map(|finding| losses(&finding)) {
+            *totals.entry(cause).or_default() += ns;
+        }
+    }
+    (totals, Question::Anyone.answer(&evidence).unwrap())
+}
+
+/// A peer that never answers may have had nothing to say, so only `why --pid` counts that.
+fn losses(finding: &Finding) -> BTreeMap<Cause, u64> {
+    let mut losses = BTreeMap::new();
+    for row in finding.causes.iter().filter(|it| it.cause.is_lost()) {
+        if row.cause != Cause::Peer || row.by.is_some() {
+            *losses.entry(row.cause).or_default() += row.ns;
+        }
+    }
+    losses
+}
+
+fn listed(answer: &Answer) -> BTreeMap<TaskId, (BTreeMap<Cause, u64>, usize)> {
+    answer.findings.iter().map(|it| (it.thread.id, (losses(it), it.similar))).collect()
 }
 
 /// Thread 5 sleeps for 10 s, until thread 6 wakes it. That one runs for so much of every 100 ms,
@@ -93,12 +142,61 @@ fn a_sleep_is_judged_by_all_that_its_waker_did_however_long_ago() {
     }
 }
 
+/// The verdict on these needs no guess at what the waker was doing.
+const PLAIN_WAITS: [&str; 6] =
+    ["__mutex_lock", "do_wait", "acme_wait", "io_schedule", "do_nanosleep", "do_epoll_wait"];
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(19), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(19), failure_persistence: None, max_shrink_iters: 0, ..Default::default() })]
 
     #[test]
-    fn no_wait_for_a_cpu_is_left_out_or_summed_twice(steps in steps(), period_ms in 20..3000u64) {
-        let trace = Schedule::new(&steps).trace_with_stacks(&[]);
-        prop_assert_eq!(lost_to(Cause::Cpu, &trace, period_ms), lost_to(Cause::Cpu, &trace, 1_000_000));
+    fn findings_and_totals_are_those_of_the_file_in_any_batches_and_periods(
+        steps in steps(), cuts in cuts(), batch_ms in 20..3000u64, period in 1..20usize,
+    ) {
+        let schedule = Schedule::waking_all_at_end(&steps);
+        for trace in [schedule.trace(&cuts), schedule.trace_waiting_in(PLAIN_WAITS, &cuts)] {
+            let ((totals, live), (wanted, of_file)) = (logged(&trace, batch_ms, period), replayed(&trace));
+            prop_assert_eq!(totals, wanted);
+            prop_assert_eq!(&live.range, &of_file.range);
+            prop_assert_eq!(listed(&live), listed(&of_file));
+        }
+    }
+
+    #[test]
+    fn waits_on_futexes_and_pipes_change_no_other_total(
+        steps in steps(), batch_ms in 20..3000u64, period in 1..20usize,
+    ) {
+        let trace = Schedule::waking_all_at_end(&steps).trace_with_stacks(&[]);
+        let [mut totals, mut wanted] = [logged(&trace, batch_ms, period).0, replayed(&trace).0];
+        prop_assert_eq!(&logged(&trace, 1_000_000, usize::MAX).0, &wanted);
+        for totals in [&mut totals, &mut wanted] {
+            totals.retain(|cause, _| ![Cause::Lock, Cause::Peer].contains(cause));
+        }
+        prop_assert_eq!(totals, wanted);
+    }
+}
+
+/// Threads 6 and 7 take 3 and 1 of every 4 turns, while thread 5 waits for all but a moment of each round.
+#[test]
+fn the_culprit_of_many_short_waits_and_its_share_are_those_of_the_file() {
+    const TURN: u64 = 50_000;
+    let mut events = vec![switch(MS, 0, 0, 5)];
+    for start in (2 * MS..3000 * MS).step_by(5 * TURN as usize) {
+        let turns = [(0, 5, 6), (3, 6, 7), (4, 7, 5)];
+        events.extend(turns.map(|(turn, from, to)| switch(start + turn * TURN, from, 0, to)));
+    }
+    let trace = waiting_in("futex_wait", &events);
+    let share_of_culprit = |answer: Answer| {
+        let finding = &answer.findings[0];
+        let row = finding.main_loss().unwrap();
+        let Some(Culprit::Thread(culprit)) = &row.by else { panic!("{row:?}") };
+        (finding.thread.id.tid, culprit.id.tid, row.ns as f64 / finding.ns_of(Cause::Cpu) as f64)
+    };
+    let (victim, culprit, share) = share_of_culprit(replayed(&trace).1);
+    assert_eq!((culprit, (share * 100.0).round()), (6, 75.0));
+    for batch_ms in [7, 100, 1000, 1_000_000] {
+        let live = share_of_culprit(logged(&trace, batch_ms, 1).1);
+        // The live share comes from at least 256 looks, so this is three standard errors.
+        assert!((live.0, live.1) == (victim, culprit) && (live.2 - share).abs() < 0.08, "{live:?}");
     }
 }

@@ -12,11 +12,12 @@ pub use self::copies::{Copies, MAX_BUFFERS};
 pub use self::stream::Stream;
 use self::time_map::TimeMap;
 use super::Saved;
-use crate::event::{Batch, Event, Gap, GapReason, Record, SideEvent, TaskInfo};
+use crate::event::{
+    Batch, Event, Feed, Gap, GapReason, Packer, Record, Replay, SideEvent, TaskInfo,
+};
 use crate::ftrace::tables;
-use crate::source::ring::{CpuStream, PageDecoder};
+use crate::source::ring::{CpuStream, PageDecoder, Route};
 use crate::source::sorter::Sorter;
-use crate::source::{Feed, Replay};
 
 /// No more CPUs than this are each named in a warning that they end early.
 const MAX_CPU_WARNINGS: usize = 8;
@@ -36,6 +37,8 @@ struct Pages {
     /// The streams that have more, by the time that they have reached.
     unfinished: BinaryHeap<Reverse<(u64, usize)>>,
     sorter: Sorter,
+    /// It is set once rows are allowed, unless each record has to be changed after it is decoded.
+    packer: Option<Packer>,
     time_map: Arc<TimeMap>,
     /// With several buffers. A record in the sorter then has its stream's index for its `cpu`.
     copies: Option<Copies>,
@@ -78,6 +81,7 @@ pub fn play(
         size: streams.iter().map(Stream::remaining).sum(),
         streams,
         sorter,
+        packer: None,
         time_map: Arc::new(time_map),
         copies,
         allowance: allowance(source_bytes),
@@ -106,6 +110,7 @@ impl Pages {
         let stream = &mut self.streams[index];
         let cpu = stream.cpu_stream.cpu;
         let batch = &mut self.sorter.batch;
+        let mut cpu_stream = stream.cpu_stream;
         let len = match stream.next_page(room) {
             Ok(None) => {
                 if stream.is_cut_off {
@@ -114,6 +119,16 @@ impl Pages {
                 return None;
             }
             Ok(Some(page)) => {
+                if let Some(packer) = &mut self.packer {
+                    self.decoder.read_page(
+                        &mut cpu_stream,
+                        page,
+                        &mut Route::Packer(packer),
+                        batch,
+                    );
+                    stream.cpu_stream = cpu_stream;
+                    return Some(cpu_stream.reached);
+                }
                 batch.payloads.spare(page.len()).copy_from_slice(page);
                 page.len()
             }
@@ -227,5 +242,11 @@ impl Replay for Pages {
 
     fn weight(&self) -> usize {
         self.sorter.bytes() + self.streams.iter().map(Stream::weight).sum::<usize>()
+    }
+
+    fn allow_rows(&mut self) {
+        if self.copies.is_none() && self.time_map.changes_nothing() {
+            self.packer.get_or_insert_default();
+        }
     }
 }

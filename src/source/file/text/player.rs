@@ -8,10 +8,9 @@ use super::events::{Events, buffer_and_cpu};
 use super::remarks::Remark;
 use super::survey::{Block, Survey};
 use super::{Text, body};
-use crate::event::{Batch, Event, SideEvent, Skipped};
+use crate::event::{Batch, Event, Feed, Replay, SideEvent, Skipped};
 use crate::source::file::pages::Copies;
 use crate::source::sorter::Sorter;
-use crate::source::{Feed, Replay};
 
 /// Of one event. The kernel's deepest stack has 256 frames.
 const MAX_MORE_LINES: usize = 512;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::words::is_reported_late;
 use crate::event::{SECOND, ThreadState};
 use crate::report::reason;
-use crate::session::{Explainer, Job, RangeReplay, Session};
+use crate::session::{Explainer, Job, Place, Session};
 use crate::timeline::{Detail, Found, Grid, Picture, SharedSummary, Summary, What};
 use crate::why::{Finding, Question};
 
@@ -45,10 +45,12 @@ impl Details {
         let plan = summary.plan_detail(&time);
         drop(summary);
         // History that has been let go can still be drawn from the summary.
-        let Ok(RangeReplay { trackers, replay, .. }) = session.replay(plan.margins.clone()) else {
+        let Ok(Place { checkpoint, replay }) = session.place_before(plan.margins.clone()) else {
             return;
         };
-        let job = Job::start(replay, move |mut replay| plan.run(trackers, &mut *replay));
+        let job = Job::start(replay, move |mut replay| {
+            plan.run(checkpoint.trackers.clone(), &mut *replay)
+        });
         self.job = job.ok().map(|job| (time, job));
         self.collect();
     }
@@ -86,8 +88,7 @@ impl Explanation {
             if let Some((question, time)) = asked {
                 let start = time.start.max(time.end.saturating_sub(LONGEST_EXPLAINED));
                 self.is_partial = start > time.start;
-                let replay = session.replay(start..time.end);
-                self.explainer = replay.and_then(|it| Explainer::start(it, question)).ok();
+                self.explainer = session.explain(start..time.end, question).ok();
             }
         }
         if let Some((answer, _)) = self.explainer.as_ref().and_then(Explainer::poll) {

@@ -1,7 +1,6 @@
 //! Reduces a kernel stack to a plain reason, by the table in `reason_table`.
 
 use super::reason_table::{LOCKING_FUNCTIONS, Place, TABLE, TAKE_MMAP_LOCK};
-use crate::ftrace::stack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -73,8 +72,9 @@ impl Reason {
         )
     }
 
-    pub fn of_stack(line: &str) -> Self {
-        let frames = Vec::from_iter(stack::frames(line).map(Function::new));
+    /// The innermost frame comes first.
+    pub fn of_frames<'a>(frames: impl Iterator<Item = &'a str>) -> Self {
+        let frames = Vec::from_iter(frames.map(Function::new));
         let row = TABLE.iter().find(|(_, _, place, names)| match place {
             Place::Anywhere => frames.iter().any(|frame| frame.is_among(names)),
             Place::Innermost => frames.first().is_some_and(|frame| frame.is_among(names)),
@@ -124,11 +124,12 @@ impl<'a> Function<'a> {
 mod tests {
     use super::Kind::*;
     use super::*;
+    use crate::ftrace::stack;
 
     #[track_caller]
     fn assert_reasons(cases: &[(&str, Kind, &'static str)]) {
         for &(line, kind, detail) in cases {
-            assert_eq!(Reason::of_stack(line), Reason { kind, detail }, "{line}");
+            assert_eq!(Reason::of_frames(stack::frames(line)), Reason { kind, detail }, "{line}");
         }
     }
 

@@ -4,10 +4,10 @@
 //! did all through it. So a sleep that is still going stays unsummed, and each thread keeps a rough
 //! record of when it was busy.
 
-use super::evidence::{Earlier, Evidence, ThreadIndex};
-use super::times::{Time, Times, length};
-use super::wakers::is_held_up;
 use crate::event::MILLISECOND;
+use crate::why::evidence::{Earlier, Evidence, ThreadIndex};
+use crate::why::times::{Time, Times, length};
+use crate::why::wakers::is_held_up;
 
 /// A thread is looked at this many times in a period, and more often towards its end.
 const LEAST_LOOKS: u64 = 16;

@@ -4,9 +4,8 @@
 
 use std::sync::Arc;
 
-use crate::event::{Batch, Gap, GapReason, SideEvent};
+use crate::event::{Batch, Feed, Gap, GapReason, Replay, Run, SideEvent};
 use crate::model::Model;
-use crate::source::{Feed, Replay};
 
 /// Later ones are found late in the second reading too.
 const MAX_GAPS: usize = 2_000_000;
@@ -56,7 +55,7 @@ impl Feed for WithGaps {
             return false;
         }
         // A gap follows the switch at its start, which may be the first event of the next batch.
-        let last_event = out.records.last().map_or(0, |record| record.ts);
+        let last_event = Run { records: &out.records, rows: &out.rows.list }.end();
         let rest = &self.gaps[self.announced..];
         let due = rest.partition_point(|gap| gap.start < out.until || gap.start <= last_event);
         out.side_events.extend(rest[..due].iter().map(|gap| (gap.start, SideEvent::Gap(*gap))));
@@ -77,5 +76,9 @@ impl Replay for WithGaps {
 
     fn weight(&self) -> usize {
         self.replay.weight()
+    }
+
+    fn allow_rows(&mut self) {
+        self.replay.allow_rows();
     }
 }

@@ -1,0 +1,262 @@
+//! The states of one period that are no loss by themselves, or are simply waits for a CPU. They are most
+//! of any trace, so each is only appended to a list, and names its thread by a slot.
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{MICROSECOND, ThreadState};
+use crate::track::{
+    Departure, Interval, IntervalKind, Labels, Sink, Slot, Step, Tasks, Thread, Waker,
+};
+use crate::why::times::{Time, length};
+
+/// A turn or a wait that is longer than this is listed by itself.
+const LONG: u64 = 250 * MICROSECOND;
+
+/// A stretch of one CPU's time.
+#[derive(Clone)]
+pub struct Turn {
+    pub time: Time,
+    /// It is `None` while the CPU idles.
+    pub slot: Option<Slot>,
+}
+
+/// A wait for a CPU.
+pub struct Queued {
+    pub time: Time,
+    pub slot: Slot,
+    /// The CPU on which the wait ended.
+    pub cpu: Option<u16>,
+    pub departure: Option<Departure>,
+}
+
+impl Turn {
+    fn ended_by(switch: &Step) -> Self {
+        Self {
+            time: switch.running_since..switch.ts,
+            slot: Some(switch.running).filter(|&it| it != Step::NOBODY),
+        }
+    }
+}
+
+impl Queued {
+    #[inline(always)]
+    pub fn ended_by(switch: &Step) -> Option<Self> {
+        let &Step { other: slot, cpu, departure, .. } = switch;
+        let time = switch.other_since..switch.ts;
+        (slot != Step::NOBODY).then_some(Self { time, slot, cpu: Some(cpu), departure })
+    }
+}
+
+/// What the steps of one thread add up to, in a run of events.
+pub struct Summed {
+    pub slot: Slot,
+    /// The last of them was no later than this.
+    pub end: u64,
+    pub runnable_ns: u64,
+    pub has_slept: bool,
+}
+
+/// A sleep with no stack, or time that was not seen.
+pub struct OffQueue {
+    pub time: Time,
+    pub slot: Slot,
+    pub state: ThreadState,
+    cpu: Option<u16>,
+    waker: Option<Waker>,
+}
+
+#[derive(Default)]
+pub struct Plain {
+    /// These have the states that the scheduler's fast path has summed, in the order of their ends.
+    steps: Vec<Step>,
+    pub sums: Vec<Summed>,
+    /// Those of the switches' waits that are long.
+    pub long_waits: Vec<Queued>,
+    /// These three have the other states. Turns are by CPU, in order.
+    turns: Vec<Vec<Turn>>,
+    pub queued: Vec<Queued>,
+    pub off_queue: Vec<OffQueue>,
+    /// The threads that have given up their slots in this period, in the order in which they did.
+    pub forgotten: Vec<Thread>,
+    /// For each of those slots, the places of its threads in `forgotten`.
+    former_holders: FxHashMap<Slot, Vec<usize>>,
+}
+
+impl Plain {
+    pub fn count(&self) -> usize {
+        let turns: usize = self.turns.iter().map(Vec::len).sum();
+        self.steps.len() + turns + self.queued.len() + self.off_queue.len()
+    }
+
+    pub fn clear(&mut self) {
+        // A burst on one CPU of many must not hold memory for good.
+        let most = 4 * self.count() / self.turns.len().max(1);
+        for turns in &mut self.turns {
+            turns.shrink_to(most.max(2 * turns.len()));
+            turns.clear();
+        }
+        self.steps.clear();
+        self.sums.clear();
+        self.long_waits.clear();
+        self.queued.clear();
+        self.off_queue.clear();
+        self.forgotten.clear();
+        self.former_holders.clear();
+    }
+
+    pub fn add(&mut self, state: ThreadState, interval: &Interval, thread: &Thread) {
+        let (time, slot, cpu) = (interval.start..interval.end, thread.slot, interval.cpu);
+        match (state, cpu) {
+            (ThreadState::Running, Some(cpu)) => self.add_turn(cpu, time, Some(slot)),
+            (ThreadState::Runnable, _) => {
+                self.queued.push(Queued { time, slot, cpu, departure: thread.departure });
+            }
+            _ => self.off_queue.push(OffQueue { time, slot, state, cpu, waker: interval.waker }),
+        }
+    }
+
+    pub fn add_turn(&mut self, cpu: u16, time: Time, slot: Option<Slot>) {
+        let cpu = usize::from(cpu);
+        self.turns.resize_with(self.turns.len().max(cpu + 1), Vec::new);
+        self.turns[cpu].push(Turn { time, slot });
+    }
+
+    #[inline(never)]
+    pub fn add_steps(&mut self, steps: &[Step]) {
+        let first = self.steps.len();
+        self.steps.extend_from_slice(steps);
+        for (index, step) in steps.iter().enumerate() {
+            if !step.is_waking() && step.ts - step.running_since.min(step.other_since) > LONG {
+                self.note_long_states(first + index);
+            }
+        }
+    }
+
+    pub fn switches(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !step.is_waking())
+    }
+
+    /// Lists a switch's turn and wait where they can be found without a search, if they are long.
+    #[inline(never)]
+    fn note_long_states(&mut self, index: usize) {
+        let step = &mut self.steps[index];
+        let turn = Turn::ended_by(step);
+        if step.ts - step.other_since > LONG {
+            self.long_waits.extend(Queued::ended_by(step));
+        }
+        if length(&turn.time) > LONG {
+            step.running_since = step.ts;
+            let cpu = step.cpu;
+            self.add_turn(cpu, turn.time, turn.slot);
+        }
+    }
+
+    /// Returns the turn that a CPU was in at some time, if that was seen.
+    pub fn turn_at(&self, cpu: u16, ts: u64) -> Option<Turn> {
+        let turns = self.turns.get(usize::from(cpu)).map_or(&[][..], Vec::as_slice);
+        let listed = turns.get(turns.partition_point(|turn| turn.time.end <= ts)).cloned();
+        let is_it = |turn: &Turn| turn.time.start <= ts;
+        listed.filter(is_it).or_else(|| {
+            let later = &self.steps[self.steps.partition_point(|step| step.ts <= ts)..];
+            let mut soon = later.iter().take_while(|step| step.ts - ts <= LONG);
+            soon.find(|step| step.cpu == cpu && !step.is_waking()).map(Turn::ended_by).filter(is_it)
+        })
+    }
+
+    /// The thread has ended, and its slot is about to be another's.
+    pub fn forget(&mut self, thread: &Thread) {
+        self.former_holders.entry(thread.slot).or_default().push(self.forgotten.len());
+        self.forgotten.push(thread.clone());
+    }
+
+    /// Numbers the thread whose state in this slot ended at `end`. A thread that still has its slot has
+    /// that as its number, and those in `forgotten` follow the last slot.
+    #[inline(always)]
+    pub fn number_of(&self, slot: Slot, end: u64, tasks: &Tasks) -> usize {
+        if self.forgotten.is_empty() { slot.0 as usize } else { self.search(slot, end, tasks) }
+    }
+
+    #[inline(never)]
+    fn search(&self, slot: Slot, end: u64, tasks: &Tasks) -> usize {
+        let mut places = self.former_holders.get(&slot).into_iter().flatten();
+        let former = places.find(|&&place| Some(end) <= self.forgotten[place].ended_at);
+        former.map_or(slot.0 as usize, |place| tasks.slot_count() + place)
+    }
+
+    /// Returns every thread that has a number, in order. A free slot has a thread with the id 0.
+    pub fn threads<'a>(&'a self, tasks: &'a Tasks) -> Vec<&'a Thread> {
+        let slots = (0..tasks.slot_count() as u32).map(Slot);
+        slots.map(|slot| &tasks[slot]).chain(&self.forgotten).collect()
+    }
+
+    /// Emits again the states of the threads that are wanted. `wanted` is indexed
+    /// by a thread's number. A thread's states do not come in order.
+    pub fn emit(
+        &self,
+        wanted: &[Option<&Thread>],
+        tasks: &Tasks,
+        labels: &Labels,
+        sink: &mut impl Sink,
+    ) {
+        let mut emit = |slot, state, time: &Time, cpu, waker| {
+            if let Some(thread) = wanted[self.number_of(slot, time.end, tasks)] {
+                let interval = Interval::unfinished(IntervalKind::State(state), time.clone());
+                sink.interval(&Interval { cpu, waker, ..interval }, Some(thread), labels);
+            }
+        };
+        for (cpu, turns) in (0..).zip(&self.turns) {
+            for (slot, time) in turns.iter().filter_map(|turn| Some((turn.slot?, &turn.time))) {
+                emit(slot, ThreadState::Running, time, Some(cpu), None);
+            }
+        }
+        for Queued { time, slot, cpu, .. } in &self.queued {
+            emit(*slot, ThreadState::Runnable, time, *cpu, None);
+        }
+        for OffQueue { time, slot, state, cpu, waker } in &self.off_queue {
+            emit(*slot, *state, time, *cpu, *waker);
+        }
+        let is_wanted = |slot: Slot| {
+            wanted.get(slot.0 as usize).is_some_and(|it| it.is_some() || !self.forgotten.is_empty())
+        };
+        for step in self.switches() {
+            if is_wanted(step.running) {
+                emit(
+                    step.running,
+                    ThreadState::Running,
+                    &(step.running_since..step.ts),
+                    Some(step.cpu),
+                    None,
+                );
+            }
+            if is_wanted(step.other) {
+                emit(
+                    step.other,
+                    ThreadState::Runnable,
+                    &(step.other_since..step.ts),
+                    Some(step.cpu),
+                    None,
+                );
+            }
+        }
+        let threads = self.threads(tasks);
+        for step in self.steps.iter().filter(|step| step.is_waking() && is_wanted(step.other)) {
+            let waker = match step.running {
+                Step::NOBODY => Waker::Interrupt,
+                slot => Waker::Thread(threads[self.number_of(slot, step.ts, tasks)].id),
+            };
+            let cpu = step.departure.map(|departure| departure.cpu);
+            emit(step.other, ThreadState::Sleeping, &(step.other_since..step.ts), cpu, Some(waker));
+        }
+    }
+
+    pub fn emit_idle_time(&self, labels: &Labels, sink: &mut impl Sink) {
+        for (cpu, turns) in (0..).zip(&self.turns) {
+            for turn in turns.iter().filter(|turn| turn.slot.is_none()) {
+                sink.interval(&Interval::idle(cpu, turn.time.clone()), None, labels);
+            }
+        }
+        for step in self.switches().filter(|step| step.running == Step::NOBODY) {
+            sink.interval(&Interval::idle(step.cpu, step.running_since..step.ts), None, labels);
+        }
+    }
+}
