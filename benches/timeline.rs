@@ -1,8 +1,10 @@
 //! Times the timeline from a key to its finished frame at 160 by 48, at every zoom: pans and zooms
 //! in 5 million events, and jumps in 1 GB. `cargo bench --bench timeline -- small` leaves those out.
+//! `-- forks` times a trace of many short processes, from its opening to its end in the timeline.
 
 mod support;
 
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -107,7 +109,41 @@ fn print_memory() {
     println!("{}", status.lines().find(|line| line.starts_with("RssAnon")).unwrap());
 }
 
+/// A shell starts one child after another, and each runs for a moment and exits.
+fn time_forks(count: u32) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut out = BufWriter::new(file.as_file());
+    let switch = |(prev, from): (&str, u32), state, (next, to): (&str, u32)| {
+        format!(
+            "sched_switch: prev_comm={prev} prev_pid={from} prev_prio=120 prev_state={state} ==> \
+             next_comm={next} next_pid={to} next_prio=120"
+        )
+    };
+    for number in 0..count {
+        let (shell, child @ (_, pid)) = (("sh", 9), ("true", 100 + number));
+        let events = [
+            (shell, format!("task_newtask: pid={pid} comm=sh clone_flags=1200000 oom_score_adj=0")),
+            (shell, switch(shell, "S", child)),
+            (child, format!("sched_process_exit: comm=true pid={pid} prio=120")),
+            (child, "sched_waking: comm=sh pid=9 prio=120 target_cpu=000".into()),
+            (child, switch(child, "Z", shell)),
+        ];
+        for (step, ((comm, tid), text)) in (5 * number..).zip(events) {
+            let seconds = 100.0 + f64::from(step) / 10_000.0;
+            writeln!(out, "{comm}-{tid} [000] d..2 {seconds:.6}: {text}").unwrap();
+        }
+    }
+    drop(out);
+    let start = Instant::now();
+    Dashboard::open(file.path()).send("$");
+    println!("{count} forks: {:.2?}", start.elapsed());
+    print_memory();
+}
+
 fn main() {
+    if std::env::args().any(|word| word == "forks") {
+        return [30_000, 300_000].into_iter().for_each(time_forks);
+    }
     let (small, _) = long_recording(|written| written.events >= 5_000_000);
     let mut dashboard = Dashboard::open(small.path());
     dashboard.at_every_zoom("a pan or zoom", |it, turn| {

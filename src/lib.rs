@@ -11,6 +11,7 @@ mod report;
 mod session;
 mod smaps;
 mod source;
+mod subjects;
 mod timeline;
 mod track;
 mod ui;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -95,6 +96,37 @@ def compare(workload: list[object]) -> None:
         ratio(f"{name} / Perfetto", rss[name], rss["perfetto"], "at most 1")
 
 
+def culprit() -> None:
+    """The time from the start of a stall on a busy machine until the Overview names its culprit."""
+
+    def tmux(*words: str) -> str:
+        return subprocess.check_output(["tmux", "-S", "/run/tmux", *words], text=True)
+
+    def spinner(name: str, niceness: int) -> subprocess.Popen[bytes]:
+        shutil.copy("/bin/dash", f"/run/{name}")
+        return subprocess.Popen([f"/run/{name}", "-c", "while :; do :; done"], preexec_fn=lambda: os.nice(niceness))
+
+    # The test's own thread must not wait behind the hog.
+    os.nice(-15)
+    tmux("new-session", "-d", "-x", "120", "-y", "40", "/run/tracetop")
+    wait_until(lambda: "busy" in tmux("capture-pane", "-p"))
+    players = subprocess.Popen(["nice", "-n", "34", "/run/workload", "pingpong", str(10**12)], start_new_session=True)
+    seconds = []
+    for run in range(RUNS):
+        # Each run starts at another point of the dashboard's second.
+        time.sleep(3 + 1 / RUNS)
+        spinners = [spinner(f"victim{run}", 25), spinner(f"hog{run}", 5)]
+        start = time.monotonic()
+        while not re.search(f"victim{run}.* hog{run}", tmux("capture-pane", "-p")):
+            assert time.monotonic() - start < 30, tmux("capture-pane", "-p")
+            time.sleep(0.1)
+        seconds.append(time.monotonic() - start)
+        for process in spinners:
+            process.kill()
+    os.killpg(players.pid, signal.SIGKILL)
+    show("From a stall to its culprit on screen, which should be at most 2 s", seconds, "s")
+
+
 def why() -> None:
     """How much `why --pid` slows the threads that it is asked about, over its usual three seconds."""
     rates: dict[str, Samples] = defaultdict(list)
@@ -185,6 +217,6 @@ def inputs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [busy, ring, why, idle, flood, faults, soak, inputs]}
+    parts = {part.__name__: part for part in [busy, ring, culprit, why, idle, flood, faults, soak, inputs]}
     for part_name in sys.argv[1:]:
         parts[part_name]()

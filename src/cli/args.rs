@@ -78,7 +78,7 @@ pub struct ScreenArgs {
 #[derive(Args)]
 pub struct FlightArgs {
     /// Memory for the last 30 s of events
-    #[arg(long, value_name = "SIZE", default_value = "12M", value_parser = parse_flight_size)]
+    #[arg(long, value_name = "SIZE", default_value = "13M", value_parser = parse_flight_size)]
     pub flight_size: u64,
 }
 

@@ -11,7 +11,7 @@ use super::input::{Extras, Input, Source};
 use super::range::Wanted;
 use super::reading::Reading;
 use super::signals::Signals;
-use super::{record, report, tell};
+use super::{report, tell, writing};
 use crate::event::{Progress, read_while};
 use crate::session::Session;
 use crate::source::file::{self, Saved};
@@ -112,6 +112,6 @@ fn show(
     let options = ui::Options { ascii: screen.ascii, mouse: !screen.no_mouse, labels };
     let recordings = ui::run(session, options, &signals.catch()?)?;
     // Every recording is mentioned, even after one that failed.
-    let outcomes: Vec<_> = recordings.iter().map(record::conclude).collect();
+    let outcomes: Vec<_> = recordings.iter().map(writing::conclude).collect();
     outcomes.into_iter().collect()
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::why::explain_hit;
-use crate::columns::kills;
 use crate::event::cgroup_path::short_path;
 use crate::event::{Hit, Progress, Replay, read_all};
-use crate::model::{Kill, Model, Query, Settings};
+use crate::model::{Model, Query, Settings};
 use crate::report::reason;
 use crate::report::units::{self, clock};
 use crate::session::Place;
 use crate::source::file;
+use crate::subjects::kills::columns as kills;
+use crate::subjects::kills::{Kill, Kills};
 use crate::track::Trackers;
 use crate::why::{Cause, Culprit};
 
@@ -31,12 +32,13 @@ pub fn describe(hit: &Hit, path: &Path, model: &mut Model) -> String {
     };
     let is_the_hit =
         |kill: &Kill| hit.is_kill() && (kill.ts, kill.thread.tid) == (hit.end, hit.tid);
-    let kill = snapshot.kills.listed.iter().rfind(|kill| is_the_hit(kill));
+    let kill = snapshot.rows::<Kills>().listed.iter().rfind(|kill| is_the_hit(kill));
     let mut line = format!("{when} {}", kill.map_or_else(|| units::hit(hit), kills::sentence));
 
     let Some(replay) = open(path) else { return line };
     line.extend(cause(hit, replay.fork()).map(|cause| format!("; it was {cause}")));
-    let mut other_kills = if snapshot.kills.count > 0 { kills_in(replay) } else { Vec::new() };
+    let mut other_kills =
+        if snapshot.rows::<Kills>().count > 0 { kills_in(replay) } else { Vec::new() };
     other_kills.retain(|kill| !is_the_hit(kill));
     let mut others = Vec::from_iter(other_kills.iter().take(MOST_KILLS).map(kills::sentence));
     if let Some(more @ 1..) = other_kills.len().checked_sub(MOST_KILLS) {
@@ -57,7 +59,7 @@ fn open(path: &Path) -> Option<Box<dyn Replay>> {
 fn kills_in(mut replay: Box<dyn Replay>) -> Vec<Kill> {
     let mut model = Model::new(Settings::REPORT);
     read_all(&mut *replay, |batch| model.add(batch));
-    model.snapshot(&Query::default()).kills.listed.into()
+    model.snapshot(&Query::default()).rows::<Kills>().listed.clone().into()
 }
 
 /// The file has what came after the hit too, such as the reading that shows a quota.

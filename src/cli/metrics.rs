@@ -13,7 +13,7 @@ use super::reading::Reading;
 use super::record::check_not_source;
 use super::tell;
 use crate::event::read_all;
-use crate::model::{Model, Query, Settings, Window};
+use crate::model::{Model, Query, Settings, Wanted, Window};
 use crate::report::{Metrics, Run};
 use crate::source::live::Evidence;
 use crate::source::proc::{WatchSign, is_in_pid_namespace, own_usage};
@@ -95,7 +95,8 @@ impl Exporter {
 
     fn text(&mut self, is_running: bool) -> String {
         self.log.judge(self.model.trackers());
-        let query = Query { window: Window::All, cgroups: true, disks: true, ..Query::default() };
+        let query =
+            Query { window: Window::All, cgroups: true, subjects: Wanted::All, ..Query::default() };
         let run = self.started.map(|started| {
             let (cpu_time, rss_kb) = own_usage();
             Run {

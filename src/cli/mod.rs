@@ -21,6 +21,7 @@ mod signals;
 mod trigger_advice;
 mod why;
 mod workload;
+mod writing;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

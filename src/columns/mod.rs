@@ -1,7 +1,7 @@
 //! Describes each column once: its title, unit, value, JSON key and help. The dashboard's tables,
 //! the text report, `report --json` and the metrics are all made from these descriptions.
 //!
-//! Each subject has a file here, with a function that lists its columns in order:
+//! Each kind of row has a file here or in `subjects/`, with a function that lists its columns in order:
 //!
 //! ```text
 //! columns
@@ -11,24 +11,18 @@
 //!     .help("Events that the kernel overwrote before we read them.");
 //! ```
 
-pub mod binder;
 pub mod cgroups;
 pub mod cpus;
-pub mod disks;
 pub mod events;
-pub mod frames;
 pub mod frequencies;
 pub mod groups;
 mod hardware;
 pub mod heap;
-pub mod interrupts;
-pub mod kills;
 pub mod markers;
 pub mod memory;
 pub mod pressure;
 pub mod processes;
 pub mod stalls;
-pub mod startups;
 pub mod units;
 mod value;
 

@@ -1,7 +1,7 @@
 //! How a tracker declares the events that it needs.
 
 /// Events that serve one purpose. What a live run switches on, what `doctor` checks and what a
-/// tracker hears all come from these.
+/// tracker subscribes to all come from these.
 #[derive(Debug)]
 pub struct EventGroup {
     /// What `doctor` calls it.
@@ -14,7 +14,7 @@ pub struct EventGroup {
     /// The kernel's filter for its events, where only a few of them are of use.
     pub filter: Option<&'static str>,
     /// Heard where a trace has them, but never switched on.
-    pub also_heard: &'static [&'static str],
+    pub also_subscribed: &'static [&'static str],
     /// False for events that are switched on by other means, such as our own probes.
     pub is_default: bool,
     /// With `is_default` false: a phone is worth their cost, and a server is not.
@@ -29,12 +29,12 @@ pub struct EventGroup {
 
 impl EventGroup {
     /// What most groups have, to fill in the rest of a declaration.
-    pub const USUAL: Self = Self {
+    pub const DEFAULTS: Self = Self {
         name: "",
         events: &[],
         needed: usize::MAX,
         filter: None,
-        also_heard: &[],
+        also_subscribed: &[],
         is_default: true,
         is_default_on_android: false,
         is_of_interrupts: false,
@@ -49,8 +49,8 @@ impl EventGroup {
 
     /// Whether it has an event of this name. The event's group is not compared, since Perfetto's
     /// generic events have none.
-    pub fn hears(&self, name: &str) -> bool {
-        let mut events = self.switchable().chain(self.also_heard.iter().copied());
+    pub fn subscribes_to(&self, name: &str) -> bool {
+        let mut events = self.switchable().chain(self.also_subscribed.iter().copied());
         events.any(|event| event.split_once('/').is_some_and(|parts| parts.1 == name))
     }
 }

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use super::disks::Requests;
 use super::memory::Memory;
+use super::requests::Requests;
 use super::states::{StateHistory, StateTimes};
 use super::window::{Clock, Merge, Span, Tally, Windowed};
 use crate::event::{ProcessSample, Smaps};

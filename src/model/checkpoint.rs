@@ -60,8 +60,8 @@ impl Model {
             + (labels.cgroups.count() + labels.interrupts.count()) * 10_000
             + self.trackers.tasks().slot_count() * 2_000
             + (labels.slices.count() + totals.markers.counter_count()) * 500
-            + (totals.markers.places.table.count() + totals.binder.table.count()) * 500
-            + totals.frames.table.count() * 50_000;
+            + totals.markers.places.table.count() * 500
+            + totals.subjects.iter().map(|sums| sums.weight()).sum::<usize>();
         Checkpoint { sums: Some(Mutex::new(totals.clone())), weight, ..checkpoint }
     }
 

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::owners::{Owners, Who};
 use super::peaks::Peak;
+use super::query::Query;
 use super::slice_places::{Place, SlicePlaces, TreeRow, WriterRow};
-use super::snapshot::Query;
 use super::watched::WatchedTimes;
 use super::window::{Clock, Merge, Span, Tally, Windowed};
 use crate::ftrace::Schema;

@@ -1,69 +1,67 @@
 //! Intervals and samples in, figures out. No I/O, and every table bounded.
 
 mod accounts;
-mod binder;
 mod cgroups;
 mod checkpoint;
 mod counted;
 mod cpus;
 mod cut_slices;
-mod disks;
-mod frames;
 mod frequency;
 mod gaps;
 mod histogram;
 mod hits;
-mod interrupts;
-mod kills;
 mod machine;
 mod markers;
 mod memory;
 mod minimap;
 mod open_waits;
 mod owners;
+mod parts;
 mod peaks;
 mod processes;
+mod query;
 mod range;
 mod recent;
+mod requests;
 mod slice_places;
 mod snapshot;
+mod snapshot_taking;
 mod stalls;
-mod startups;
 mod states;
+mod subject;
 mod totals;
 mod trigger;
 mod unfinished;
 mod watched;
 mod window;
 
-pub use self::binder::{BinderRow, SlowCall};
 pub use self::cgroups::CgroupRow;
 pub use self::checkpoint::Checkpoint;
 pub use self::counted::Counted;
 pub use self::cpus::CpuRow;
-pub use self::disks::{DiskRow, Requests};
-pub use self::frames::{FrameRow, TimedFrame};
 pub use self::frequency::FrequencyStep;
 pub use self::histogram::Histogram;
 pub use self::hits::chosen_threads;
-pub use self::interrupts::{Handled, InterruptRow};
-pub use self::kills::{Kill, Kills};
 pub use self::markers::{CounterRow, Level, MarkerRow, Slices};
 pub use self::memory::Point;
 pub use self::minimap::Minimap;
-pub use self::owners::Named;
+pub use self::owners::{Named, Who};
+pub use self::peaks::Peak;
 pub use self::processes::{Activity, ProcessRow};
+pub use self::query::{Query, Wanted};
 pub use self::range::RangeModel;
+pub use self::recent::Recent;
+pub use self::requests::Requests;
 pub use self::slice_places::{TreeRow, WriterRow};
-pub use self::snapshot::{Query, Snapshot, per_second};
+pub use self::snapshot::{Snapshot, per_second};
 pub use self::stalls::{Figures, Outlier, StallRow};
-pub use self::startups::{StartupRow, Startups};
 pub use self::states::StateTimes;
+pub use self::subject::{AnySums, RowSource, SubjectSums, SumContext, boxed_sums};
 use self::totals::Totals;
 pub use self::trigger::{NamePattern, Trigger};
 use self::unfinished::Unfinished;
 use self::window::HISTORY_TICKS;
-pub use self::window::Window;
+pub use self::window::{Merge, Tally, Window, Windowed};
 use crate::event::{Batch, Gap, Hit, Item, MILLISECOND, SECOND};
 use crate::ftrace::Comm;
 use crate::track::{Both, Folded, Nothing, Sink, Trackers};
@@ -112,7 +110,7 @@ impl Settings {
     }
 }
 
-/// The trackers, and the sums of all that they have handed on. It only runs forwards.
+/// The trackers, and the sums of all that they have emitted. It only runs forwards.
 #[derive(Clone)]
 pub struct Model {
     trackers: Trackers,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::accounts::{Account, Accounts, PastThreads, ProcessAccount, entry};
-use super::disks::Requests;
 use super::memory::Point;
-use super::snapshot::Query;
+use super::query::Query;
+use super::requests::Requests;
 use super::stalls::StallTimesBySource;
 use super::states::StateTimes;
 use super::unfinished::Unfinished;

@@ -1,7 +1,7 @@
 //! The figures of one range of time, with every interval cut at its edges.
 //!
-//! The trackers hear everything before the range, so a thread that is already running at its start
-//! counts. They also go on past its end, since an interval is handed on only once it has ended.
+//! The trackers get everything before the range, so a thread that is already running at its start
+//! counts. They also go on past its end, since an interval is emitted only once it has ended.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use super::cut_slices::CutSlices;
 use super::totals::Totals;
 use super::unfinished::Unfinished;
 use super::{Model, Settings, Window};
-use crate::event::{Batch, Cursor, Item, Record, SECOND, ThreadState};
+use crate::event::{Batch, Cursor, Item, Record, SECOND};
 use crate::source::proc::SLOW_PERIOD;
 use crate::track::{Interval, IntervalKind, Labels, Sample, Sink, Thread};
 
@@ -139,11 +139,7 @@ impl RangeModel {
         trackers.unfinished_off_cpus(&mut sink);
         let mut unfinished = Unfinished::new(sink.totals.clock.span(Window::All));
         trackers.unfinished_pairs(&mut unfinished);
-        for (device, time) in unfinished.disk_requests {
-            sink.add_outlasting_request(device, time.start);
-        }
-        unfinished.frames.retain(|frame| sink.has_begun_within(frame.start));
-        unfinished.frames.into_iter().for_each(|frame| totals.frames.add(frame, &totals.clock));
+        unfinished.others.iter().for_each(|interval| sink.add_outlasting(interval));
         Model { trackers, totals, is_of_range: true }
     }
 }
@@ -162,12 +158,13 @@ impl Clipped<'_> {
         (self.range.start..=self.range.end).contains(&start.max(self.trace_start))
     }
 
-    /// It is pending at the range's end, as it would be on a live screen at that time.
-    fn add_outlasting_request(&mut self, device: u32, start: u64) {
-        let end = self.range.end;
-        if start <= end {
-            self.totals.outlasting_requests.push((device, start..end));
-        }
+    /// It is still going at the range's end, as it would be on a live screen at that time.
+    fn add_outlasting(&mut self, interval: &Interval) {
+        let is_in_range = match interval.kind.counts_at_its_start() {
+            true => self.has_begun_within(interval.start),
+            false => interval.start <= self.range.end,
+        };
+        self.totals.outlasting.extend(is_in_range.then_some(*interval));
     }
 }
 
@@ -181,15 +178,12 @@ impl Sink for Clipped<'_> {
     }
 
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels) {
-        if let IntervalKind::DiskRequest { device, .. } = interval.kind
+        if matches!(interval.kind, IntervalKind::DiskRequest { .. })
             && interval.end > self.range.end
         {
-            return self.add_outlasting_request(device, interval.start);
+            return self.add_outlasting(interval);
         }
-        // Half a frame, launch or call would pass for a quick one.
-        if let IntervalKind::Frame(_) | IntervalKind::Startup(_) | IntervalKind::BinderCall { .. } =
-            interval.kind
-        {
+        if interval.kind.counts_at_its_start() {
             if self.has_begun_within(interval.start) {
                 self.totals.interval(interval, thread, labels);
             }
@@ -234,15 +228,7 @@ struct StillOpen {
 
 impl Sink for StillOpen {
     fn interval(&mut self, interval: &Interval, _: Option<&Thread>, _: &Labels) {
-        let needs_its_end = matches!(
-            interval.kind,
-            IntervalKind::Slice { .. }
-                | IntervalKind::Frame(_)
-                | IntervalKind::BinderCall { .. }
-                | IntervalKind::MemoryStall(_)
-                | IntervalKind::DiskRequest { .. }
-                | IntervalKind::State(ThreadState::Runnable | ThreadState::Blocked)
-        );
+        let needs_its_end = interval.kind.needs_its_end();
         self.is_found |= needs_its_end && !interval.is_whole && interval.start < self.begun_before;
     }
 }

@@ -1,81 +1,16 @@
 //! Everything that a screen or a report shows, for one window, as plain data.
 
-use std::collections::BTreeMap;
-
-use super::Model;
-use super::binder::BinderRow;
 use super::cgroups::CgroupRow;
 use super::counted::Counted;
-use super::cpus::{CpuRow, Load};
-use super::disks::DiskRow;
-use super::frames::FrameRow;
-use super::frequency::clusters;
-use super::gaps::{hidden_ns, unrecorded_ns};
-use super::interrupts::InterruptRow;
-use super::kills::Kills;
+use super::cpus::CpuRow;
 use super::machine::Faults;
 use super::markers::MarkerRows;
-use super::owners::Owners;
-use super::processes::{ProcessList, ProcessRow};
+use super::parts::Parts;
+use super::processes::ProcessRow;
 use super::stalls::StallRow;
-use super::startups::StartupRow;
-use super::unfinished::Unfinished;
+use super::subject::SubjectSums;
 use super::watched::WatchedTimes;
-use super::window::{Merge, Span, Window};
 use crate::event::{Gap, Hit, Skipped, System};
-use crate::track::{NameId, StallKind};
-
-const NO_WAKINGS: &str = "the trace has no wakings, so each sleep includes the wait for a CPU that \
-    followed it; record sched/sched_waking too";
-
-const MERGED_CGROUPS: &str = "there have been too many cgroups, so the later ones share rows and \
-    have no figures from the kernel's counters";
-
-/// What to put in a snapshot. The costly parts are left out unless asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Query {
-    pub window: Window,
-    pub processes: bool,
-    pub threads: bool,
-    pub markers: bool,
-    pub cgroups: bool,
-    pub disks: bool,
-    /// These come with markers too.
-    pub counters: bool,
-    /// The family of slices whose tree is wanted.
-    pub marker: Option<NameId>,
-    pub frames: bool,
-    pub binder: bool,
-    pub frequencies: bool,
-    pub interrupts: bool,
-    /// Also the processes that ended before the window.
-    pub ended: bool,
-    /// Keep apart the names that differ only by a number.
-    pub exact: bool,
-    pub cpu: Option<u16>,
-    pub pid: Option<i32>,
-}
-
-impl Query {
-    pub const REPORT: Self = Self {
-        window: Window::All,
-        processes: true,
-        threads: true,
-        markers: true,
-        cgroups: true,
-        disks: true,
-        counters: true,
-        marker: None,
-        frames: true,
-        binder: true,
-        frequencies: true,
-        interrupts: true,
-        ended: true,
-        exact: true,
-        cpu: None,
-        pid: None,
-    };
-}
 
 #[derive(Clone, Debug)]
 pub struct EventRow {
@@ -84,16 +19,6 @@ pub struct EventRow {
     pub count: u64,
     /// Since the start.
     pub total: u64,
-}
-
-/// What the source has shown any of so far, whatever the window and the query.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Subjects {
-    pub frames: bool,
-    pub binder: bool,
-    pub markers: bool,
-    pub cgroups: bool,
-    pub interrupts: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -136,22 +61,15 @@ pub struct Snapshot {
     /// Available, and in all.
     pub memory_kb: Option<(u64, u64)>,
     pub markers: MarkerRows,
-    pub frames: Vec<FrameRow>,
-    /// Since the start.
-    pub startups: Vec<StartupRow>,
-    pub binder: Vec<BinderRow>,
     pub processes: Vec<ProcessRow>,
     /// Those that ended in the window, and are past the limit and have no row.
     pub dropped_processes: u64,
     pub cgroups: Vec<CgroupRow>,
-    pub disks: Vec<DiskRow>,
-    pub interrupts: Vec<InterruptRow>,
-    /// The part of the window in which /proc counted them.
-    pub interrupts_counted_ns: u64,
     pub pressure: Counted,
-    /// Since the start.
-    pub kills: Kills,
-    pub subjects: Subjects,
+    pub subjects: Parts,
+    /// Whether the source has shown any so far, whatever the window and the query.
+    pub has_markers: bool,
+    pub has_cgroups: bool,
     pub has_process_cpu: bool,
     /// With their times, oldest first.
     pub notices: Vec<(u64, String)>,
@@ -160,6 +78,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Returns the rows of the subject whose sums have this type. They are empty unless they were asked for.
+    pub fn rows<S: SubjectSums>(&self) -> &S::Rows {
+        self.subjects.rows::<S>()
+    }
+
+    /// Returns whether the source has shown any of that subject so far, whatever the window and the query.
+    pub fn has_any<S: SubjectSums>(&self) -> bool {
+        self.subjects.has_any::<S>()
+    }
+
     pub fn event_count(&self) -> u64 {
         self.events.iter().map(|row| row.count).sum()
     }
@@ -192,14 +120,6 @@ impl Snapshot {
         self.times_faults() || self.traces("reclaim_end") || self.traces("compaction_end")
     }
 
-    pub fn disks_traced_ns(&self) -> Option<u64> {
-        self.traced_ns("/block_rq_issue").min(self.traced_ns("/block_rq_complete"))
-    }
-
-    pub fn interrupts_traced_ns(&self) -> Option<u64> {
-        self.traced_ns("/irq_handler_exit").max(self.traced_ns("/softirq_exit"))
-    }
-
     pub fn traces_kills(&self) -> bool {
         self.traces("/mark_victim")
     }
@@ -226,206 +146,4 @@ impl Snapshot {
 
 pub fn per_second(count: u64, ns: u64) -> Option<f64> {
     (ns > 0).then(|| count as f64 * 1e9 / ns as f64)
-}
-
-impl Model {
-    pub fn snapshot(&mut self, query: &Query) -> Snapshot {
-        self.totals.settle();
-        let &Self { ref trackers, ref totals, is_of_range } = &*self;
-        let (clock, labels) = (&totals.clock, trackers.labels());
-        let window = if is_of_range { Window::All } else { query.window };
-        let span = clock.span(window);
-        let mut unfinished = Unfinished::new(span);
-        if !is_of_range {
-            trackers.unfinished_on_cpus(&mut unfinished);
-        }
-        let outside = totals.schemas.iter().zip(&totals.is_seen_outside).filter(|it| *it.1);
-        let gaps = totals.gaps.within(&unfinished.gaps, &span);
-        let seen_in_merged_ns = if span.is_all() { totals.gaps.seen_in_merged_ns } else { 0 };
-        let unseen_ns = hidden_ns(&gaps).saturating_sub(seen_in_merged_ns);
-        let watched = totals.watched.times(window, clock, &span);
-        let mut snapshot = Snapshot {
-            system: trackers.system().clone(),
-            trace_start: trackers.start(),
-            start: clock.start,
-            is_of_range,
-            events_outside: outside.map(|(schema, _)| schema.full_name()).collect(),
-            now: clock.now,
-            window_ns: span.ns,
-            events: self.event_rows(&span),
-            enabled: trackers.enabled().map(<[String]>::to_vec),
-            lost: totals.machine.lost.events,
-            lost_is_floor: totals.machine.lost.is_floor,
-            skipped: totals.machine.skipped,
-            dropped_pairs: totals.dropped_pairs,
-            cpus: self.cpu_rows(query, &unfinished, &gaps, &span),
-            stalls: totals.stalls.memory_rows(labels, &watched, clock, &span),
-            gaps,
-            watched,
-            hit: totals.recorded_hit.clone(),
-            faults: totals.machine.faults.sum(&span),
-            memory_kb: totals.machine.memory_kb,
-            dropped_processes: totals.accounts.dropped_processes.sum(&span),
-            pressure: totals.machine.pressure.sum(&span),
-            kills: totals.kills.clone(),
-            startups: totals.startups.rows(trackers.android().launch_markers),
-            subjects: Subjects {
-                frames: totals.frames.table.count() > 0,
-                binder: totals.binder.table.count() > 0,
-                markers: labels.slices.count() + labels.counters.count() > 0,
-                cgroups: labels.cgroups.count() > 0,
-                interrupts: labels.interrupts.count() > 0,
-            },
-            notices: totals.notices.clone(),
-            warnings: totals.gaps.warnings(&unfinished.gaps),
-            has_merged_cgroups: labels.cgroups.has_overflowed,
-            unseen_ns,
-            ..Snapshot::default()
-        };
-        if snapshot.has_merged_cgroups {
-            snapshot.warnings.push(MERGED_CGROUPS.into());
-        }
-        snapshot.has_process_cpu = totals.accounts.has_sampled_cpu || snapshot.has_thread_states();
-        self.add_waits(&mut snapshot, &span);
-        if query.markers || query.counters || query.marker.is_some() {
-            snapshot.markers =
-                totals.markers.rows(query, trackers, &snapshot.watched, clock, &span);
-        }
-        if (query.disks || query.frames) && !is_of_range {
-            trackers.unfinished_pairs(&mut unfinished);
-        }
-        self.add_android(&mut snapshot, query, &unfinished, &span);
-        if query.disks && snapshot.disks_traced_ns().is_some() {
-            let pending = [&unfinished.disk_requests[..], &totals.outlasting_requests].concat();
-            snapshot.disks = totals.disks.rows(labels, &pending, clock, &span);
-        }
-        if query.interrupts {
-            let is_timed = snapshot.interrupts_traced_ns().is_some();
-            snapshot.interrupts = totals.interrupts.rows(labels, is_timed, &span);
-            snapshot.interrupts_counted_ns = totals.interrupts.counted_ns.sum(&span);
-        }
-        if query.processes || query.cgroups {
-            if !is_of_range {
-                trackers.unfinished_off_cpus(&mut unfinished);
-            }
-            let list = ProcessList {
-                trackers,
-                accounts: &totals.accounts,
-                unfinished: &unfinished,
-                span: &span,
-                query,
-                has_wakings: snapshot.traces_wakeups(),
-                is_of_range,
-            };
-            if query.processes {
-                snapshot.processes = list.rows();
-            }
-            if query.cgroups {
-                let has_every_kill = snapshot.traced_ns("/mark_victim") == Some(span.ns)
-                    && snapshot.unseen_ns == 0
-                    && !snapshot.system.has_filter;
-                snapshot.cgroups = totals.cgroups.rows(&list, has_every_kill);
-            }
-        }
-        snapshot
-    }
-
-    fn add_android(
-        &self,
-        snapshot: &mut Snapshot,
-        query: &Query,
-        unfinished: &Unfinished,
-        span: &Span,
-    ) {
-        let Self { trackers, totals, .. } = self;
-        let owners = Owners::new(trackers.tasks());
-        if query.frames {
-            let is_estimate = !trackers.android().has_frame_timeline;
-            snapshot.frames = totals.frames.rows(is_estimate, &unfinished.frames, &owners, span);
-        }
-        if query.binder {
-            snapshot.binder = totals.binder.rows(&owners, span);
-        }
-        let tables = [
-            (totals.markers.places.table.has_dropped, "markers' processes and threads"),
-            (totals.frames.table.has_dropped, "processes with frames"),
-            (totals.binder.table.has_dropped, "binder clients"),
-            (totals.startups.has_dropped, "app starts"),
-        ];
-        for (_, what) in tables.into_iter().filter(|(has_dropped, _)| *has_dropped) {
-            snapshot
-                .warnings
-                .push(format!("there have been too many {what}, so the older ones are left out"));
-        }
-    }
-
-    fn event_rows(&self, span: &Span) -> Vec<EventRow> {
-        // One event may have several schemas.
-        let mut rows = BTreeMap::new();
-        let counted = self.totals.schemas.iter().zip(&self.totals.event_counts);
-        for (schema, counts) in counted.filter(|(_, counts)| counts.all() > 0) {
-            let name = schema.full_name();
-            let row = rows.entry(name.clone()).or_insert(EventRow { name, count: 0, total: 0 });
-            row.count += counts.sum(span);
-            row.total += counts.all();
-        }
-        rows.into_values().collect()
-    }
-
-    fn cpu_rows(
-        &self,
-        query: &Query,
-        unfinished: &Unfinished,
-        gaps: &[Gap],
-        span: &Span,
-    ) -> Vec<CpuRow> {
-        let Self { trackers, totals, .. } = self;
-        let mut rows = Vec::with_capacity(totals.cpus.len());
-        let unrecorded_ns = unrecorded_ns(gaps, totals.cpus.len());
-        let clusters =
-            clusters(&Vec::from_iter(totals.cpus.iter().map(|cpu| cpu.frequency.changes)));
-        for (number, cpu) in (0..).zip(&totals.cpus) {
-            let now_on = unfinished.on_cpu(number);
-            let mut row = cpu.row(number, now_on, &totals.clock, span);
-            let is_offline =
-                trackers.online_cpus().is_some_and(|it| it.binary_search(&number).is_err());
-            if is_offline && row.load == Load::default() {
-                continue;
-            }
-            row.recorded_ns = span.ns.saturating_sub(unrecorded_ns[usize::from(number)]);
-            row.cluster = clusters[usize::from(number)];
-            if query.frequencies {
-                row.frequencies = cpu.frequency.steps(&totals.clock, span);
-            }
-            if query.cpu == Some(number) {
-                row.top_threads = cpu.top_threads(now_on, trackers.tasks(), &totals.accounts, span);
-            }
-            rows.push(row);
-        }
-        rows
-    }
-
-    fn add_waits(&self, snapshot: &mut Snapshot, span: &Span) {
-        if !snapshot.has_thread_states() {
-            return;
-        }
-        let Self { trackers, totals, .. } = self;
-        let watched = &snapshot.watched;
-        let row = |kind| totals.stalls.row(kind, trackers.labels(), watched, &totals.clock, span);
-        if snapshot.traces_wakeups() {
-            // The CPUs have a histogram each, so no wait is put into two.
-            let mut run_queue = row(StallKind::RUN_QUEUE);
-            for cpu in &snapshot.cpus {
-                run_queue.figures.histogram.merge(&cpu.waits);
-            }
-            snapshot.waits.push(run_queue);
-        } else {
-            // The waits of preempted threads alone would pass for all waits.
-            for cpu in &mut snapshot.cpus {
-                cpu.waits = Default::default();
-            }
-            snapshot.warnings.push(NO_WAKINGS.into());
-        }
-        snapshot.waits.push(row(StallKind::BLOCKED));
-    }
 }

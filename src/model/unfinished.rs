@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 
-use super::frames::TimedFrame;
 use super::states::StateTimes;
 use super::window::Span;
 use crate::event::{Gap, ThreadState};
@@ -29,22 +28,13 @@ pub struct Unfinished {
     /// By slot.
     threads: Vec<OfThread>,
     pub gaps: Vec<Gap>,
-    /// Those that are whole unless more of them follows.
-    pub frames: Vec<TimedFrame>,
-    /// With their devices.
-    pub disk_requests: Vec<(u32, Range<u64>)>,
+    /// Those that are not the scheduler's, and are no slices.
+    pub others: Vec<Interval>,
 }
 
 impl Unfinished {
     pub fn new(span: Span) -> Self {
-        Self {
-            span,
-            cpus: Vec::new(),
-            threads: Vec::new(),
-            gaps: Vec::new(),
-            frames: Vec::new(),
-            disk_requests: Vec::new(),
-        }
+        Self { span, cpus: Vec::new(), threads: Vec::new(), gaps: Vec::new(), others: Vec::new() }
     }
 
     pub fn on_cpu(&self, cpu: u16) -> Option<&OnCpu> {
@@ -59,11 +49,14 @@ impl Unfinished {
 impl Sink for Unfinished {
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, _: &Labels) {
         let time = interval.start..interval.end;
-        if let IntervalKind::DiskRequest { device, .. } = interval.kind {
-            self.disk_requests.push((device, time.clone()));
-        }
-        if let IntervalKind::Frame(frame) = interval.kind {
-            self.frames.extend(TimedFrame::of(frame, interval));
+        if !matches!(
+            interval.kind,
+            IntervalKind::State(_)
+                | IntervalKind::Idle
+                | IntervalKind::Gap(_)
+                | IntervalKind::Slice { .. }
+        ) {
+            self.others.push(*interval);
         }
         if let IntervalKind::Gap(reason) = interval.kind {
             self.gaps.push(Gap { cpu: interval.cpu, start: time.start, end: time.end, reason });

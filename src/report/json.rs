@@ -5,19 +5,20 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::leaks::LeakRows;
+use super::objects::{Nesting, Object, with_list};
 use super::{Report, write_pretty};
 use crate::columns::processes::Task;
 use crate::columns::stalls::{self, Kind};
 use crate::columns::units::known_pid;
-use crate::columns::{self, Columns, Value};
+use crate::columns::{self, Columns};
 use crate::event::Resource;
 use crate::heap::Analysis;
 use crate::model::{Snapshot, StallRow};
 use crate::smaps::{self, Group};
+use crate::subjects::{self, kills::Kills};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -39,37 +40,12 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<Object<'a>>>,
     cgroups: Vec<Object<'a>>,
-    disks: Vec<Nesting<'a>>,
-    interrupts: Vec<Nesting<'a>>,
     pressure: BTreeMap<&'static str, Object<'a>>,
-    kills: Vec<Object<'a>>,
-    frames: Vec<Nesting<'a>>,
-    startups: Vec<Object<'a>>,
-    binder: Vec<Nesting<'a>>,
+    #[serde(flatten)]
+    subjects: BTreeMap<&'static str, Vec<Nesting<'a>>>,
     heaps: Vec<Heap<'a>>,
     capped: Capped,
     warnings: Vec<&'a str>,
-}
-
-/// One row: the key and value of each of its columns that has a key.
-pub struct Object<'a>(Vec<(&'static str, Value<'a>)>);
-
-impl<'a> Object<'a> {
-    fn new<R>(columns: &Columns<'a, R>, row: &R) -> Self {
-        let fields =
-            columns.all().iter().filter_map(|column| Some((column.json_key?, column.value(row))));
-        Self(fields.filter(|(_, value)| *value != Value::Absent).collect())
-    }
-
-    pub fn list<R>(columns: &Columns<'a, R>, rows: impl IntoIterator<Item = R>) -> Vec<Self> {
-        rows.into_iter().map(|row| Self::new(columns, &row)).collect()
-    }
-}
-
-impl Serialize for Object<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
-    }
 }
 
 /// A list that may be long, whose objects are made as they are written.
@@ -91,19 +67,6 @@ struct Events<'a> {
     bad_records: u64,
     unknown_packets: u64,
     by_name: BTreeMap<&'a str, u64>,
-}
-
-/// A row with lists of its own, each under its key.
-struct Nesting<'a>(Object<'a>, Vec<(&'static str, Vec<Object<'a>>)>);
-
-impl Serialize for Nesting<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(Object(figures), lists) = self;
-        let mut map = serializer.serialize_map(None)?;
-        figures.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-        lists.iter().try_for_each(|(key, list)| map.serialize_entry(key, list))?;
-        map.end()
-    }
 }
 
 #[derive(Serialize)]
@@ -149,7 +112,6 @@ pub fn write_json(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let &Report { snapshot, heaps, group_by } = report;
     let groups = group_by.map(|by| columns::groups::groups_of(snapshot, by, |_| true));
     let pressure_columns = columns::pressure::resources(&snapshot.pressure);
-    let kills = &snapshot.kills;
     let faults = snapshot.faults;
     let markers = &snapshot.markers;
     let counter_columns = columns::markers::counters();
@@ -175,18 +137,13 @@ pub fn write_json(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         processes: Processes(snapshot),
         groups: groups.map(|all| Object::list(&columns::groups::groups(snapshot), all)),
         cgroups: Object::list(&columns::cgroups::cgroups(snapshot), &snapshot.cgroups),
-        disks: disks(snapshot),
-        interrupts: interrupts(snapshot),
         pressure: Resource::ALL.map(|it| (it.name(), Object::new(&pressure_columns, &it))).into(),
-        kills: Object::list(&columns::kills::kills(snapshot.start), &kills.listed),
-        frames: frames(snapshot),
-        startups: Object::list(&columns::startups::startups(snapshot.start), &snapshot.startups),
-        binder: binder(snapshot),
+        subjects: subjects::ALL.iter().map(|it| (it.json_key, it.rows(snapshot))).collect(),
         heaps: heaps.iter().map(heap).collect(),
         capped: Capped {
             names: markers.overflowed || snapshot.has_merged_cgroups,
             processes: snapshot.dropped_processes,
-            kills: kills.unlisted(),
+            kills: snapshot.rows::<Kills>().unlisted(),
         },
         warnings: warnings(snapshot, heaps),
     };
@@ -222,51 +179,6 @@ fn latencies<'a>(snapshot: &'a Snapshot, rows: &'a [StallRow]) -> Vec<Nesting<'a
     rows.iter().map(latency).collect()
 }
 
-fn disks(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
-    let disk_columns = columns::disks::disks(snapshot);
-    let issuer_columns = columns::disks::issuers();
-    let slowest_columns = columns::disks::slowest(snapshot.start);
-    let disk = |row| {
-        Nesting(
-            Object::new(&disk_columns, &row),
-            vec![
-                (
-                    "processes",
-                    Object::list(&issuer_columns, columns::disks::issuers_of(snapshot, row)),
-                ),
-                ("slowest", Object::list(&slowest_columns, &row.latency.worst)),
-            ],
-        )
-    };
-    snapshot.disks.iter().map(disk).collect()
-}
-
-fn interrupts(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
-    let interrupt_columns = columns::interrupts::interrupts(snapshot);
-    let cpu_columns = columns::interrupts::cpus(snapshot);
-    let longest_columns = stalls::worst(snapshot.start);
-    let interrupt = |row| {
-        Nesting(
-            Object::new(&interrupt_columns, &row),
-            vec![
-                ("cpus", Object::list(&cpu_columns, &row.by_cpu)),
-                ("longest", Object::list(&longest_columns, &row.longest)),
-            ],
-        )
-    };
-    snapshot.interrupts.iter().map(interrupt).collect()
-}
-
-/// Rows that each have one list, under `key`.
-fn with_list<'a, R>(
-    columns: Columns<'a, &'a R>,
-    rows: &'a [R],
-    key: &'static str,
-    list: impl Fn(&'a R) -> Vec<Object<'a>>,
-) -> Vec<Nesting<'a>> {
-    rows.iter().map(|row| Nesting(Object::new(&columns, &row), vec![(key, list(row))])).collect()
-}
-
 fn cpus(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
     with_list(columns::cpus::cpus(snapshot), &snapshot.cpus, "frequencies", |row| {
         Object::list(&columns::frequencies::steps(row), &row.frequencies)
@@ -277,20 +189,6 @@ fn slices(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
     let writer_columns = columns::markers::writers();
     with_list(columns::markers::slices(snapshot), &snapshot.markers.slices, "processes", |row| {
         Object::list(&writer_columns, &row.writers)
-    })
-}
-
-fn frames(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
-    let worst_columns = columns::frames::worst(snapshot.start);
-    with_list(columns::frames::apps(), &snapshot.frames, "worst", |row| {
-        Object::list(&worst_columns, &row.figures.worst)
-    })
-}
-
-fn binder(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
-    let slowest_columns = columns::binder::slowest(snapshot.start);
-    with_list(columns::binder::pairs(), &snapshot.binder, "slowest", |row| {
-        Object::list(&slowest_columns, &row.slowest)
     })
 }
 

@@ -1,6 +1,5 @@
 //! What `tracetop metrics` exports. Dashboards and alerts depend on these names and labels.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,10 +8,9 @@ use crate::columns;
 use crate::event::Resource;
 use crate::event::cgroup_path::{ROOT, cgroup_name, lineage};
 use crate::model::{CgroupRow, Figures, MeasuredBy, Snapshot};
+use crate::subjects;
 use crate::track::{StallKind, known_stalls};
 use crate::why::{Cause, WaitLog};
-
-const MAX_DISKS: usize = 64;
 
 /// These have a series from the start, since a rate misses a counter's first value.
 const USUAL_CAUSES: [Cause; 4] = [Cause::Cpu, Cause::Quota, Cause::Disk, Cause::Memory];
@@ -61,7 +59,7 @@ impl Metrics {
         let mut out = Exposition::default();
         add_trace(&mut out, snapshot);
         add_stalls(&mut out, snapshot);
-        add_disks(&mut out, snapshot);
+        subjects::ALL.iter().for_each(|subject| (subject.add_metrics)(&mut out, snapshot));
         self.add_cgroups(&mut out, snapshot, lost);
         let pressure = columns::pressure::resources(&snapshot.pressure);
         for resource in Resource::ALL {
@@ -155,13 +153,6 @@ fn add_trace(out: &mut Exposition, snapshot: &Snapshot) {
         "Events that the kernel overwrote before they were read.",
         snapshot.lost as f64,
     );
-    if snapshot.traces_kills() {
-        add(
-            "oom_kills_total",
-            "Processes that the OOM killer, systemd-oomd or earlyoom chose.",
-            snapshot.kills.oom_count as f64,
-        );
-    }
 }
 
 fn add_stalls(out: &mut Exposition, snapshot: &Snapshot) {
@@ -189,18 +180,6 @@ fn add_stalls(out: &mut Exposition, snapshot: &Snapshot) {
             &vec![("kind", kind.name.to_string())],
             figures,
         );
-    }
-}
-
-fn add_disks(out: &mut Exposition, snapshot: &Snapshot) {
-    let columns = columns::disks::disks(snapshot);
-    let mut rows = Vec::from_iter(&snapshot.disks);
-    rows.sort_by_key(|row| Reverse(row.in_flight_ns));
-    for row in rows.iter().take(MAX_DISKS) {
-        let labels = vec![("disk", row.name.clone())];
-        out.add_row(&columns, row, &labels);
-        let help = "Requests, from their issue to the driver until their completion.";
-        out.add_histogram("disk_request_seconds", help, &labels, &row.latency);
     }
 }
 

@@ -1,13 +1,12 @@
 //! Snapshots and events as text and JSON, for people and scripts with no terminal.
 
-mod android_text;
 mod events;
 mod json;
 mod leaks;
 mod metrics;
+mod objects;
 mod prometheus;
 mod safe_json;
-mod server_text;
 mod table;
 mod text;
 mod why_json;
@@ -16,7 +15,10 @@ mod why_text;
 pub use events::{EventStyle, EventWriter};
 pub use json::write_json;
 pub use metrics::{Metrics, Run};
+pub use objects::{Nesting, Object, flat, with_list};
+pub use prometheus::Exposition;
 pub use safe_json::write_pretty;
+pub use table::{write_table, write_top};
 pub use text::write_text;
 pub use why_json::write_answer;
 pub use why_text::{Line, answer_lines, detail_lines, headline, reason};

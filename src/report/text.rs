@@ -4,17 +4,19 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::table::{TOP, write_table, write_top};
-use super::{Report, android_text, leaks, server_text};
+use super::{Report, leaks};
 use crate::columns::groups::{self, GroupBy};
 use crate::columns::processes::Task;
 use crate::columns::stalls::Kind;
 use crate::columns::units::{self, duration, known_pid};
 use crate::columns::{self, Columns, Unit};
+use crate::event::cgroup_path::{ROOT, short_path};
 use crate::event::heap::ObjectIndex;
 use crate::event::text::printable;
 use crate::heap::{self, Analysis};
 use crate::model::{ProcessRow, Snapshot};
 use crate::smaps::{self, Group, Usage};
+use crate::subjects;
 
 const BIGGEST_OBJECTS: usize = 5;
 const LONGEST_MARKER_NAME: usize = 120;
@@ -25,18 +27,14 @@ pub fn write_text(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if snapshot.start > 0 && (snapshot.window_ns > 0 || heaps.is_empty()) {
         summary(out, snapshot)?;
         gaps(out, snapshot)?;
-        server_text::kills(out, snapshot)?;
-        server_text::pressure(out, snapshot)?;
-        android_text::startups(out, snapshot)?;
-        android_text::frames(out, snapshot)?;
+        write_subjects(out, snapshot, true)?;
+        pressure(out, snapshot)?;
         cpus(out, snapshot)?;
-        android_text::frequencies(out, snapshot)?;
+        frequencies(out, snapshot)?;
         waits(out, snapshot)?;
         stalls(out, snapshot)?;
-        server_text::cgroups(out, snapshot)?;
-        server_text::disks(out, snapshot)?;
-        server_text::interrupts(out, snapshot)?;
-        android_text::binder(out, snapshot)?;
+        cgroups(out, snapshot)?;
+        write_subjects(out, snapshot, false)?;
         markers(out, snapshot)?;
         counters(out, snapshot)?;
         processes(out, snapshot, group_by)?;
@@ -121,6 +119,45 @@ fn cpus(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
         writeln!(out, "  {footnote}")?;
     }
     Ok(())
+}
+
+fn write_subjects(out: &mut dyn Write, snapshot: &Snapshot, leading: bool) -> io::Result<()> {
+    let mut chosen = subjects::ALL.iter().filter(|subject| subject.leads_report == leading);
+    chosen.try_for_each(|subject| (subject.write_text)(out, snapshot))
+}
+
+fn pressure(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let shares = columns::pressure::shares(&snapshot.pressure);
+    if !shares.is_empty() {
+        let words = Vec::from_iter(shares.into_iter().map(|(_, words)| words));
+        writeln!(out, "\nPressure: {}", words.join(", "))?;
+    }
+    Ok(())
+}
+
+/// The top of a tree may be all one branch, so this is a list, and says where each one is.
+fn cgroups(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let mut rows = Vec::from_iter(snapshot.cgroups.iter().filter(|row| row.path != ROOT));
+    rows.sort_by_key(|row| {
+        let counts = row.counted.counts;
+        Reverse((
+            row.oom_kills,
+            counts.throttled_ns.unwrap_or(0),
+            row.states.waited_ns(),
+            counts.cpu_ns,
+        ))
+    });
+    let mut columns = columns::cgroups::cgroups(snapshot);
+    columns.redefine("cgroup", Unit::Text, |row| short_path(&row.path));
+    columns.remove(&["procs"]);
+    write_top(out, "Cgroups", &columns, &rows)
+}
+
+fn frequencies(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let rows = Vec::from_iter(columns::frequencies::clusters_of(snapshot));
+    write_top(out, "Frequencies", &columns::frequencies::clusters(), &rows)?;
+    let limits = Vec::from_iter(snapshot.markers.counters.iter().filter(|row| row.is_thermal()));
+    write_top(out, "Heat and limits", &columns::markers::levels(), &limits)
 }
 
 fn waits(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {

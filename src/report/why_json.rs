@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::json::Object;
+use super::objects::Object;
 use super::write_pretty;
-use crate::columns;
+use crate::subjects::kills;
 use crate::why::{Answer, CauseRow, Culprit, Finding, Step, Wait};
 
 #[derive(Serialize)]
@@ -96,7 +96,7 @@ pub fn write_answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         duration_ns: answer.range.end - answer.range.start,
         warnings: &answer.warnings,
         findings: answer.findings.iter().map(finding).collect(),
-        kills: Object::list(&columns::kills::kills(answer.trace_start), &answer.kills),
+        kills: Object::list(&kills::columns::kills(answer.trace_start), &answer.kills),
     };
     write_pretty(out, &document)
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::columns::kills;
 use crate::columns::units::{clock, duration, percent};
 use crate::event::cgroup_path::short_path;
 use crate::event::text::printable;
-use crate::model::Kill;
+use crate::subjects::kills::Kill;
+use crate::subjects::kills::columns as kills;
 use crate::track::TaskId;
 use crate::why::{Answer, Cause, CauseRow, Culprit, Finding, Step, ThreadName, Wait};
 

@@ -6,7 +6,7 @@ use crate::event::{Batch, Cursor, Gap, GapReason, Replay, SideEvent, System, rea
 use crate::model::{Model, Query, RangeModel, Settings};
 
 pub struct CutOut {
-    /// It hears all that comes before the range, and is let go there.
+    /// It gets all that comes before the range, and is let go there.
     before: Option<Box<Model>>,
     /// From before the range: what still holds in it, and no checkpoint has.
     carried: Vec<(u64, SideEvent)>,

@@ -67,4 +67,8 @@ impl Replay for WhileWanted {
     fn weight(&self) -> usize {
         self.replay.weight()
     }
+
+    fn allow_rows(&mut self) {
+        self.replay.allow_rows();
+    }
 }

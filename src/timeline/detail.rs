@@ -23,7 +23,7 @@ pub struct DetailPlan {
     pub margins: Range<u64>,
     least_ns: u64,
     generation: u32,
-    spans: Vec<(TrackKey, Span)>,
+    long_spans: Vec<(TrackKey, Span)>,
 }
 
 pub struct Detail {
@@ -58,41 +58,49 @@ impl Summary {
         }
         let end = range.end.saturating_add(self.least_ns).min(self.until);
         let margins = range.start.saturating_sub(self.least_ns).min(end)..end;
-        DetailPlan { range, margins, least_ns: self.least_ns, generation: self.generation, spans }
+        DetailPlan {
+            range,
+            margins,
+            least_ns: self.least_ns,
+            generation: self.generation,
+            long_spans: spans,
+        }
     }
 }
 
 impl DetailPlan {
     /// `trackers` have seen all that came before `feed`, and nothing within the margins.
-    pub fn run(mut self, mut trackers: Trackers, feed: &mut dyn Feed) -> Detail {
+    pub fn run(self, mut trackers: Trackers, feed: &mut dyn Feed) -> Detail {
         let (range, generation) = (self.range.clone(), self.generation);
         let is_wanted = |span: &Span| !span.is_long(self.least_ns) && span.overlap(&range) > 0;
-        let mut sink = SpanSink::default();
+        let (mut sink, mut lists, mut count) = (SpanSink::default(), Lists::default(), 0);
         read_while(feed, |batch| {
             let needs_more = trackers.add_up_to(batch, self.margins.end, &mut sink);
-            self.spans.extend(sink.spans.drain(..).filter(|(_, span)| is_wanted(span)));
-            needs_more && self.spans.len() <= MAX_SPANS
+            count += add(&mut lists, sink.spans.drain(..).filter(|(_, span)| is_wanted(span)));
+            needs_more && count <= MAX_SPANS
         });
-        if self.spans.len() > MAX_SPANS {
+        if count + add(&mut lists, self.long_spans.iter().copied()) > MAX_SPANS {
             return Detail { range, generation, tracks: None };
         }
-        // A state that a gap has cut short is handed on only when its thread is next seen.
+        // A state that a gap has cut short is emitted only when its thread is next seen.
         let is_over = |span: &Span| span.end < trackers.now();
         let cut_short = sink.unfinished(&trackers).into_iter();
-        self.spans.extend(cut_short.filter(|(_, span)| is_wanted(span) && is_over(span)));
-
-        let mut lists = FxHashMap::<TrackKey, Vec<Span>>::default();
-        self.spans.into_iter().for_each(|(key, span)| lists.entry(key).or_default().push(span));
+        add(&mut lists, cut_short.filter(|(_, span)| is_wanted(span) && is_over(span)));
         let tracks = lists.into_iter().map(|(key, list)| (key, in_order(list))).collect();
         Detail { range, generation, tracks: Some(tracks) }
     }
+}
+
+type Lists = FxHashMap<TrackKey, Vec<Span>>;
+
+/// Returns how many spans it has added.
+fn add(lists: &mut Lists, spans: impl Iterator<Item = (TrackKey, Span)>) -> usize {
+    spans.map(|(key, span)| lists.entry(key).or_default().push(span)).count()
 }
 
 fn in_order(mut list: Vec<Span>) -> Spans {
     list.sort_by_key(|span| (span.end, span.start));
     // One that was cut short may be among the summary's open spans too.
     list.dedup_by(|later, earlier| later == earlier && !later.is_whole);
-    let mut spans = Spans::default();
-    list.into_iter().for_each(|span| spans.add(span));
-    spans
+    Spans::of_sorted(list)
 }

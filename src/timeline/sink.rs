@@ -1,4 +1,4 @@
-//! Turns what the trackers hand on into spans, each on its track.
+//! Turns what the trackers emit into spans, each on its track.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -151,7 +151,11 @@ impl Sink for SpanSink {
                     self.spans.push((TrackKey::Losses, span));
                 }
             }
-            _ => {}
+            // These have no track.
+            (IntervalKind::State(_), None) | (IntervalKind::LimitMet { .. }, _) => {}
+            (IntervalKind::Frame(_) | IntervalKind::Startup(_), _) => {}
+            (IntervalKind::DiskRequest { .. } | IntervalKind::Interrupt { .. }, _) => {}
+            (IntervalKind::BinderCall { .. }, _) => {}
         }
     }
 
@@ -190,7 +194,12 @@ impl Sink for SpanSink {
                     Span { start: ts.saturating_sub(times.max_ns), end: ts, what, is_whole: true };
                 self.spans.push((TrackKey::Stalls(kind), span));
             }
-            _ => {}
+            // These have no track.
+            Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::Hardware(_) => {}
+            Sample::StallSummary { times: None, .. } | Sample::Frequency { .. } => {}
+            Sample::FrameLayer { .. } | Sample::FrameSoFar { .. } | Sample::BinderCall { .. } => {}
+            Sample::Resident { .. } | Sample::CgroupMove { .. } => {}
+            Sample::UnmatchedEnd | Sample::DroppedPair => {}
         }
     }
 

@@ -18,6 +18,13 @@ pub struct Spans {
 }
 
 impl Spans {
+    /// The list must be in the order of the spans' ends.
+    pub fn of_sorted(list: Vec<Span>) -> Self {
+        let longest_ns = list.iter().map(Span::ns).max().unwrap_or(0);
+        let has_overlaps = list.windows(2).any(|pair| pair[0].end > pair[1].start);
+        Self { list, longest_ns, has_overlaps }
+    }
+
     pub fn count(&self) -> usize {
         self.list.len()
     }

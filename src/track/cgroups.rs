@@ -61,9 +61,9 @@ impl Tracker for Cgroups {
         name: "cgroup moves",
         events: &["cgroup/cgroup_attach_task", "cgroup/cgroup_notify_populated"],
         needed: 0,
-        also_heard: &["task/task_newtask"],
+        also_subscribed: &["task/task_newtask"],
         if_missing: "use a kernel with CONFIG_CGROUPS",
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, _: &mut Labels) -> Option<Fields> {

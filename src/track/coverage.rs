@@ -223,8 +223,8 @@ impl Group {
 mod tests {
     use super::*;
 
-    const PAIR: EventGroup = EventGroup { events: &["a/begin", "a/end"], ..EventGroup::USUAL };
-    const OTHER: EventGroup = EventGroup { events: &["b/other"], ..EventGroup::USUAL };
+    const PAIR: EventGroup = EventGroup { events: &["a/begin", "a/end"], ..EventGroup::DEFAULTS };
+    const OTHER: EventGroup = EventGroup { events: &["b/other"], ..EventGroup::DEFAULTS };
 
     fn lost(start: u64, end: u64) -> Gap {
         Gap { cpu: Some(1), start, end, reason: GapReason::LostEvents }
@@ -257,7 +257,7 @@ mod tests {
     #[test]
     fn an_alternative_or_an_event_that_stands_alone_leaves_the_group_on() {
         const GROUP: EventGroup =
-            EventGroup { events: &["a/new|a/old", "a/extra"], needed: 1, ..EventGroup::USUAL };
+            EventGroup { events: &["a/new|a/old", "a/extra"], needed: 1, ..EventGroup::DEFAULTS };
         let mut coverage = Coverage::new(&[&GROUP]);
         let all = ["a/new", "a/extra", "a/old"].map(String::from);
         for (count, now) in [(2, 1), (3, 10), (2, 20)] {

@@ -22,12 +22,16 @@ impl Tracker for CpuCounters {
     type Fields = Fields;
 
     const EVENTS: &'static [EventGroup] = &[
-        EventGroup { name: "CPU frequency", events: &["power/cpu_frequency"], ..EventGroup::USUAL },
+        EventGroup {
+            name: "CPU frequency",
+            events: &["power/cpu_frequency"],
+            ..EventGroup::DEFAULTS
+        },
         EventGroup {
             name: "counters per thread",
             events: &["perf_trace_counters/sched_switch_with_ctrs"],
             if_missing: "only Pixel and Qualcomm kernels have it; counters per CPU stand in",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
     ];
 

@@ -51,7 +51,7 @@ impl Tracker for Faults {
         name: "fault timing",
         events: &["tracetop/fault_begin", "tracetop/fault_end"],
         is_default: false,
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, _: &mut Labels) -> Option<Fields> {

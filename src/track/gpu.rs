@@ -92,13 +92,13 @@ impl Tracker for Gpu {
             ],
             needed: 0,
             if_missing: NEEDS_DRIVER,
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "GPU memory",
             events: &["gpu_mem/gpu_mem_total"],
             if_missing: NEEDS_DRIVER,
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "GPU jobs",
@@ -107,7 +107,7 @@ impl Tracker for Gpu {
                 "gpu_scheduler/drm_sched_job_run|gpu_scheduler/drm_run_job",
                 "gpu_scheduler/drm_sched_job_done|gpu_scheduler/drm_sched_process_job",
             ],
-            also_heard: &[
+            also_subscribed: &[
                 "amdgpu/amdgpu_cs_ioctl",
                 "amdgpu/amdgpu_sched_run_job",
                 "dma_fence/dma_fence_signaled",
@@ -115,14 +115,14 @@ impl Tracker for Gpu {
             ],
             if_missing: "load a GPU driver that uses the DRM scheduler, such as amdgpu, msm, \
                 panfrost or xe",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "fence waits",
             events: &["dma_fence/dma_fence_wait_start", "dma_fence/dma_fence_wait_end"],
-            also_heard: &["fence/fence_wait_start", "fence/fence_wait_end"],
+            also_subscribed: &["fence/fence_wait_start", "fence/fence_wait_end"],
             if_missing: "use a kernel with CONFIG_DMA_SHARED_BUFFER",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
     ];
 

@@ -124,6 +124,28 @@ impl IntervalKind {
     pub fn async_slice(name: NameId) -> Self {
         Self::Slice { name, depth: None, parent: None, children_ns: 0 }
     }
+
+    /// Returns whether it counts whole in the range in which it began. Half a frame, a start or a call would
+    /// pass for a quick one. The other kinds are cut at a range's edges.
+    pub fn counts_at_its_start(self) -> bool {
+        match self {
+            Self::Frame(_) | Self::Startup(_) | Self::BinderCall { .. } => true,
+            Self::State(_) | Self::Idle | Self::MemoryStall(_) | Self::Slice { .. } => false,
+            Self::DiskRequest { .. } | Self::Interrupt { .. } => false,
+            Self::LimitMet { .. } | Self::Gap(_) => false,
+        }
+    }
+
+    /// Returns whether some figure counts it only once it has ended, so that a replay must wait for that.
+    pub fn needs_its_end(self) -> bool {
+        match self {
+            Self::State(state) => matches!(state, ThreadState::Runnable | ThreadState::Blocked),
+            Self::Slice { .. } | Self::Frame(_) | Self::BinderCall { .. } => true,
+            Self::MemoryStall(_) | Self::DiskRequest { .. } => true,
+            Self::Idle | Self::Startup(_) | Self::Interrupt { .. } => false,
+            Self::LimitMet { .. } | Self::Gap(_) => false,
+        }
+    }
 }
 
 /// An app's launch.

@@ -43,7 +43,7 @@ impl Tracker for Levels {
             is_default: false,
             is_default_on_android: true,
             if_missing: "use a kernel with CONFIG_THERMAL",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "dma-buf memory",
@@ -51,7 +51,7 @@ impl Tracker for Levels {
             is_default: false,
             is_default_on_android: true,
             if_missing: "only Android's kernels have it",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
     ];
 

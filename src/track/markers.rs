@@ -49,15 +49,15 @@ impl Tracker for Markers {
             needed: 0,
             if_missing: "load the GPU's driver; mostly phones have these",
             spans_suspend: true,
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         // The kernel has no switch for these.
         EventGroup {
             name: "app markers",
-            also_heard: &["ftrace/print"],
+            also_subscribed: &["ftrace/print"],
             is_default: false,
             spans_suspend: true,
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
     ];
 
@@ -117,7 +117,7 @@ impl Tracker for Markers {
             let writes =
                 |event: &&str| writer(event.split('/').next().unwrap_or_default()) == source;
             let is_its =
-                |group: &&EventGroup| group.events.iter().chain(group.also_heard).any(writes);
+                |group: &&EventGroup| group.events.iter().chain(group.also_subscribed).any(writes);
             super::group_id(Self::EVENTS.iter().find(is_its)?)
         };
         for slice in slices {

@@ -19,7 +19,7 @@ impl Tracker for Mentions {
 
     const EVENTS: &'static [EventGroup] = &[EventGroup {
         name: "thread names",
-        also_heard: &[
+        also_subscribed: &[
             "cgroup/cgroup_attach_task",
             "oom/oom_score_adj_update",
             "sched/sched_migrate_task",
@@ -28,7 +28,7 @@ impl Tracker for Mentions {
             "sched/sched_process_free",
         ],
         is_default: false,
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, _: &mut Labels) -> Option<Fields> {

@@ -32,7 +32,7 @@ impl Tracker for MmEvent {
         name: "mm_event",
         events: &["mm_event/mm_event_record"],
         if_missing: "only some Pixel kernels have it; reclaim, compaction and fault timing stand in",
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, _: &mut Labels) -> Option<Fields> {

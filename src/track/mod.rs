@@ -1,20 +1,15 @@
 //! Events in, intervals out. One file a subject, no I/O, and every table bounded.
 
 mod android;
-mod binder;
 mod cgroup_limits;
 mod cgroups;
 mod coverage;
 mod cpu_counters;
-mod disks;
 mod faults;
 mod forgetting;
 mod frame;
-mod frame_timeline;
 mod gpu;
-mod interrupts;
 mod interval;
-mod kills;
 mod labels;
 mod levels;
 mod marker_parse;
@@ -36,6 +31,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod victims;
 mod wait_stacks;
 
 use rustc_hash::FxHashSet;
@@ -50,18 +46,21 @@ pub use self::interval::{Operation, Startup, Transfer};
 pub use self::labels::{Labels, LimitId, MeasuredBy, StallKind, device_numbers, known_stalls};
 pub use self::levels::THERMAL;
 pub use self::names::{Name, NameId};
+pub use self::pairing::{Begun, Ending, Pairing};
 pub use self::resident::RESIDENT;
 use self::scheduler::{FastLayout, Scheduler};
 pub use self::sink::{Both, Nothing, Sink, Step, SummedFrom};
 pub use self::slice_paths::PathId;
 pub use self::stacks::{StackId, reason};
 pub use self::tasks::{Departure, ProcessLink, Slot, Sums, TaskId, Tasks, Thread};
-use self::tracker::{AnyTracker, Context, Shared, boxed};
+pub use self::tracker::{AnyTracker, Context, Owner, Shared, Tracker, boxed};
+pub use self::victims::Victims;
 use crate::event::{
     Arena, Batch, Cursor, Event, EventGroup, Gap, GapReason, Item, MILLISECOND, Run, Schemas,
     SideEvent, System, TaskInfo,
 };
 use crate::ftrace::Schema;
+use crate::subjects;
 
 /// Stands for the process of a saved smaps file, which names none.
 pub const UNKNOWN_PID: i32 = i32::MAX;
@@ -69,9 +68,9 @@ pub const UNKNOWN_PID: i32 = i32::MAX;
 /// Each event on the general path can add a thread or two, so the table's size is looked at after this many.
 const TRIM_EVERY: usize = 8192;
 
-/// Every tracker but the scheduler. A new subject adds its line here.
+/// Returns every tracker but the scheduler, in the order in which they get an event.
 fn all_trackers() -> Vec<Box<dyn AnyTracker>> {
-    vec![
+    let mut trackers = vec![
         boxed::<cpu_counters::CpuCounters>(),
         boxed::<mm_event::MmEvent>(),
         boxed::<reclaim::Reclaim>(),
@@ -79,17 +78,14 @@ fn all_trackers() -> Vec<Box<dyn AnyTracker>> {
         boxed::<markers::Markers>(),
         boxed::<gpu::Gpu>(),
         boxed::<wait_stacks::WaitStacks>(),
-        boxed::<disks::Disks>(),
         boxed::<cgroups::Cgroups>(),
         boxed::<cgroup_limits::CgroupLimits>(),
-        boxed::<kills::Kills>(),
-        boxed::<interrupts::Interrupts>(),
-        boxed::<binder::Binder>(),
-        boxed::<frame_timeline::FrameTimeline>(),
         boxed::<resident::Resident>(),
         boxed::<levels::Levels>(),
-        boxed::<mentions::Mentions>(),
-    ]
+    ];
+    trackers.extend(subjects::ALL.iter().filter_map(|subject| Some(subject.tracker?())));
+    trackers.push(boxed::<mentions::Mentions>());
+    trackers
 }
 
 /// What the trackers have declared, with the scheduler's first.
@@ -102,7 +98,7 @@ fn group_id(group: &EventGroup) -> Option<GroupId> {
     event_groups().iter().position(|it| it.name == group.name).map(GroupId)
 }
 
-/// Who hears the events of one schema.
+/// Who subscribes to the events of one schema.
 #[derive(Clone)]
 struct Route {
     scheduler: Option<scheduler::Fields>,
@@ -411,7 +407,7 @@ impl Trackers {
         let mut first_group = scheduler::EVENTS.len();
         for (index, tracker) in self.others.iter_mut().enumerate() {
             let groups = tracker.groups();
-            if let Some(own) = groups.iter().position(|group| group.hears(&schema.name))
+            if let Some(own) = groups.iter().position(|group| group.subscribes_to(&schema.name))
                 && let Some(binding) = tracker.bind(schema, &mut self.shared.labels)
             {
                 listeners.push(Listener {
@@ -422,7 +418,7 @@ impl Trackers {
             }
             first_group += groups.len();
         }
-        let is_scheduling = scheduler::EVENTS.iter().any(|group| group.hears(&schema.name));
+        let is_scheduling = scheduler::EVENTS.iter().any(|group| group.subscribes_to(&schema.name));
         let scheduler = is_scheduling.then(|| scheduler::Fields::bind(schema)).flatten();
         Route { scheduler, listeners }
     }
@@ -443,34 +439,34 @@ impl Trackers {
         shared.tasks.relist_members();
     }
 
-    /// Hands on, as far as now, what each CPU is doing and the gaps that have no end yet.
+    /// Emits, as far as now, what each CPU is doing and the gaps that have no end yet.
     pub fn unfinished_on_cpus(&self, sink: &mut dyn Sink) {
         self.scheduler.unfinished_on_cpus(&self.shared, sink);
         for gap in self.shared.coverage.open_gaps(self.shared.now) {
-            scheduler::hand_on_open_gap(gap, &self.shared, sink);
+            scheduler::emit_open_gap(gap, &self.shared, sink);
         }
     }
 
-    /// Hands on, as far as now, the state of each thread that is on no CPU.
+    /// Emits, as far as now, the state of each thread that is on no CPU.
     pub fn unfinished_off_cpus(&self, sink: &mut dyn Sink) {
         self.scheduler.unfinished_off_cpus(&self.shared, sink);
     }
 
-    /// Hands on everything that has begun and not ended, as far as now. Nothing is changed.
+    /// Emits everything that has begun and not ended, as far as now. Nothing is changed.
     pub fn unfinished(&self, sink: &mut dyn Sink) {
         self.unfinished_on_cpus(sink);
         self.unfinished_off_cpus(sink);
         self.unfinished_pairs(sink);
     }
 
-    /// Hands on, as far as now, all that is open in any tracker but the scheduler.
+    /// Emits, as far as now, all that is open in any tracker but the scheduler.
     pub fn unfinished_pairs(&self, sink: &mut dyn Sink) {
         for tracker in &self.others {
             tracker.unfinished(&self.shared, sink);
         }
     }
 
-    /// Hands on again the gaps that reach past now, for a sink that starts here.
+    /// Emits again the gaps that reach past now, for a sink that starts here.
     pub fn gaps_ahead(&self, sink: &mut dyn Sink) {
         for gap in self.shared.coverage.gaps_ahead(self.shared.now) {
             sink.interval(&gap.into(), None, &self.shared.labels);

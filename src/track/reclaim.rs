@@ -29,19 +29,19 @@ impl Tracker for Reclaim {
                 "vmscan/mm_vmscan_direct_reclaim_begin",
                 "vmscan/mm_vmscan_direct_reclaim_end",
             ],
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "cgroup reclaim",
             events: &["vmscan/mm_vmscan_memcg_reclaim_begin", "vmscan/mm_vmscan_memcg_reclaim_end"],
             if_missing: "use a kernel with CONFIG_MEMCG",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
         EventGroup {
             name: "compaction",
             events: &["compaction/mm_compaction_begin", "compaction/mm_compaction_end"],
             if_missing: "use a kernel with CONFIG_COMPACTION",
-            ..EventGroup::USUAL
+            ..EventGroup::DEFAULTS
         },
     ];
 

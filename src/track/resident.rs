@@ -62,10 +62,10 @@ impl Tracker for Resident {
     const EVENTS: &'static [EventGroup] = &[EventGroup {
         name: "resident memory",
         events: &["kmem/rss_stat"],
-        also_heard: &["synthetic/rss_stat_throttled"],
+        also_subscribed: &["synthetic/rss_stat_throttled"],
         is_default: false,
         is_default_on_android: true,
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Fields> {

@@ -26,7 +26,7 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
 
     fn event(&mut self, fields: &Self::Fields, event: Event, context: &mut Context);
 
-    /// The scheduler has heard it first.
+    /// The scheduler has seen it first.
     fn side_event(&mut self, _event: &SideEvent, _shared: &mut Shared, _sink: &mut dyn Sink) {}
 
     /// What a recording that starts now must be told first, after its threads and their states.
@@ -34,7 +34,7 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
         None
     }
 
-    /// Hands on what has begun and not ended, with [`Shared::unfinished`].
+    /// Emits what has begun and not ended, with [`Shared::unfinished`].
     fn unfinished(&self, _shared: &Shared, _sink: &mut dyn Sink) {}
 
     /// The cgroups with these paths are gone, and their places in `Labels` will be given to others.
@@ -66,7 +66,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// Hands on something whole that no event in hand ends.
+    /// Emits something whole that no event in hand ends.
     pub fn interval_of(
         &self,
         thread: TaskId,
@@ -79,7 +79,7 @@ impl Shared {
         sink.interval(&interval, self.tasks.find_unless_reused(thread), &self.labels);
     }
 
-    /// Hands on something that is still going, unless its thread has ended.
+    /// Emits something that is still going, unless its thread has ended.
     pub fn unfinished(&self, kind: IntervalKind, start: u64, owner: Owner, sink: &mut dyn Sink) {
         let thread = match owner {
             Owner::Thread(id) => match self.tasks.find_living(id) {
@@ -140,7 +140,7 @@ impl Context<'_> {
         }
     }
 
-    /// Hands on an interval of the event's own thread, which the event ends.
+    /// Emits an interval of the event's own thread, which the event ends.
     pub fn interval(&mut self, kind: IntervalKind, start: u64) {
         let thread = self.own_thread();
         self.interval_of(thread, kind, start);

@@ -34,9 +34,9 @@ impl Tracker for WaitStacks {
         name: "blocked functions",
         events: &["sched/sched_blocked_reason"],
         needed: 0,
-        also_heard: &["ftrace/kernel_stack"],
+        also_subscribed: &["ftrace/kernel_stack"],
         if_missing: "only Android's kernels have it; elsewhere `why` uses kernel stacks",
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     }];
 
     fn bind(schema: &Schema, _: &mut Labels) -> Option<Fields> {

@@ -12,18 +12,18 @@ mod global_keys;
 mod keys;
 mod messages;
 mod refresh;
-mod route;
+pub(crate) mod route;
 mod sorting;
-mod table_data;
+pub(crate) mod table_data;
 mod table_state;
-mod table_view;
+pub(crate) mod table_view;
 mod terminal;
 mod theme;
 mod trail;
-mod view;
-mod view_state;
+pub(crate) mod view;
+pub(crate) mod view_state;
 mod views;
-mod widgets;
+pub(crate) mod widgets;
 
 use std::time::{Duration, Instant};
 

@@ -6,7 +6,10 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 
 use crate::event::{Hit, SECOND};
-use crate::model::{Kill, Outlier, ProcessRow, Slices, StartupRow, TimedFrame};
+use crate::model::{Outlier, ProcessRow, Slices};
+use crate::subjects::frames::TimedFrame;
+use crate::subjects::kills::Kill;
+use crate::subjects::startups::StartupRow;
 use crate::track::TaskId;
 
 /// Tells a process from every other, even from those that had the same pid.

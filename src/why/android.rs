@@ -6,7 +6,8 @@ use super::finding::{Finding, explain_named};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
 use crate::event::rounding::duration;
-use crate::model::{StartupRow, TimedFrame};
+use crate::subjects::frames::TimedFrame;
+use crate::subjects::startups::StartupRow;
 use crate::track::{FramePart, Monitor, TaskId};
 
 /// The frame's `doFrame` and `DrawFrame`. With neither, as in SurfaceFlinger, its main thread.

@@ -11,7 +11,9 @@ use super::times::{Time, Times, common, during, length};
 use crate::event::text::lossy;
 use crate::event::{Gap, Hit, MILLISECOND, ThreadState, WaitSample};
 use crate::ftrace::Comm;
-use crate::model::{Kills, StartupRow, TimedFrame};
+use crate::subjects::frames::TimedFrame;
+use crate::subjects::kills::Kills;
+use crate::subjects::startups::StartupRow;
 use crate::track::reason::Reason;
 use crate::track::{Labels, LimitId, NameId, StackId, StallKind, TaskId};
 

@@ -14,7 +14,9 @@ use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
 use crate::event::{Batch, Feed, Gap, Limit, Record, SECOND, SideEvent, ThreadState, read_while};
-use crate::model::{Kill, Kills, Startups, TimedFrame};
+use crate::subjects::frames::TimedFrame;
+use crate::subjects::kills::{Kill, Kills};
+use crate::subjects::startups::Startups;
 use crate::track::{
     self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Operation, Sample, Sink,
     StackId, StallKind,
@@ -156,7 +158,7 @@ impl Kept {
             evidence.members.entry(process).or_default().push(index);
         }
         let signs = trackers.android();
-        evidence.startups = self.startups.rows(signs.launch_markers);
+        evidence.startups = self.startups.found_by(signs.launch_markers);
         evidence.frames.retain(|it| it.frame.is_estimate() != signs.has_frame_timeline);
         evidence.turns.iter_mut().for_each(flatten);
         credit_io_threads(&mut evidence);
@@ -331,8 +333,8 @@ impl Sink for Kept {
                 }
                 self.thread(index).in_binder_call.0.push(time)
             }
-            (IntervalKind::Frame(frame), _) if self.evidence.range.contains(&it.start) => {
-                self.evidence.frames.extend(TimedFrame::of(frame, it))
+            (IntervalKind::Frame(_), _) if self.evidence.range.contains(&it.start) => {
+                self.evidence.frames.extend(TimedFrame::of(it))
             }
             (IntervalKind::Startup(startup), _) if self.evidence.range.contains(&it.start) => {
                 self.startups.add(startup, it, labels)
@@ -357,7 +359,11 @@ impl Sink for Kept {
             (IntervalKind::Gap(reason), _) => {
                 self.evidence.gaps.push(Gap { cpu: it.cpu, start: it.start, end: it.end, reason });
             }
-            _ => {}
+            // These are nobody's, or are ruled out above.
+            (IntervalKind::State(_) | IntervalKind::Interrupt { .. }, None) => {}
+            (IntervalKind::BinderCall { .. }, None) => {}
+            (IntervalKind::MemoryStall(_) | IntervalKind::Slice { .. }, _) => {}
+            (IntervalKind::Frame(_) | IntervalKind::Startup(_), _) => {}
         }
     }
 
@@ -384,7 +390,16 @@ impl Sink for Kept {
                 let index = self.index(thread);
                 self.late_stacks.push((index, record.ts, stack));
             }
-            _ => {}
+            // These are no evidence, or are ruled out above.
+            (Sample::CgroupMove { .. } | Sample::LateStack(_) | Sample::Kill { .. }, _) => {}
+            (Sample::Switch | Sample::Instant(_) | Sample::Counter { .. }, _) => {}
+            (Sample::StallSummary { .. } | Sample::Hardware(_) | Sample::Frequency { .. }, _) => {}
+            (
+                Sample::FrameLayer { .. } | Sample::FrameSoFar { .. } | Sample::BinderCall { .. },
+                _,
+            ) => {}
+            (Sample::DiskQueue { .. } | Sample::Resident { .. }, _) => {}
+            (Sample::UnmatchedEnd | Sample::DroppedPair, _) => {}
         }
     }
 

@@ -14,8 +14,9 @@ use super::ranking::worst_off;
 use super::times::{Time, common, length};
 use crate::event::cgroup_path::{CgroupPattern, cgroup_name, lineage};
 use crate::event::text::lossy;
-use crate::model::{Kill, NamePattern};
+use crate::model::NamePattern;
 use crate::source::proc::is_chosen;
+use crate::subjects::kills::Kill;
 use crate::track::TaskId;
 
 const MOST_SLICES: usize = 5;

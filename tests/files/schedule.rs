@@ -108,6 +108,11 @@ impl Schedule {
         Self::new(&Vec::from_iter(steps.iter().cloned().chain(wakings)))
     }
 
+    pub fn without_slices(mut self) -> Self {
+        self.events.retain(|event| event.layout != MARK);
+        self
+    }
+
     pub fn state_at(&self, tid: i32, ts: u64) -> Option<ThreadState> {
         self.changes.iter().rfind(|change| change.tid == tid && change.ts <= ts)?.state
     }

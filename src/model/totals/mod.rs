@@ -3,28 +3,22 @@
 mod side_events;
 mod sink;
 
-use std::ops::Range;
-
 use super::Settings;
 use super::accounts::Accounts;
-use super::binder::Binder;
 use super::cgroups::Cgroups;
 use super::cpus::Cpu;
-use super::disks::Disks;
-use super::frames::Frames;
 use super::gaps::Gaps;
 use super::hits::Hits;
-use super::interrupts::Interrupts;
-use super::kills::Kills;
 use super::machine::MachineTotals;
 use super::markers::Markers;
 use super::minimap::Minimap;
 use super::stalls::Stalls;
-use super::startups::Startups;
+use super::subject::{AnySums, SumContext};
 use super::watched::Watched;
 use super::window::{Clock, Windowed};
 use crate::event::{Hit, Run, Schemas};
-use crate::track::Trackers;
+use crate::subjects;
+use crate::track::{Interval, Labels, Thread, Trackers};
 
 #[derive(Clone)]
 pub struct Totals {
@@ -42,15 +36,11 @@ pub struct Totals {
     pub accounts: Accounts,
     pub stalls: Stalls,
     pub markers: Markers,
-    pub frames: Frames,
-    pub startups: Startups,
-    pub binder: Binder,
     pub cgroups: Cgroups,
-    pub disks: Disks,
-    /// Only for a range: the requests that outlast it, with their devices.
-    pub outlasting_requests: Vec<(u32, Range<u64>)>,
-    pub interrupts: Interrupts,
-    pub kills: Kills,
+    /// They are in the order of `subjects::ALL`.
+    pub subjects: Vec<Box<dyn AnySums>>,
+    /// Only a range has any. These are the intervals that had not ended when it did.
+    pub outlasting: Vec<Interval>,
     pub machine: MachineTotals,
     pub gaps: Gaps,
     pub minimap: Minimap,
@@ -76,14 +66,9 @@ impl Totals {
             accounts: Accounts::default(),
             stalls: Stalls::default(),
             markers: Markers::default(),
-            frames: Frames::default(),
-            startups: Startups::default(),
-            binder: Binder::default(),
             cgroups: Cgroups::default(),
-            disks: Disks::default(),
-            outlasting_requests: Vec::new(),
-            interrupts: Interrupts::default(),
-            kills: Kills::default(),
+            subjects: subjects::ALL.iter().map(|subject| (subject.sums)()).collect(),
+            outlasting: Vec::new(),
             machine: MachineTotals::default(),
             gaps: Gaps::default(),
             minimap: Minimap::default(),
@@ -174,6 +159,17 @@ impl Totals {
                 *counts.at(&self.clock) += std::mem::take(count);
             }
         }
+    }
+
+    fn for_each_subject(
+        &mut self,
+        thread: Option<&Thread>,
+        labels: &Labels,
+        add: impl Fn(&mut dyn AnySums, &mut SumContext),
+    ) {
+        let mut context =
+            SumContext { thread, labels, clock: &self.clock, accounts: &mut self.accounts };
+        self.subjects.iter_mut().for_each(|sums| add(&mut **sums, &mut context));
     }
 
     #[inline(always)]

@@ -8,9 +8,12 @@ use crate::track::{Hardware, Trackers};
 const MAX_NOTICES: usize = 64;
 
 impl Totals {
-    /// The trackers have heard it first.
+    /// The trackers have seen it first.
     pub fn side_event(&mut self, event: &SideEvent, trackers: &Trackers) {
         let clock = self.clock;
+        self.for_each_subject(None, trackers.labels(), |sums, context| {
+            sums.add_side_event(event, clock.now, context)
+        });
         match event {
             SideEvent::Loss(loss) => {
                 self.cpu(loss.cpu).load.latest.lost.merge(&loss.events.unwrap_or(1));
@@ -45,9 +48,6 @@ impl Totals {
             SideEvent::CgroupReadings(readings) => {
                 self.cgroups.add_readings(readings, trackers.labels(), &clock)
             }
-            SideEvent::Interrupts { since, counts } => {
-                self.interrupts.add_counts(*since..clock.now, counts, trackers.labels(), &clock)
-            }
             SideEvent::Counters(counters) => {
                 for counts in counters {
                     let hardware = Hardware {
@@ -69,20 +69,22 @@ impl Totals {
             SideEvent::Running(_) | SideEvent::OpenSlices(_) | SideEvent::ThreadSettings(_) => {}
             SideEvent::Waits(_) | SideEvent::Disks(_) | SideEvent::Cgroups { .. } => {}
             SideEvent::Tasks(_) | SideEvent::ThreadStates(_) | SideEvent::Gone { .. } => {}
+            SideEvent::Interrupts { .. } => {}
         }
     }
 
     /// Of one that comes after the sums have ended, a counter's reading has a share in them.
     pub fn later_side_event(&mut self, ts: u64, event: &SideEvent, trackers: &Trackers) {
-        let (clock, labels) = (&self.clock, trackers.labels());
+        let labels = trackers.labels();
+        self.for_each_subject(None, labels, |sums, context| {
+            sums.add_side_event(event, ts, context)
+        });
+        let clock = &self.clock;
         match event {
             SideEvent::Notice(_) | SideEvent::Skipped(_) => self.side_event(event, trackers),
             SideEvent::Machine(machine) => self.machine.add_pressure(machine.pressure, ts, clock),
             SideEvent::CgroupReadings(readings) => {
                 self.cgroups.add_counts(readings, ts, labels, clock)
-            }
-            SideEvent::Interrupts { since, counts } if *since < clock.now => {
-                self.interrupts.add_counts(*since..ts, counts, labels, clock)
             }
             _ => {}
         }

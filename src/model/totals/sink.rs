@@ -1,17 +1,14 @@
 //! The sink that sums: it sends each interval and sample to the figures that it belongs to.
 
 use super::Totals;
-use crate::event::{Gap, GapReason, Killer, Record, ThreadState};
-use crate::model::disks::Requests;
-use crate::model::frames::TimedFrame;
-use crate::model::kills::Kill;
+use crate::event::{Gap, GapReason, Record, ThreadState};
 use crate::model::markers::{CounterKey, Slices};
 use crate::model::open_waits::WaitKind;
 use crate::model::stalls::Outlier;
 use crate::model::window::{Merge, Tally};
 use crate::track::{
-    Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, StallTimes, Step, SummedFrom,
-    Sums, Thread, Transfer,
+    Interval, IntervalKind, Labels, Sample, Sink, StallKind, StallTimes, Step, SummedFrom, Sums,
+    Thread,
 };
 
 impl Totals {
@@ -123,46 +120,15 @@ impl Totals {
         }
     }
 
-    #[inline(never)]
-    fn add_other_interval(&mut self, it: &Interval, thread: Option<&Thread>, labels: &Labels) {
-        match it.kind {
-            IntervalKind::MemoryStall(kind) => self.add_timed_stall(kind, it, thread, labels),
-            IntervalKind::Frame(frame) => {
-                TimedFrame::of(frame, it)
-                    .into_iter()
-                    .for_each(|it| self.frames.add(it, &self.clock));
-                self.check_frame(it, thread);
-            }
-            IntervalKind::Startup(startup) => self.startups.add(startup, it, labels),
-            IntervalKind::BinderCall { server } => {
-                thread
-                    .into_iter()
-                    .for_each(|client| self.binder.add_reply(client, server, it, &self.clock));
-            }
-            IntervalKind::Slice { name, parent, children_ns, .. } => {
-                let slice = Slices::one(it, children_ns);
-                self.markers.add(name, parent, thread, &slice, &self.clock);
-                if self.hits.could_hit(it.ns()) {
-                    self.hits.check(WaitKind::Slice(name), Outlier::of(it, thread), labels);
-                }
-            }
-            IntervalKind::DiskRequest { device, transfer } => {
-                self.add_request(device, transfer, it, thread, labels)
-            }
-            IntervalKind::Interrupt { name, is_soft, nested_ns } => {
-                let ns = it.ns().saturating_sub(nested_ns.into());
-                self.interrupts.add(
-                    name,
-                    is_soft,
-                    Outlier { ns, ..Outlier::of(it, thread) },
-                    &self.clock,
-                );
-            }
-            IntervalKind::Gap(reason) => {
-                self.add_gap(Gap { cpu: it.cpu, start: it.start, end: it.end, reason });
-            }
-            // The scheduler's have been taken already, and only `why` uses the rest.
-            _ => {}
+    fn check_wait(
+        &mut self,
+        kind: WaitKind,
+        wait: &Interval,
+        thread: Option<&Thread>,
+        labels: &Labels,
+    ) {
+        if self.hits.could_hit(wait.ns()) {
+            self.hits.check(kind, Outlier::of(wait, thread), labels);
         }
     }
 
@@ -170,47 +136,6 @@ impl Totals {
         if self.hits.could_hit(frame.ns()) {
             self.hits.check_frame(Outlier::of(frame, main_thread));
         }
-    }
-
-    fn add_request(
-        &mut self,
-        device: u32,
-        transfer: Transfer,
-        it: &Interval,
-        issuer: Option<&Thread>,
-        labels: &Labels,
-    ) {
-        let outlier = Outlier::of(it, issuer);
-        let has_row = self.disks.add(device, transfer, it, outlier, &self.clock);
-        if let Some(issuer) = issuer.filter(|_| has_row) {
-            self.accounts.thread(issuer).add_requests(
-                device,
-                &Requests::one(transfer, it.ns()),
-                &self.clock,
-            );
-        }
-        if self.hits.could_hit(it.ns()) {
-            self.hits.check(WaitKind::Disk(device), outlier, labels);
-        }
-    }
-
-    /// Older kernels don't give the size, and then it is as /proc last showed it.
-    fn add_kill(
-        &mut self,
-        by: Killer,
-        name: NameId,
-        rss_kb: Option<u64>,
-        record: &Record,
-        thread: &Thread,
-        labels: &Labels,
-    ) {
-        let account = thread.process.and_then(|process| self.accounts.find_process(process));
-        let rss_kb = rss_kb.or_else(|| account?.memory.usage.rss);
-        self.kills.add(Kill::new(record.ts, by, name, rss_kb, thread, labels));
-        if by.is_oom() {
-            self.cgroups.add_kill(thread.cgroup, &self.clock);
-        }
-        self.hits.check_kill(by, record, thread);
     }
 
     fn add_gap(&mut self, gap: Gap) {
@@ -244,19 +169,9 @@ impl Totals {
             Sample::Instant(name) => {
                 self.markers.add(name, None, thread, &Slices::INSTANT, &self.clock)
             }
-            Sample::FrameLayer { start, before, jank } => {
-                if let Some(leader) = thread {
-                    self.frames.add_layer(leader.id, start, before, jank, &self.clock);
-                }
-            }
             Sample::FrameSoFar { frame, start, end } => {
                 let so_far = Interval::unfinished(IntervalKind::Frame(frame), start..end);
                 self.check_frame(&Interval { thread: thread.map(|it| it.id), ..so_far }, thread);
-            }
-            Sample::BinderCall { server, is_one_way } => {
-                if let Some(client) = thread {
-                    self.binder.add_call(client, server, is_one_way, &self.clock);
-                }
             }
             Sample::Resident { kb, lacks_shared } => {
                 if let Some(process) = thread.and_then(|thread| thread.process) {
@@ -283,9 +198,12 @@ impl Totals {
                 let lower = cpu.checked_sub(1).map(|lower| self.cpu(lower).frequency.changes);
                 self.cpu(cpu).frequency.change(khz, record.ts, lower.unwrap_or_default(), &clock);
             }
-            Sample::Kill { by, name, rss_kb } => {
+            Sample::Kill { by, .. } => {
                 if let Some(thread) = thread {
-                    self.add_kill(by, name, rss_kb, record, thread, labels);
+                    if by.is_oom() {
+                        self.cgroups.add_kill(thread.cgroup, &self.clock);
+                    }
+                    self.hits.check_kill(by, record, thread);
                 }
             }
             Sample::CgroupMove { from } => {
@@ -296,7 +214,11 @@ impl Totals {
             Sample::UnmatchedEnd => self.markers.add_unmatched_end(&self.clock),
             Sample::DroppedPair => self.dropped_pairs += 1,
             Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::DiskQueue { .. } => {}
+            Sample::FrameLayer { .. } | Sample::BinderCall { .. } => {}
         }
+        self.for_each_subject(thread, labels, |sums, context| {
+            sums.add_sample(sample, record.ts, context)
+        });
     }
 }
 
@@ -307,17 +229,37 @@ impl Sink for Totals {
         self.cpu(record.cpu).load.latest.events += 1;
     }
 
-    fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels) {
-        match (interval.kind, thread, interval.cpu) {
-            (IntervalKind::State(state), Some(thread), _) => {
-                self.add_state(state, interval, thread, labels);
+    fn interval(&mut self, it: &Interval, thread: Option<&Thread>, labels: &Labels) {
+        match it.kind {
+            IntervalKind::State(state) => {
+                return thread
+                    .into_iter()
+                    .for_each(|thread| self.add_state(state, it, thread, labels));
             }
-            (IntervalKind::Idle, _, Some(cpu)) => {
-                self.cpu(cpu);
-                self.cpus[usize::from(cpu)].add_idle(interval.start..interval.end, &self.clock);
+            IntervalKind::Idle => {
+                let clock = self.clock;
+                return it
+                    .cpu
+                    .into_iter()
+                    .for_each(|cpu| self.cpu(cpu).add_idle(it.start..it.end, &clock));
             }
-            _ => self.add_other_interval(interval, thread, labels),
+            IntervalKind::Slice { name, parent, children_ns, .. } => {
+                self.markers.add(name, parent, thread, &Slices::one(it, children_ns), &self.clock);
+                return self.check_wait(WaitKind::Slice(name), it, thread, labels);
+            }
+            IntervalKind::MemoryStall(kind) => self.add_timed_stall(kind, it, thread, labels),
+            IntervalKind::Frame(_) => self.check_frame(it, thread),
+            IntervalKind::DiskRequest { device, .. } => {
+                self.check_wait(WaitKind::Disk(device), it, thread, labels);
+            }
+            IntervalKind::Gap(reason) => {
+                self.add_gap(Gap { cpu: it.cpu, start: it.start, end: it.end, reason });
+            }
+            // These meet no trigger.
+            IntervalKind::Startup(_) | IntervalKind::BinderCall { .. } => {}
+            IntervalKind::Interrupt { .. } | IntervalKind::LimitMet { .. } => {}
         }
+        self.for_each_subject(thread, labels, |sums, context| sums.add_interval(it, context));
     }
 
     fn sample(
@@ -384,7 +326,7 @@ impl Sink for Totals {
         account.states.add_within_tick(ThreadState::Runnable, sums.runnable_ns, clock);
         let &Sums { wait_count: count, runnable_ns: total_ns, longest_wait_ns: max_ns, .. } = sums;
         if count > 0 {
-            let waits = Tally { count, total_ns, max_ns };
+            let waits = Tally { count: count.into(), total_ns, max_ns };
             account.run_queue.at(clock).whole.merge(&waits);
             self.stalls.figures(StallKind::RUN_QUEUE, clock).tally.merge(&waits);
         }

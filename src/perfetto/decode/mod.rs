@@ -216,7 +216,7 @@ impl Decoder {
         self.ours && !self.has_heaps
     }
 
-    /// Whether so much has gathered that all must be handed on, in time order or not.
+    /// Whether so much has gathered that all must be sent on, in time order or not.
     pub fn is_full(&self, held: &Batch) -> bool {
         self.side_event_bytes + event_bytes(held) > self.memory_allowed() / 2
     }

@@ -22,7 +22,7 @@ struct Trace {
     file: Bytes,
     packets: Arc<[Entry]>,
     next: usize,
-    /// Those that the index found, and how many of them have been handed on.
+    /// Those that the index found, and how many of them have been sent.
     side_events: Arc<[(u64, SideEvent)]>,
     next_side_event: usize,
     decoder: Decoder,

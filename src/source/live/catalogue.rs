@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_group_may_be_on_by_default_on_phones_alone() {
-        let usual = EventGroup { events: &["kmem/rss_stat"], ..EventGroup::USUAL };
+        let usual = EventGroup { events: &["kmem/rss_stat"], ..EventGroup::DEFAULTS };
         let for_phones = EventGroup { is_default: false, is_default_on_android: true, ..usual };
         let on_server_and_phone = |group| [false, true].map(|it| is_default(group, it));
         assert_eq!(on_server_and_phone(&usual), [true, true]);

@@ -98,11 +98,11 @@ impl Interference {
         self.writes.descriptor()
     }
 
-    /// Reports what has changed. Events before `handed_on` have already left the reader.
-    pub fn look(&mut self, shared: &Shared, handed_on: u64, out: &mut SideEvents) -> Effect {
+    /// Reports what has changed. Events before `sent_until` have already left the reader.
+    pub fn look(&mut self, shared: &Shared, sent_until: u64, out: &mut SideEvents) -> Effect {
         let mut changed = self.writes.take();
         let is_routine_due = shared.now() >= self.routine_check_at + ROUTINE_CHECK_EVERY;
-        let mut since = handed_on.max(self.gap_end);
+        let mut since = sent_until.max(self.gap_end);
         let earlier_masked_cpus = self.masked_cpus.clone();
         if !changed.is_empty() || (is_routine_due && self.descriptor().is_none()) {
             let last_read_at = mem::replace(&mut self.limits_read_at, shared.now());
@@ -142,7 +142,7 @@ impl Interference {
                 }
                 out.push((shared.backdated(), tracer.enabled()));
             }
-            notices.into_iter().for_each(|notice| self.tell(notice, handed_on, out));
+            notices.into_iter().for_each(|notice| self.tell(notice, sent_until, out));
             self.checked_at = check_began;
         }
         // No look follows this one, and the takeover may have come after the settings were read.
@@ -157,7 +157,7 @@ impl Interference {
         }
         let mut add_gap = |cpu, start: u64, reason| {
             let gap = Gap { cpu, start, end: now.max(start), reason };
-            out.push((start.max(handed_on), SideEvent::Gap(gap)));
+            out.push((start.max(sent_until), SideEvent::Gap(gap)));
         };
         if let Some(reason) = gap_reason(&changed) {
             add_gap(None, since, reason);
@@ -176,7 +176,7 @@ impl Interference {
         let is_masked = !self.masked_cpus.is_empty();
         for setting in changed.iter().copied().chain(is_masked.then_some(Setting::CpuMask)) {
             if let Some(notice) = self.notice(setting) {
-                self.tell(notice, handed_on, out);
+                self.tell(notice, sent_until, out);
             }
         }
         if changed.contains(&Setting::Clock) {

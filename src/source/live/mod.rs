@@ -181,7 +181,7 @@ impl Live {
             batches: batch_sender,
             spares: spare_receiver,
             cut_short: cut_short.clone(),
-            handed_on: None,
+            sent_until: None,
         };
         let (run, side_events) = (Arc::downgrade(&shared), side_event_sender.clone());
         let show_what_runs = move || {

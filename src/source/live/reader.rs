@@ -58,7 +58,7 @@ pub struct Reader {
     /// Set if it ends with events still unread.
     pub cut_short: Arc<AtomicBool>,
     /// The time that the last batch reached. `None` before the first.
-    pub handed_on: Option<u64>,
+    pub sent_until: Option<u64>,
 }
 
 /// What ended a wait.
@@ -88,7 +88,7 @@ impl Reader {
             }
             match &self.pipes {
                 Some(pipes) => pace.adjust(now, pipes.fill(), waking == Waking::FillingBuffer),
-                None if self.handed_on.is_some() => pace.slow_down(),
+                None if self.sent_until.is_some() => pace.slow_down(),
                 None => {}
             }
         }
@@ -98,13 +98,13 @@ impl Reader {
     fn round(&mut self, now: u64, is_last: bool, sorter: &mut Sorter) -> Result<(), Closed> {
         let until = if is_last { u64::MAX } else { now.saturating_sub(READ_DELAY) };
         let awaits_list =
-            self.handed_on.is_none() && !is_last && self.shared.listed_at.load(Acquire) >= until;
+            self.sent_until.is_none() && !is_last && self.shared.listed_at.load(Acquire) >= until;
         self.gather_side_events(sorter);
         if let Some(pipes) = &mut self.pipes {
             pipes.begin_round(if is_last { u64::MAX } else { now });
         }
         while let Some(pipes) = &mut self.pipes {
-            let is_held = awaits_list && self.handed_on.is_none();
+            let is_held = awaits_list && self.sent_until.is_none();
             let batch_bytes = if is_held { FIRST_BATCH_BYTES } else { BATCH_BYTES };
             // Culprits are looked for among records.
             let packer = self.packer.as_mut().filter(|_| self.shared.focus().is_empty());
@@ -117,7 +117,7 @@ impl Reader {
         if is_last && let Some(pipes) = &mut self.pipes {
             pipes.finish(now, &mut sorter.batch);
         }
-        if awaits_list && self.handed_on.is_none() {
+        if awaits_list && self.sent_until.is_none() {
             return Ok(());
         }
         self.send(sorter, until, true)
@@ -150,10 +150,10 @@ impl Reader {
 
     /// Takes the sampler's side events, and those that tell what others have done to our tracing.
     fn gather_side_events(&mut self, sorter: &mut Sorter) {
-        let handed_on = self.handed_on.unwrap_or(0).max(self.shared.started);
+        let sent_until = self.sent_until.unwrap_or(0).max(self.shared.started);
         let side_events = &mut sorter.batch.side_events;
         let effect = match &mut self.interference {
-            Some(interference) => interference.look(&self.shared, handed_on, side_events),
+            Some(interference) => interference.look(&self.shared, sent_until, side_events),
             None => Effect::None,
         };
         side_events.extend(self.side_events.try_iter());
@@ -161,8 +161,8 @@ impl Reader {
         let Some(pipes) = self.pipes.as_mut().filter(|_| effect != Effect::None) else { return };
         let has_new_page_size = pipes.follow_buffer();
         if has_new_page_size || effect != Effect::BufferChanged {
-            pipes.rewind(handed_on);
-            discard_records(&mut sorter.batch, handed_on);
+            pipes.rewind(sent_until);
+            discard_records(&mut sorter.batch, sent_until);
             self.encoder.iter_mut().for_each(PageEncoder::discard);
             self.packer.iter_mut().for_each(Packer::forget_times);
         }
@@ -179,7 +179,7 @@ impl Reader {
             Some(encoder) => sorter.cut_with_encoded(until, encoder, ends_round, &mut batch),
             None => sorter.cut(until, &mut batch),
         }
-        let since = self.handed_on.unwrap_or(0);
+        let since = self.sent_until.unwrap_or(0);
         let have_modules_changed = self.symbols.follow_modules(since, self.shared.now());
         if let Some(steering) = &mut self.steering {
             if have_modules_changed {
@@ -190,7 +190,7 @@ impl Reader {
         if let Some(addresses) = &mut self.addresses {
             addresses.hide(&mut batch);
         }
-        self.handed_on = Some(batch.until);
+        self.sent_until = Some(batch.until);
         for (_, side_event) in &batch.side_events {
             match side_event {
                 SideEvent::Loss(loss) => self.shared.note_gap(loss.until),

@@ -50,7 +50,7 @@ const FILES: [(&str, Setting); 11] = [
 
 pub struct Writes {
     files: Tracefs,
-    /// `None` where the kernel lacks it or refuses. Then no write is heard of.
+    /// `None` where the kernel lacks it or refuses. Then no write is noticed.
     inotify: Option<Inotify>,
     /// Never held while the kernel changes a setting.
     state: Mutex<State>,
@@ -109,7 +109,7 @@ impl Writes {
         true
     }
 
-    /// Readable when there has been a write. `None` if we would not hear of one.
+    /// Readable when there has been a write. `None` if we would not notice one.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.inotify.as_ref().map(Inotify::as_fd)
     }

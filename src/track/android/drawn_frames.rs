@@ -90,7 +90,7 @@ impl DrawnFrames {
             it.main_thread.tid == pid && (it.drawing.is_none() || !it.has_main_ended)
         };
         for frame in self.open.extract_if(.., is_over).filter(|frame| frame.has_main_ended) {
-            frame.hand_on(context.shared, context.sink);
+            frame.emit(context.shared, context.sink);
         }
     }
 
@@ -127,7 +127,7 @@ impl DrawnFrames {
             return None;
         }
         let frame = self.open.remove(index);
-        frame.hand_on(context.shared, context.sink);
+        frame.emit(context.shared, context.sink);
         let Open { main_thread, token, start, .. } = frame;
         Some(Drawn { main_thread, has_token: token.is_some(), start })
     }
@@ -141,7 +141,7 @@ impl DrawnFrames {
     /// One that has had nothing to draw so far is whole as it stands.
     pub fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
         let undrawn = self.open.iter().filter(|it| it.has_main_ended && it.drawing.is_none());
-        undrawn.for_each(|frame| frame.hand_on(shared, sink));
+        undrawn.for_each(|frame| frame.emit(shared, sink));
     }
 }
 
@@ -152,7 +152,7 @@ impl Open {
         Frame { token: self.token, jank, period_ns: Some(self.period_ns) }
     }
 
-    fn hand_on(&self, shared: &Shared, sink: &mut dyn Sink) {
+    fn emit(&self, shared: &Shared, sink: &mut dyn Sink) {
         if !shared.android.has_frame_timeline {
             shared.interval_of(
                 self.main_thread,

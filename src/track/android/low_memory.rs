@@ -1,9 +1,9 @@
 //! The markers in which lmkd names its victims. One kill may have several.
 
 use crate::event::Killer;
-use crate::track::kills::Victims;
 use crate::track::marker_parse::number;
 use crate::track::tracker::Context;
+use crate::track::victims::Victims;
 
 /// A slice or an instant such as `lmk,PID,REASON,SCORE`.
 pub fn marker(name: &[u8], victims: &mut Victims, context: &mut Context) {

@@ -12,10 +12,10 @@ pub use self::startups::{LaunchMarkers, StartKind};
 
 use self::drawn_frames::DrawnFrames;
 use self::startups::Startups;
-use super::kills::Victims;
 use super::names::NameId;
 use super::sink::Sink;
 use super::tracker::{Context, Shared};
+use super::victims::Victims;
 
 /// What a trace has shown of the kinds of evidence that it holds. The best takes the place of the
 /// rest, even of what was found before it.

@@ -165,7 +165,7 @@ impl Startups {
             if follows_intent {
                 self.update_intent(|intent| intent.launch = Some((package, time.end)), context);
             }
-            self.hand_on(LaunchMarkers::Launching, package, None, time, context);
+            self.emit(LaunchMarkers::Launching, package, None, time, context);
         }
     }
 
@@ -180,7 +180,7 @@ impl Startups {
             let name = context.shared.tasks.process_name(frame.main_thread);
             let package = context.shared.labels.packages.plain_id(name.as_bytes());
             let time = resumed.start..context.record.ts;
-            self.hand_on(LaunchMarkers::Launching, package, Some(StartKind::Hot), time, context);
+            self.emit(LaunchMarkers::Launching, package, Some(StartKind::Hot), time, context);
         }
     }
 
@@ -189,7 +189,7 @@ impl Startups {
         update(&mut intent.value);
         match intent.value {
             Intent { launches_begun: 1, launch: Some((package, end)), has_succeeded: true } => {
-                self.hand_on(LaunchMarkers::Intents, package, None, intent.start..end, context)
+                self.emit(LaunchMarkers::Intents, package, None, intent.start..end, context)
             }
             _ => self.intent.resume((), intent, context),
         }
@@ -209,13 +209,13 @@ impl Startups {
             start: Some(start), end: Some(end), named: Some((package, kind)), ..
         } = launch
         {
-            return self.hand_on(LaunchMarkers::Numbered, package, kind, start..end, context);
+            return self.emit(LaunchMarkers::Numbered, package, kind, start..end, context);
         }
         self.numbered.truncate(LAUNCHES_KEPT - 1);
         self.numbered.push_front(launch);
     }
 
-    fn hand_on(
+    fn emit(
         &self,
         markers: LaunchMarkers,
         package: NameId,

@@ -17,7 +17,7 @@ pub const EVENTS: &[EventGroup] = &[
             "power/suspend_resume",
         ],
         needed: 2,
-        ..EventGroup::USUAL
+        ..EventGroup::DEFAULTS
     },
     EventGroup {
         name: "process lifetimes",
@@ -28,8 +28,8 @@ pub const EVENTS: &[EventGroup] = &[
             "sched/sched_process_exit",
         ],
         needed: 0,
-        also_heard: &["sched/sched_process_free", "sched/sched_process_fork"],
-        ..EventGroup::USUAL
+        also_subscribed: &["sched/sched_process_free", "sched/sched_process_fork"],
+        ..EventGroup::DEFAULTS
     },
 ];
 

@@ -1,7 +1,7 @@
 //! Births, names and ends of threads.
 
 use super::fields::Other;
-use super::states::{End, OpenState, end_life, hand_on};
+use super::states::{End, OpenState, emit, end_life};
 use super::{Cpu, Scheduler};
 use crate::event::{NO_TID, Record, ThreadState};
 use crate::ftrace::{Comm, Field};
@@ -150,7 +150,7 @@ impl Scheduler {
         };
         let swaps = [(leader, cpu_of(caller)), (caller, cpu_of(leader))];
         for (slot, cpu) in swaps {
-            hand_on(&shared.tasks[slot], End::unseen(now), shared, sink);
+            emit(&shared.tasks[slot], End::unseen(now), shared, sink);
             shared.tasks[slot].open = OpenState::unknown(now);
             if let Some(cpu) = cpu {
                 let running = OpenState::new(ThreadState::Running, now, Some(cpu));

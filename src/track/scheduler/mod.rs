@@ -15,7 +15,7 @@ pub use self::fast_path::{FastLayout, emit_sums};
 pub use self::fields::{EVENTS, Fields};
 use self::fields::{Other, SWITCH_EVENT, Switch, Waking};
 use self::outages::{Misses, Outage};
-use self::states::{End, hand_on, mark_ended};
+use self::states::{End, emit, mark_ended};
 pub use self::states::{OpenState, end_life};
 use super::coverage::GroupId;
 use super::interval::{Interval, Sample, Waker};
@@ -145,7 +145,7 @@ impl Scheduler {
         if tid != IDLE {
             let is_free = |it: &&Thread| it.ended_at.is_none() && !it.open.is_running();
             let Some(thread) = shared.tasks.find(tid).filter(is_free) else { return };
-            hand_on(thread, End::unseen(now), shared, sink);
+            emit(thread, End::unseen(now), shared, sink);
             slot = thread.slot;
             let running = OpenState::new(ThreadState::Running, now, Some(cpu));
             shared.tasks[slot].open = OpenState { has_start: false, ..running };
@@ -186,7 +186,7 @@ impl Scheduler {
                 switch_out(cpu.slot, switch, record, payload, shared, sink);
             }
             Some(cpu) if cpu.tid == prev && prev == IDLE => {
-                hand_on_idle(record.cpu, cpu.since, End::seen(record.ts), shared, sink);
+                emit_idle(record.cpu, cpu.since, End::seen(record.ts), shared, sink);
             }
             _ => self.switch_from_unexpected(switch, record, payload, shared, sink),
         }
@@ -218,7 +218,7 @@ impl Scheduler {
         thread.last_seen = record.ts;
         if thread.open.state == ThreadState::Runnable {
             thread.open.cpu = Some(record.cpu);
-            hand_on(&shared.tasks[slot], End::seen(record.ts), shared, sink);
+            emit(&shared.tasks[slot], End::seen(record.ts), shared, sink);
         } else {
             self.end_state_with_no_waking(slot, record, shared, sink);
         }
@@ -266,7 +266,7 @@ impl Scheduler {
             }
         }
         let end = End { waker: Some(waker), ..End::seen(record.ts) };
-        hand_on(&shared.tasks[slot], end, shared, sink);
+        emit(&shared.tasks[slot], end, shared, sink);
         shared.tasks[slot].open = runnable;
         shared.tasks[slot].last_seen = record.ts;
     }
@@ -283,14 +283,14 @@ impl Scheduler {
         let open = shared.tasks[slot].open;
         if open.early_waker.is_some() && open.holds(shared) {
             let woken_at_once = End { waker: open.early_waker, ..End::seen(open.since) };
-            hand_on(&shared.tasks[slot], woken_at_once, shared, sink);
+            emit(&shared.tasks[slot], woken_at_once, shared, sink);
             shared.tasks[slot].open =
                 OpenState::new(ThreadState::Runnable, open.since, Some(record.cpu));
         } else if self.has_seen_waking && open.holds(shared) && may_lack_early_waking(open, shared)
         {
             shared.tasks[slot].open = OpenState::unknown(open.since);
         }
-        hand_on(&shared.tasks[slot], End::seen(record.ts), shared, sink);
+        emit(&shared.tasks[slot], End::seen(record.ts), shared, sink);
     }
 
     /// The CPU's first switch, its first after a gap, or one that shows that some are missing.
@@ -368,9 +368,9 @@ impl Scheduler {
         let cpu = std::mem::replace(cpu, UNKNOWN_CPU);
         let end = End::unseen(ts.max(cpu.since));
         if cpu.tid == IDLE {
-            hand_on_idle(number, cpu.since, end, shared, sink);
+            emit_idle(number, cpu.since, end, shared, sink);
         } else if cpu.tid > 0 {
-            hand_on(&shared.tasks[cpu.slot], end, shared, sink);
+            emit(&shared.tasks[cpu.slot], end, shared, sink);
             let thread = &mut shared.tasks[cpu.slot];
             thread.open = OpenState::unknown(end.ts);
             // Its last switch may never be seen.
@@ -384,22 +384,22 @@ impl Scheduler {
     pub fn unfinished_on_cpus(&self, shared: &Shared, sink: &mut dyn Sink) {
         let end = End::unseen(shared.now);
         for gap in self.open_gaps(shared) {
-            hand_on_open_gap(gap, shared, sink);
+            emit_open_gap(gap, shared, sink);
         }
         for (number, cpu) in (0..).zip(&self.cpus) {
             if let Some(gap) = outages::gone_offline(number, *cpu, shared.now, shared)
                 .or_else(|| self.filtered_tail(number, shared.now))
             {
-                hand_on_open_gap(gap, shared, sink);
+                emit_open_gap(gap, shared, sink);
                 if cpu.tid > 0 {
                     let mut last_seen = shared.tasks[cpu.slot].clone();
                     last_seen.open = OpenState::unknown(cpu.since);
-                    hand_on(&last_seen, end, shared, sink);
+                    emit(&last_seen, end, shared, sink);
                 }
             } else if cpu.tid == IDLE {
-                hand_on_idle(number, cpu.since, end, shared, sink);
+                emit_idle(number, cpu.since, end, shared, sink);
             } else if cpu.tid > 0 {
-                hand_on(&shared.tasks[cpu.slot], end, shared, sink);
+                emit(&shared.tasks[cpu.slot], end, shared, sink);
             }
         }
     }
@@ -408,7 +408,7 @@ impl Scheduler {
     pub fn unfinished_off_cpus(&self, shared: &Shared, sink: &mut dyn Sink) {
         for thread in shared.tasks.threads() {
             if thread.ended_at.is_none() && !thread.open.is_running() {
-                hand_on(thread, End::unseen(shared.now), shared, sink);
+                emit(thread, End::unseen(shared.now), shared, sink);
             }
         }
     }
@@ -426,7 +426,7 @@ fn may_lack_early_waking(sleep: OpenState, shared: &Shared) -> bool {
     !shared.coverage.is_unbroken(GROUP, sleep.since.saturating_sub(EARLIEST_BY))
 }
 
-pub fn hand_on_open_gap(gap: Gap, shared: &Shared, sink: &mut dyn Sink) {
+pub fn emit_open_gap(gap: Gap, shared: &Shared, sink: &mut dyn Sink) {
     sink.interval(&Interval { is_whole: false, ..gap.into() }, None, &shared.labels);
 }
 
@@ -436,7 +436,7 @@ fn can_see_cpu(record: &Record, shared: &Shared) -> bool {
         && !shared.coverage.is_off(GROUP, SWITCH_EVENT)
 }
 
-fn hand_on_idle(cpu: u16, since: u64, end: End, shared: &Shared, sink: &mut dyn Sink) {
+fn emit_idle(cpu: u16, since: u64, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let interval = Interval { is_whole: end.is_seen, ..Interval::idle(cpu, since..end.ts) };
     sink.interval(&interval, None, &shared.labels);
 }
@@ -449,7 +449,7 @@ fn switch_out(
     shared: &mut Shared,
     sink: &mut dyn Sink,
 ) {
-    hand_on(&shared.tasks[slot], End::seen(record.ts), shared, sink);
+    emit(&shared.tasks[slot], End::seen(record.ts), shared, sink);
     let thread = &mut shared.tasks[slot];
     thread.last_seen = record.ts;
     match switch.states.state(u32_at(payload, switch.fields.prev_state)) {

@@ -98,19 +98,19 @@ impl End {
     }
 }
 
-/// Hands on a thread's time since its state began. The caller gives it its next state.
-pub fn hand_on(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
+/// Emits a thread's time since its state began. The caller gives it its next state.
+pub fn emit(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     if open.has_start && end.is_seen && open.holds(shared) {
         let interval = Interval::whole_state(open.state, thread, end.ts, end.waker);
         sink.interval(&interval, Some(thread), &shared.labels);
     } else {
-        hand_on_in_parts(thread, end, shared, sink);
+        emit_in_parts(thread, end, shared, sink);
     }
 }
 
 /// The state as far as it was seen, and then unknown time.
-fn hand_on_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
+fn emit_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     let start = open.since.max(shared.start).min(end.ts);
     let seen_until = match open.state {
@@ -145,12 +145,12 @@ fn hand_on_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn S
 pub fn end_life(slot: Slot, ts: u64, shared: &mut Shared, sink: &mut dyn Sink) {
     if shared.tasks[slot].ended_at.is_none() {
         let ts = ts.max(shared.tasks[slot].open.since);
-        hand_on(&shared.tasks[slot], End::unseen(ts), shared, sink);
+        emit(&shared.tasks[slot], End::unseen(ts), shared, sink);
         mark_ended(&mut shared.tasks[slot], ts);
     }
 }
 
-/// Its time up to `ts` must have been handed on.
+/// Its time up to `ts` must have been emitted.
 pub fn mark_ended(thread: &mut Thread, ts: u64) {
     thread.open = OpenState::unknown(ts);
     thread.has_exited = true;
@@ -170,6 +170,6 @@ pub fn assume(slot: Slot, state: ThreadState, shared: &mut Shared, sink: &mut dy
         return;
     }
     let since = seen_from.max(thread.open.since).max(shared.start);
-    hand_on(thread, End::unseen(since), shared, sink);
+    emit(thread, End::unseen(since), shared, sink);
     shared.tasks[slot].open = OpenState { has_start: false, ..OpenState::new(state, since, None) };
 }

@@ -62,7 +62,7 @@ pub struct Sums {
     pub cpu: u16,
     pub sleeping_ns: u64,
     pub runnable_ns: u64,
-    pub wait_count: u64,
+    pub wait_count: u32,
     pub longest_wait_ns: u64,
 }
 

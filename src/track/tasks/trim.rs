@@ -1,6 +1,7 @@
 //! The limits on the tables, and which threads are removed to keep within them.
 
 use super::{CACHE_SIZE, Slot, Tasks, Thread, not_cached};
+use crate::event::ThreadState;
 
 /// Threads that have not been seen to end. Past this, those idle for longest are let go.
 const MAX_THREADS: usize = 250_000;
@@ -30,8 +31,9 @@ impl Tasks {
             self.process_of(thread).is_some_and(|it| it.id == thread.id && it.thread_count > 1)
         };
         let can_go = self.threads().filter(|it| !it.open.is_running() && !leads_others(it));
-        let (ended, living): (Vec<&Thread>, Vec<&Thread>) =
-            can_go.partition(|thread| self.has_ended(thread));
+        // A thread can hang within its exit, as when it closes a file on a dead server.
+        let is_over = |it: &&Thread| self.has_ended(it) && it.open.state == ThreadState::Unknown;
+        let (ended, living): (Vec<&Thread>, Vec<&Thread>) = can_go.partition(is_over);
         let is_alone =
             |thread: &&Thread| self.process_of(thread).is_none_or(|it| it.thread_count == 1);
         let mut surplus = Vec::new();

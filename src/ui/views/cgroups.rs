@@ -33,7 +33,7 @@ impl TableView for Cgroups {
     const LISTS: &'static [Page] = &[Page::Tree, Page::List];
 
     fn is_filled(&self, state: &ViewState) -> bool {
-        state.snapshot.subjects.cgroups
+        state.snapshot.has_cgroups
     }
 
     fn needs(&self, open: &OpenPage<Page>, state: &ViewState) -> Needs {

@@ -36,7 +36,7 @@ impl TableView for Gpu {
     const LISTS: &'static [Page] = &[Page::Markers, Page::Counters];
 
     fn is_filled(&self, state: &ViewState) -> bool {
-        state.snapshot.subjects.markers
+        state.snapshot.has_markers
     }
 
     fn needs(&self, open: &OpenPage<Page>, _state: &ViewState) -> Needs {

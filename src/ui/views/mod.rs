@@ -1,34 +1,29 @@
 //! One file a view. `memory` is the page that Processes opens, `frequencies` is the second list of
 //! CPUs, and `findings` heads the Overview.
 
-mod binder;
 mod cgroups;
 mod cpus;
-mod disks;
 mod events;
 mod findings;
-mod frames;
 mod frequencies;
 mod gpu;
 mod heap;
-mod interrupts;
-mod kills;
 mod memory;
 mod overview;
 mod processes;
 mod stalls;
-mod startups;
 mod timeline;
 mod why;
 
 use super::table_view::Tables;
 use super::view::View;
 use crate::session::Session;
+use crate::subjects;
 
 /// Every view, in the order of the tabs. The first nine get the digits, the others need initials
 /// that no key has, and the last has no tab.
 pub fn all(session: &Session) -> Vec<Box<dyn View>> {
-    vec![
+    let mut views: Vec<Box<dyn View>> = vec![
         Box::new(overview::Overview::new(session)),
         Tables::boxed(cpus::Cpus),
         Tables::boxed(stalls::Stalls),
@@ -38,12 +33,8 @@ pub fn all(session: &Session) -> Vec<Box<dyn View>> {
         Tables::boxed(heap::Heap::new(session)),
         Box::new(timeline::Timeline::default()),
         Tables::boxed(cgroups::Cgroups),
-        Tables::boxed(disks::Disks),
-        Tables::boxed(interrupts::Interrupts),
-        Tables::boxed(kills::Kills),
-        Tables::boxed(frames::Frames),
-        Tables::boxed(startups::Startups),
-        Tables::boxed(binder::Binder),
-        Box::new(why::Why::default()),
-    ]
+    ];
+    views.extend(subjects::ALL.iter().map(|subject| (subject.view)()));
+    views.push(Box::new(why::Why::default()));
+    views
 }

@@ -20,6 +20,7 @@ use super::{cpus, gpu, processes, stalls};
 use crate::columns::{self, Heading, units};
 use crate::model::Query;
 use crate::session::Session;
+use crate::subjects::kills::{self, Kills};
 use crate::ui::keys::{Key, KeyHint};
 use crate::ui::route::{Route, Subject};
 use crate::ui::table_data::TableData;
@@ -216,16 +217,16 @@ impl TableView for Panels {
 
 /// These take the lines that they use from the top of `area`.
 fn draw_last_kill(buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {
-    let kills = &state.snapshot.kills;
+    let kills = state.snapshot.rows::<Kills>();
     let Some(kill) = kills.listed.back() else { return };
-    let kind = columns::kills::kind_of(kills);
+    let kind = kills::columns::kind_of(kills);
     let count = match kills.count {
         1 => format!("{kind} kill"),
         count => format!("{count} {kind} kills, the last"),
     };
     let heading = format!("{count} at {}", units::clock(state.since_start(kill.ts), 0));
     let mut line = LineWriter::new(buffer, take_top(area, 1));
-    line.skip(1).write(&heading, HOT).skip(2).write(&columns::kills::describe(kill), PLAIN);
+    line.skip(1).write(&heading, HOT).skip(2).write(&kills::columns::describe(kill), PLAIN);
 }
 
 fn draw_pressure(buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {

@@ -18,7 +18,7 @@ const MOST_LOOKS: usize = 256;
 
 pub struct CpuWaits<'a> {
     pub period: Time,
-    /// The threads that waited for a CPU.
+    /// The threads that waited for a CPU, or came to the end of a sleep.
     pub threads: Vec<OfThread<'a>>,
 }
 
@@ -89,11 +89,13 @@ impl<'a> CpuWaits<'a> {
                 (sum.longest_ns, sum.longest_end) = (length(time), time.end);
             }
         }
-        for sleep in plain.off_queue.iter().filter(|it| it.state == ThreadState::Sleeping) {
-            sums[plain.number_of(sleep.slot, sleep.time.end, tasks)].has_slept = true;
+        let ended = &plain.off_queue[..plain.off_queue_ended];
+        for sleep in ended.iter().filter(|it| it.state == ThreadState::Sleeping) {
+            sums[plain.number_of(sleep.slot, sleep.time.end, tasks)].has_slept |=
+                !sleep.time.is_empty();
         }
         let of_thread = |(number, (thread, sum)): (usize, (&'a Thread, Sum))| {
-            (sum.ns > 0).then(|| OfThread {
+            (sum.ns > 0 || sum.has_slept).then(|| OfThread {
                 thread,
                 number,
                 ns: sum.ns,
@@ -109,7 +111,7 @@ impl<'a> CpuWaits<'a> {
     /// Fills in the culprits of the threads that waited for long.
     pub fn look_for_culprits(&mut self, plain: &Plain, tasks: &Tasks) {
         let least_ns = length(&self.period) / LEAST_PART;
-        let victims = || self.threads.iter().enumerate().filter(|(_, it)| it.ns >= least_ns);
+        let victims = || self.threads.iter().enumerate().filter(|(_, it)| it.ns > least_ns);
         let Some(looks) = LOOKS.checked_div(victims().count()) else { return };
         let looks = looks.clamp(LEAST_LOOKS, MOST_LOOKS) as u64;
         let threads = plain.threads(tasks);

@@ -17,7 +17,7 @@ const PART_OF_AGE: u64 = 4;
 /// Past this many busy stretches, the older half of a thread's record is made coarser.
 const MOST_STRETCHES: usize = 64;
 
-/// Adds this period to a thread's record. Its last state is left out, since that is handed on whole
+/// Adds this period to a thread's record. Its last state is left out, since that is emitted whole
 /// when it ends.
 pub fn remember(evidence: &Evidence, index: ThreadIndex, summed_until: u64) -> Earlier {
     let thread = evidence.thread(index);

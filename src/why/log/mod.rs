@@ -6,9 +6,10 @@
 //! So the log only appends those to flat lists ([`Plain`]), and sums the waits for a CPU.
 //!
 //! Everything else is kept as evidence: blocked time, waits with a stack, stalls, slices and disk
-//! requests. At the end of each period, the threads that have any of that get their plain states back,
-//! as do the threads that woke them. The judge that `why` uses then gives its verdicts. A wait that is
-//! still going is judged as it stands, and a sleep that is no loss so far is left until it ends.
+//! requests. At the end of each period, the threads that have any of that get back the plain states
+//! around it. Where a verdict depends on what other threads were doing, those get all of theirs.
+//! The judge that `why` uses then gives its verdicts. A wait that is still going is judged as it
+//! stands, and a sleep that is no loss so far is left until it ends.
 
 mod cpu_waits;
 mod earlier;
@@ -106,6 +107,7 @@ impl WaitLog {
         let period = self.judged_until.max(trackers.start())..trackers.now();
         if !period.is_empty() {
             let ended = self.plain.queued.len();
+            self.plain.off_queue_ended = self.plain.off_queue.len();
             trackers.unfinished(self);
             let id_of = |wait: &Queued| trackers.tasks()[wait.slot].id;
             self.were_queued = self.plain.queued[ended..].iter().map(id_of).collect();
@@ -202,7 +204,13 @@ impl Sink for WaitLog {
             (IntervalKind::Idle, _, Some(cpu)) => {
                 self.plain.add_turn(cpu, interval.start..interval.end, None);
             }
-            _ => self.kept.interval(interval, thread, labels),
+            (kind, ..) => {
+                // Any other sleep of the thread may borrow this one's stack.
+                let bears_on_all = kind == IntervalKind::State(ThreadState::Sleeping);
+                let time = if bears_on_all { 0..u64::MAX } else { interval.start..interval.end };
+                self.plain.of_interest.extend(thread.map(|thread| (thread.slot, time)));
+                self.kept.interval(interval, thread, labels);
+            }
         }
     }
 
@@ -214,6 +222,9 @@ impl Sink for WaitLog {
         thread: Option<&Thread>,
         labels: &Labels,
     ) {
+        if let (Sample::CgroupMove { .. } | Sample::LateStack(_), Some(thread)) = (sample, thread) {
+            self.plain.of_interest.push((thread.slot, 0..u64::MAX));
+        }
         if !matches!(sample, Sample::Switch | Sample::Waking) {
             self.kept.sample(sample, record, thread, labels);
         }

@@ -1,6 +1,8 @@
 //! The states of one period that are no loss by themselves, or are simply waits for a CPU. They are most
 //! of any trace, so each is only appended to a list, and names its thread by a slot.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use crate::event::{MICROSECOND, ThreadState};
@@ -76,6 +78,10 @@ pub struct Plain {
     turns: Vec<Vec<Turn>>,
     pub queued: Vec<Queued>,
     pub off_queue: Vec<OffQueue>,
+    /// So many of those have ended. Later events may yet show that one which is still going was no sleep.
+    pub off_queue_ended: usize,
+    /// The times in which the thread in a slot has something that needs a verdict.
+    pub of_interest: Vec<(Slot, Time)>,
     /// The threads that have given up their slots in this period, in the order in which they did.
     pub forgotten: Vec<Thread>,
     /// For each of those slots, the places of its threads in `forgotten`.
@@ -100,6 +106,7 @@ impl Plain {
         self.long_waits.clear();
         self.queued.clear();
         self.off_queue.clear();
+        self.of_interest.clear();
         self.forgotten.clear();
         self.former_holders.clear();
     }
@@ -189,11 +196,13 @@ impl Plain {
         slots.map(|slot| &tasks[slot]).chain(&self.forgotten).collect()
     }
 
-    /// Emits again the states of the threads that are wanted. `wanted` is indexed
-    /// by a thread's number. A thread's states do not come in order.
+    /// Emits again the states of the threads that are wanted. `wanted` is indexed by a thread's number.
+    /// A thread's states do not come in order. Unless `needs_all` holds of a thread, a summed state of it
+    /// comes only if it touches a time of interest.
     pub fn emit(
         &self,
         wanted: &[Option<&Thread>],
+        needs_all: impl Fn(&Thread) -> bool,
         tasks: &Tasks,
         labels: &Labels,
         sink: &mut impl Sink,
@@ -215,38 +224,48 @@ impl Plain {
         for OffQueue { time, slot, state, cpu, waker } in &self.off_queue {
             emit(*slot, *state, time, *cpu, *waker);
         }
-        let is_wanted = |slot: Slot| {
-            wanted.get(slot.0 as usize).is_some_and(|it| it.is_some() || !self.forgotten.is_empty())
+        let mut interest = self.interest_by_slot(wanted, needs_all, tasks);
+        let mut touches = |slot: Slot, start: u64, end: u64| {
+            let Some(times) = interest.get_mut(slot.0 as usize) else { return false };
+            while times.pop_if(|time| time.end < start).is_some() {}
+            times.last().is_some_and(|time| time.start <= end)
         };
-        for step in self.switches() {
-            if is_wanted(step.running) {
-                emit(
-                    step.running,
-                    ThreadState::Running,
-                    &(step.running_since..step.ts),
-                    Some(step.cpu),
-                    None,
-                );
-            }
-            if is_wanted(step.other) {
-                emit(
-                    step.other,
-                    ThreadState::Runnable,
-                    &(step.other_since..step.ts),
-                    Some(step.cpu),
-                    None,
-                );
-            }
-        }
         let threads = self.threads(tasks);
-        for step in self.steps.iter().filter(|step| step.is_waking() && is_wanted(step.other)) {
-            let waker = match step.running {
-                Step::NOBODY => Waker::Interrupt,
-                slot => Waker::Thread(threads[self.number_of(slot, step.ts, tasks)].id),
-            };
-            let cpu = step.departure.map(|departure| departure.cpu);
-            emit(step.other, ThreadState::Sleeping, &(step.other_since..step.ts), cpu, Some(waker));
+        for step in &self.steps {
+            let &Step { ts, running, running_since, other, other_since, cpu, .. } = step;
+            if !step.is_waking() {
+                if touches(running, running_since, ts) {
+                    emit(running, ThreadState::Running, &(running_since..ts), Some(cpu), None);
+                }
+                if touches(other, other_since, ts) {
+                    emit(other, ThreadState::Runnable, &(other_since..ts), Some(cpu), None);
+                }
+            } else if touches(other, other_since, ts) {
+                let waker = match running {
+                    Step::NOBODY => Waker::Interrupt,
+                    slot => Waker::Thread(threads[self.number_of(slot, ts, tasks)].id),
+                };
+                let cpu = step.departure.map(|departure| departure.cpu);
+                emit(other, ThreadState::Sleeping, &(other_since..ts), cpu, Some(waker));
+            }
         }
+    }
+
+    /// Returns for each slot the times of interest, with the one that starts first at the end of the list.
+    fn interest_by_slot(
+        &self,
+        wanted: &[Option<&Thread>],
+        needs_all: impl Fn(&Thread) -> bool,
+        tasks: &Tasks,
+    ) -> Vec<Vec<Time>> {
+        let mut by_slot = vec![Vec::new(); tasks.slot_count()];
+        let whole = wanted.iter().flatten().filter(|thread| needs_all(thread));
+        let whole = whole.map(|thread| (thread.slot, 0..u64::MAX));
+        for (slot, time) in self.of_interest.iter().cloned().chain(whole) {
+            by_slot[slot.0 as usize].push(time);
+        }
+        by_slot.iter_mut().for_each(|times| times.sort_unstable_by_key(|it| Reverse(it.start)));
+        by_slot
     }
 
     pub fn emit_idle_time(&self, labels: &Labels, sink: &mut impl Sink) {

@@ -62,15 +62,25 @@ fn keep_longer(kept: &mut Time, other: &Time) {
 
 impl Details {
     fn add_loss(&mut self, loss: &Loss, from: u64) {
-        let ns = loss.ns.saturating_sub(from.saturating_sub(loss.from));
+        let mut loss = loss.clone();
+        loss.ns = loss.ns.saturating_sub(from.saturating_sub(loss.from));
+        // Only the end of a wait shows its culprit, who then takes the part that was counted without one.
+        let (cause, has_culprit) = (loss.cause, loss.by.is_some());
+        let gives_way = |it: &&mut Loss| has_culprit && it.cause == cause && it.by.is_none();
+        for earlier in self.losses.iter_mut().filter(gives_way) {
+            let ns = earlier.ns.min(length(&common(&loss.counted_before, &(from..u64::MAX))));
+            earlier.ns -= ns;
+            loss.counted_before.end -= ns;
+            (loss.ns, loss.from) = (loss.ns + ns, loss.from - ns);
+        }
         let is_alike =
             |it: &&mut Loss| (it.cause, &it.by, &it.detail) == (loss.cause, &loss.by, &loss.detail);
         match self.losses.iter_mut().find(is_alike) {
             Some(alike) => {
-                (alike.ns, alike.from) = (alike.ns + ns, alike.from.min(loss.from));
+                (alike.ns, alike.from) = (alike.ns + loss.ns, alike.from.min(loss.from));
                 keep_longer(&mut alike.longest, &loss.longest);
             }
-            None => self.losses.push(Loss { ns, ..loss.clone() }),
+            None => self.losses.push(loss),
         }
     }
 
@@ -110,7 +120,9 @@ impl Recent {
         }
         for (id, judged) in judged {
             if judged.losses.is_empty() && judged.blocked_ns == 0 {
-                threads.entry(id).and_modify(|lost| lost.has_slept |= judged.has_slept);
+                if judged.has_slept {
+                    threads.entry(id).or_default().has_slept = true;
+                }
                 continue;
             }
             let lost = threads.entry(id).or_default();
@@ -165,7 +177,7 @@ impl Recent {
             let lost = sums.remove(&thread.id)?;
             let details = lost.details?;
             let (rows, waits) = cause_rows(lost.cpu_ns, &details, &range);
-            Some((thread, lost.has_slept, details, rows, waits))
+            Some((thread, lost.has_slept || thread.open.is_waiting(), details, rows, waits))
         }));
         let standings = losers.iter().map(|(thread, has_slept, details, rows, _)| Standing {
             id: thread.id,

@@ -5,11 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cpu_waits::CpuWaits;
 use super::earlier::remember;
 use super::plain::Plain;
-use crate::event::{Limit, MILLISECOND, ThreadState};
+use crate::event::{Limit, MILLISECOND, SECOND, ThreadState};
 use crate::track::reason::Kind;
 use crate::track::{self, NameId, TaskId, Trackers};
 use crate::why::cause::{By, Cause, Culprit, Detail};
-use crate::why::evidence::{Earlier, Evidence, Span, Thread, ThreadIndex};
+use crate::why::evidence::{Earlier, Evidence, Span, Thread, ThreadIndex, Waker};
 use crate::why::finding::{culprit, detail_words};
 use crate::why::gatherer::Kept;
 use crate::why::memory_waits::is_kswapd;
@@ -20,6 +20,9 @@ use crate::why::times::{Time, common, length};
 
 /// Before a quota's counter is read, only a wait at least this long can be seen to be throttled.
 const LEAST_THROTTLED: u64 = MILLISECOND;
+/// A thread that was woken just before it left its CPU may be waiting for a CPU, and for nothing else.
+/// Only the end of the wait tells. Until it has lasted this long, it is not judged as it stands.
+const LONGEST_DOUBT: u64 = SECOND;
 
 /// What one thread lost in one period to one cause and one culprit.
 #[derive(Clone)]
@@ -33,6 +36,8 @@ pub struct Loss {
     pub from: u64,
     /// It includes any part of that wait which earlier periods have counted.
     pub longest: Time,
+    /// The part of its first wait that earlier periods have counted, before its culprit was known.
+    pub counted_before: Time,
 }
 
 #[derive(Default)]
@@ -41,6 +46,7 @@ pub struct Judged {
     /// Whether `losses` has its waits for a CPU too. Otherwise their plain sum is right.
     pub has_cpu_waits: bool,
     pub is_background: bool,
+    /// Whether any wait of it has ended.
     pub has_slept: bool,
     pub blocked_ns: u64,
     /// The part of its blocked time that has no known cause. It is 0 for the kernel's own threads.
@@ -74,19 +80,19 @@ impl Verdicts {
                 .iter()
                 .filter_map(|thread| io_thread_owner(&tasks.find_unless_reused(thread.id)?.comm)),
         );
-        let is_wanted = |thread: &&track::Thread| {
+        let is_witness = |thread: &track::Thread| {
             let is_active = thread.last_seen >= period.start || !thread.open.is_waiting();
-            kept.has_thread(thread.id)
-                || thread.id.tid != 0 && is_active && (needs_all || is_kswapd(&thread.comm))
+            thread.id.tid != 0 && is_active && (needs_all || is_kswapd(&thread.comm))
                 || io_owners.contains(&thread.id.tid)
         };
+        let is_wanted = |thread: &&track::Thread| kept.has_thread(thread.id) || is_witness(thread);
         let threads = plain.threads(tasks).into_iter();
         let wanted = Vec::from_iter(threads.map(|thread| Some(thread).filter(is_wanted)));
         if wanted.iter().flatten().all(|thread| is_among(tracetops, thread)) {
             return FxHashMap::default();
         }
 
-        plain.emit(&wanted, tasks, labels, &mut kept);
+        plain.emit(&wanted, is_witness, tasks, labels, &mut kept);
         if may_be_throttled {
             plain.emit_idle_time(labels, &mut kept);
         }
@@ -98,7 +104,14 @@ impl Verdicts {
         for index in evidence.indices().filter(|&it| !evidence.thread(it).spans.is_empty()) {
             let thread = evidence.thread(index);
             let has_quota = may_be_throttled && thread.limits[Limit::Cpu as usize].is_some();
-            let (of_thread, summed_until) = judge_thread(&judge, index, period, has_quota);
+            let open = tasks.find_living(thread.id).map(|it| it.open);
+            let is_in_doubt = open.is_some_and(|open| {
+                open.is_waiting()
+                    && open.early_waker.is_some()
+                    && period.end.saturating_sub(open.since) < LONGEST_DOUBT
+            });
+            let until = open.filter(|_| is_in_doubt).map_or(u64::MAX, |open| open.since);
+            let (of_thread, summed_until) = judge_thread(&judge, index, period, until, has_quota);
             judged.insert(thread.id, of_thread);
             self.earlier.insert(thread.id, remember(&evidence, index, summed_until));
         }
@@ -143,11 +156,13 @@ fn needs_every_waker(kept: &Kept, trackers: &Trackers, tracetops: &FxHashSet<Tas
     stacks.any(|id| matches!(trackers.labels().stacks.reason(id).kind, Kind::Futex | Kind::Read))
 }
 
-/// Returns the thread's losses, and the time up to which its waits have now been summed.
+/// Returns the thread's losses, and the time up to which its waits have now been summed. A wait that
+/// begins at `until` or later is left for another period.
 fn judge_thread(
     judge: &Judge,
     index: ThreadIndex,
     period: &Time,
+    until: u64,
     has_quota: bool,
 ) -> (Judged, u64) {
     let (evidence, thread) = (judge.evidence, judge.evidence.thread(index));
@@ -155,10 +170,11 @@ fn judge_thread(
     // The plain sum can't be shared between the cgroups of a thread that has moved.
     let has_cpu_waits = has_quota || !thread.moves.is_empty();
     let mut sums = Sums::default();
+    let has_ended = |span: &Span| span.time.end < period.end || span.waker != Waker::Unknown;
     let mut judged = Judged {
         has_cpu_waits,
         is_background: thread.is_background,
-        has_slept: thread.spans.iter().any(Span::is_wait),
+        has_slept: thread.spans.iter().any(|span| span.is_wait() && has_ended(span)),
         ..Judged::default()
     };
     if !can_lose_unasked(evidence, thread) {
@@ -169,7 +185,7 @@ fn judge_thread(
     let stays = thread.stays(&(0..period.end));
     for span in &thread.spans {
         is_last_summed = !span.is_wait();
-        if !may_be_lost(evidence, thread, span, has_cpu_waits) {
+        if span.time.start >= until || !may_be_lost(evidence, thread, span, has_cpu_waits) {
             continue;
         }
         let from = if span.is_wait() { waits_from } else { period.start };
@@ -241,7 +257,16 @@ impl Sums {
     /// `began` is when the piece would have begun, had earlier periods not counted a part of it.
     fn add(&mut self, cgroup: Option<NameId>, Piece { time, verdict, .. }: &Piece, began: u64) {
         let (cause, from) = (verdict.cause, time.start);
-        let new = || Loss { cgroup, cause, by: None, detail: None, ns: 0, from, longest: 0..0 };
+        let new = || Loss {
+            cgroup,
+            cause,
+            by: None,
+            detail: None,
+            ns: 0,
+            from,
+            longest: 0..0,
+            counted_before: began..from,
+        };
         let loss = self.0.entry((cgroup, cause, verdict.by, verdict.detail)).or_insert_with(new);
         loss.ns += length(time);
         if time.end - began > length(&loss.longest) {

@@ -153,8 +153,11 @@ proptest! {
     fn findings_and_totals_are_those_of_the_file_in_any_batches_and_periods(
         steps in steps(), cuts in cuts(), batch_ms in 20..3000u64, period in 1..20usize,
     ) {
-        let schedule = Schedule::waking_all_at_end(&steps);
-        for trace in [schedule.trace(&cuts), schedule.trace_waiting_in(PLAIN_WAITS, &cuts)] {
+        // A file drops a slice that a loss cuts. The log has by then gone by the part that it saw.
+        let whole = Schedule::waking_all_at_end(&steps);
+        let lossy = Schedule::waking_all_at_end(&steps).without_slices();
+        let traces = |schedule: &Schedule, cuts| [schedule.trace(cuts), schedule.trace_waiting_in(PLAIN_WAITS, cuts)];
+        for trace in [traces(&whole, &[]), traces(&lossy, &cuts)].concat() {
             let ((totals, live), (wanted, of_file)) = (logged(&trace, batch_ms, period), replayed(&trace));
             prop_assert_eq!(totals, wanted);
             prop_assert_eq!(&live.range, &of_file.range);
@@ -198,5 +201,17 @@ fn the_culprit_of_many_short_waits_and_its_share_are_those_of_the_file() {
         let live = share_of_culprit(logged(&trace, batch_ms, 1).1);
         // The live share comes from at least 256 looks, so this is three standard errors.
         assert!((live.0, live.1) == (victim, culprit) && (live.2 - share).abs() < 0.08, "{live:?}");
+    }
+}
+
+#[test]
+fn the_culprit_of_a_wait_over_many_periods_gets_all_of_it() {
+    let trace = long_sleep("__mutex_lock", 99);
+    for period_ms in PERIODS_MS {
+        let answer = logged(&trace, period_ms, 1).1;
+        let row = answer.findings[0].main_loss().unwrap();
+        let Some(Culprit::Thread(culprit)) = &row.by else { panic!("{row:?}") };
+        let whole = (WAIT_MS.end - WAIT_MS.start) * MS;
+        assert_eq!((culprit.id.tid, row.ns), (6, whole), "every {period_ms} ms");
     }
 }

@@ -56,7 +56,7 @@ pub struct Events {
     stack_schema: Option<u16>,
     pub schemas: Schemas,
     payload: Vec<u8>,
-    /// For the user, and not yet handed on.
+    /// For the user, and not yet sent.
     warnings: Vec<String>,
 }
 

@@ -7,6 +7,7 @@ use super::words::is_reported_late;
 use crate::event::{SECOND, ThreadState};
 use crate::report::reason;
 use crate::session::{Explainer, Job, Place, Session};
+use crate::source::ReadAhead;
 use crate::timeline::{Detail, Found, Grid, Picture, SharedSummary, Summary, What};
 use crate::why::{Finding, Question};
 
@@ -48,8 +49,8 @@ impl Details {
         let Ok(Place { checkpoint, replay }) = session.place_before(plan.margins.clone()) else {
             return;
         };
-        let job = Job::start(replay, move |mut replay| {
-            plan.run(checkpoint.trackers.clone(), &mut *replay)
+        let job = Job::start(replay, move |replay| {
+            plan.run(checkpoint.trackers.clone(), &mut ReadAhead::new(replay))
         });
         self.job = job.ok().map(|job| (time, job));
         self.collect();

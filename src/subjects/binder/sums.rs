@@ -1,0 +1,136 @@
+//! Binder calls by client and server. A call counts, whole, at the time that it was made.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Merge, Named, Recent, RowSource, SubjectSums, SumContext, Tally, Who};
+use crate::track::{Interval, IntervalKind, Labels, Sample, TaskId, Waker};
+
+/// Of a client's thread and a server.
+const MAX_PAIRS: usize = 32_768;
+const SLOWEST: usize = 10;
+
+/// One that has had its reply.
+#[derive(Clone, Copy, Debug)]
+struct Answered {
+    ns: u64,
+    start: u64,
+    client: TaskId,
+    served_by: Option<TaskId>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Calls {
+    made: u64,
+    answered: Tally,
+    slowest: Vec<Answered>,
+}
+
+impl Merge for Calls {
+    fn merge(&mut self, later: &Self) {
+        self.made += later.made;
+        self.answered.merge(&later.answered);
+        let rank = |it: &Answered| (std::cmp::Reverse(it.ns), it.start, it.client);
+        for call in &later.slowest {
+            let place = self.slowest.partition_point(|slower| rank(slower) < rank(call));
+            if place < SLOWEST {
+                self.slowest.truncate(SLOWEST - 1);
+                self.slowest.insert(place, *call);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    client: Who,
+    server: TaskId,
+    is_one_way: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct SlowCall {
+    pub start: u64,
+    pub ns: u64,
+    pub client_thread: Named,
+    pub server_thread: Option<Named>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BinderRow {
+    pub client: Named,
+    pub server: Named,
+    pub is_one_way: bool,
+    /// A call that waits counts once it has had its reply.
+    pub count: u64,
+    /// Those that failed, still wait, or may have had their reply in a gap.
+    pub untimed: u64,
+    pub answered: Tally,
+    pub slowest: Vec<SlowCall>,
+}
+
+#[derive(Clone, Default)]
+pub struct Binder {
+    table: Recent<Key, Calls, MAX_PAIRS>,
+}
+
+impl SubjectSums for Binder {
+    type Rows = Vec<BinderRow>;
+
+    fn add_sample(&mut self, sample: Sample, _: u64, context: &mut SumContext) {
+        if let (Sample::BinderCall { server, is_one_way }, Some(client)) = (sample, context.thread)
+        {
+            let key = Key { client: Who::of(client), server, is_one_way };
+            self.table.entry(key).at(context.clock).made += 1;
+        }
+    }
+
+    fn add_interval(&mut self, it: &Interval, context: &mut SumContext) {
+        let SumContext { thread, clock, .. } = *context;
+        let (IntervalKind::BinderCall { server }, Some(client)) = (it.kind, thread) else { return };
+        let served_by = match it.waker {
+            Some(Waker::Thread(thread)) => Some(thread),
+            _ => None,
+        };
+        let call = Answered { ns: it.ns(), start: it.start, client: client.id, served_by };
+        let calls = Calls { made: 0, answered: Tally::one(call.ns), slowest: vec![call] };
+        let key = Key { client: Who::of(client), server, is_one_way: false };
+        self.table.entry(key).add_at(clock.tick_of(it.start), &calls, clock);
+    }
+
+    fn has_any(&self, _: &Labels) -> bool {
+        self.table.count() > 0
+    }
+
+    fn dropped(&self) -> Option<&'static str> {
+        self.table.has_dropped.then_some("binder clients")
+    }
+
+    fn weight(&self) -> usize {
+        self.table.count() * 500
+    }
+
+    /// Returns a row for each client and server.
+    fn rows(&self, RowSource { owners, span, .. }: &RowSource) -> Vec<BinderRow> {
+        let mut pairs = BTreeMap::<_, Calls>::new();
+        for (key, calls) in self.table.sums(span) {
+            let pair = (owners.process_of(key.client), key.server, key.is_one_way);
+            pairs.entry(pair).or_default().merge(&calls);
+        }
+        let named = |call: &Answered| SlowCall {
+            start: call.start,
+            ns: call.ns,
+            client_thread: owners.thread(call.client),
+            server_thread: call.served_by.map(|id| owners.thread(id)),
+        };
+        let row = |((client, server, is_one_way), calls): (_, Calls)| BinderRow {
+            client: owners.process(client),
+            server: owners.process(server),
+            is_one_way,
+            count: if is_one_way { calls.made } else { calls.answered.count },
+            untimed: if is_one_way { 0 } else { calls.made.saturating_sub(calls.answered.count) },
+            answered: calls.answered,
+            slowest: calls.slowest.iter().map(named).collect(),
+        };
+        pairs.into_iter().filter(|(_, calls)| calls.made > 0).map(row).collect()
+    }
+}
