@@ -2,8 +2,8 @@
 
 use std::io::{self, Read, Write};
 
-use flate2::Compression;
 use flate2::write::ZlibEncoder;
+use flate2::{Compression, bufread};
 use ruzstd::decoding::StreamingDecoder;
 
 /// The most that one packet or section may expand to.
@@ -28,7 +28,7 @@ pub fn expand(codec: Codec, compressed: &[u8], out: &mut Vec<u8>) -> Result<(), 
     out.clear();
     let limit = MAX_EXPANDED as u64 + 1;
     match codec {
-        Codec::Zlib => super::inflate::inflate(compressed, out, limit as usize),
+        Codec::Zlib => bufread::ZlibDecoder::new(compressed).take(limit).read_to_end(out),
         Codec::Zstd => expand_zstd(compressed, out, limit),
     }
     .map_err(|_| ExpandError::Corrupt)?;
@@ -65,7 +65,34 @@ impl Deflater {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    fn inflated(compressed: &[u8]) -> Option<Vec<u8>> {
+        let mut out = Vec::new();
+        expand(Codec::Zlib, compressed, &mut out).ok().map(|()| out)
+    }
+
+    proptest! {
+        #[test]
+        fn zlib_gives_back_what_was_compressed_or_else_an_error(
+            pieces in prop::collection::vec((prop::collection::vec(any::<u8>(), 1..40), 1..50usize), 1..20),
+            level in 0..10u32,
+            place: prop::sample::Index,
+        ) {
+            let bytes = Vec::from_iter(pieces.iter().flat_map(|(piece, times)| piece.repeat(*times)));
+            let mut compressed = Vec::new();
+            bufread::ZlibEncoder::new(&bytes[..], Compression::new(level)).read_to_end(&mut compressed).unwrap();
+            prop_assert_eq!(&inflated(&compressed).unwrap(), &bytes);
+
+            let at = place.index(compressed.len());
+            prop_assert_eq!(inflated(&compressed[..at]), None);
+            // Some bits are only padding.
+            compressed[at] ^= 0x10;
+            prop_assert!(inflated(&compressed).is_none_or(|out| out == bytes));
+        }
+    }
 
     #[test]
     fn expansion_is_bounded() {

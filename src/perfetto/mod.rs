@@ -5,7 +5,6 @@ pub mod decode;
 pub mod encode;
 pub mod from_text;
 pub mod heap_graph;
-mod inflate;
 pub mod layout;
 pub mod listed;
 mod readings;
