@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::span::{Lane, Span, TrackKey, What, WokenBy, Writer};
+use super::summary::MAX_TRACKS;
 use super::threads::ThreadInfo;
 use crate::event::{GapReason, Record, ThreadState};
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, TaskId, Unit};
@@ -20,6 +21,8 @@ pub struct SpanSink {
     pub(super) spans: Vec<(TrackKey, Span)>,
     /// The threads that the trackers have let go.
     forgotten: Vec<(TaskId, ThreadInfo)>,
+    /// How many there have been since the start.
+    forgotten_count: usize,
     /// Each one's present value, and when it was set.
     counters: FxHashMap<TrackKey, Span>,
     has_left_out_counters: bool,
@@ -60,7 +63,9 @@ impl SpanSink {
 
     /// Whether enough has gathered to outweigh the fixed cost of handing it to a summary.
     pub fn is_worth_taking(&self, trackers: &Trackers) -> bool {
-        self.spans.len() > 20_000 + trackers.weight() / 40 + 4 * self.counters.len()
+        // The summary visits each of its tracks, and has one for every thread that there has been.
+        let tracks = self.counters.len() + self.forgotten_count.min(MAX_TRACKS) / 4;
+        self.spans.len() > 20_000 + trackers.weight() / 40 + 4 * tracks
     }
 
     /// What has begun and not ended, as far as now.
@@ -204,6 +209,7 @@ impl Sink for SpanSink {
     }
 
     fn forget_thread(&mut self, thread: &Thread, _: bool) {
+        self.forgotten_count += 1;
         self.forgotten.push((thread.id, ThreadInfo::of(thread)));
     }
 }

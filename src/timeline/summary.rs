@@ -12,7 +12,7 @@ use super::track::Track;
 use crate::track::Labels;
 
 /// A track takes about 600 bytes before it holds anything. Later ones are left out.
-const MAX_TRACKS: usize = 200_000;
+pub const MAX_TRACKS: usize = 200_000;
 /// So many are never worth saving.
 const FEW_RUNS: usize = 1_000_000;
 /// No real trace lasts this long, and buckets must not overflow.
