@@ -12,6 +12,7 @@ mod session;
 mod smaps;
 mod source;
 mod subjects;
+mod symbols;
 mod timeline;
 mod track;
 mod ui;
@@ -55,6 +56,9 @@ pub mod internals {
     }
     pub mod perfetto {
         pub use crate::perfetto::*;
+    }
+    pub mod symbols {
+        pub use crate::symbols::*;
     }
     pub mod timeline {
         pub use crate::timeline::*;

@@ -17,6 +17,7 @@ pub mod sched;
 mod side_event;
 pub mod text;
 mod thread_names;
+mod user_stack;
 
 use std::time::Duration;
 
@@ -36,6 +37,7 @@ pub use side_event::{
 pub use side_event::{FramePacket, FrameStep, KTHREADD, Killer, ThreadSettings, is_background};
 pub use side_event::{Hit, LossTotal, ProcessDetails, StateSample, System, TaskInfo, ThreadState};
 pub use thread_names::ThreadNames;
+pub use user_stack::{MAX_FRAMES, MAX_NAME_BYTES, StackSample, Taken, UserFrame, UserStack};
 
 pub const MICROSECOND: u64 = 1_000;
 pub const MILLISECOND: u64 = 1_000_000;
