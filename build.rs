@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=protos");
     prost_build::Config::new()
         .disable_comments(["."])
-        .compile_fds(protox::compile(["trace.proto"], ["protos"])?)?;
+        .compile_fds(protox::compile(["trace.proto", "pprof.proto"], ["protos"])?)?;
 
     let mut table = String::from("&[\n");
     for message in messages::read(&fs::read_to_string("protos/ftrace_events.proto")?)? {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use clap_complete::Shell;
 
 use super::series::LEAST_ROOM;
@@ -16,6 +16,7 @@ const EXAMPLES: &str = "Examples:
   tracetop demo                                    the dashboard, on a built-in recording
   sudo tracetop                                    the dashboard, live
   sudo tracetop why --pid shop                     why it is slow, and because of whom
+  sudo tracetop profile --pid shop                 where it runs and waits, by function
   sudo tracetop report --faults -- make            totals while a command runs
   sudo tracetop record -o f --when 'reclaim>50ms'  wait for a stall, then save it
   ssh root@box tracetop record -o - | tracetop -   another machine, live";
@@ -36,6 +37,8 @@ pub enum Command {
     Demo(ScreenArgs),
     /// Say why threads lost time, and because of whom
     Why(WhyArgs),
+    /// Write where threads ran and waited, by user stack, as folded text or for pprof
+    Profile(ProfileArgs),
     /// Print totals over the whole source
     Report(ReportArgs),
     /// Print one line an event, in time order
@@ -118,6 +121,34 @@ pub struct WhyArgs {
     pub json: bool,
     #[command(flatten)]
     pub input: InputArgs,
+}
+
+#[derive(Args)]
+#[command(mut_arg("pids", |arg| arg.help("Profile these processes or threads, by number or by a name that may hold * and ? [default: all that a SOURCE has stacks of]")))]
+#[command(mut_arg("duration", |arg| arg.help("Stop after this long [default: 3s if live with no COMMAND]")))]
+pub struct ProfileArgs {
+    /// Profile the threads of this cgroup, by its path, unit, container id or pod UID
+    #[arg(long, value_name = "GLOB", conflicts_with = "pids")]
+    pub cgroup: Option<String>,
+    /// How to write it
+    #[arg(long, value_enum, default_value = "folded")]
+    pub format: ProfileFormat,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    pub output: PathBuf,
+    /// Replace the file if it exists
+    #[arg(short, long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ProfileFormat {
+    /// A line for each stack and cause, with its nanoseconds
+    Folded,
+    /// For `go tool pprof`
+    Pprof,
 }
 
 #[derive(Args)]
@@ -242,6 +273,9 @@ pub struct LiveArgs {
     /// Time interrupts throughout. There are many, so otherwise they are only counted
     #[arg(long)]
     pub interrupts: bool,
+    /// Take no user stacks of the threads in question
+    #[arg(long)]
+    pub no_sampling: bool,
     /// Use the shared top-level buffer, where apps write their markers
     #[arg(long)]
     pub top_level: bool,
@@ -288,7 +322,7 @@ fn parse_package(text: &str) -> Result<String, String> {
     }
 }
 
-/// A live run hands its events on once a second.
+/// A live run sends its events once a second.
 fn parse_period(text: &str) -> Result<Duration, String> {
     let period = Some(parse_duration(text)?).filter(|period| period.as_secs() >= 1);
     period.ok_or_else(|| "give 1s or more".into())

@@ -132,6 +132,7 @@ pub fn options(args: &InputArgs) -> Options {
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
         cmdlines: args.cmdlines,
+        no_sampling: live.no_sampling,
         has_command: !live.command.is_empty(),
         tell: Some(tell),
         ..Options::default()

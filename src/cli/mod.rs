@@ -4,6 +4,7 @@ mod args;
 mod dashboard;
 mod doctor;
 mod events;
+mod evidence;
 mod incident_line;
 mod incidents;
 mod input;
@@ -12,6 +13,7 @@ mod meter;
 mod metrics;
 mod metrics_file;
 mod near_matches;
+mod profile;
 mod range;
 mod reading;
 mod record;
@@ -51,6 +53,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         None => dashboard::run(&cli.dashboard),
         Some(Command::Demo(screen)) => dashboard::demo(&screen),
         Some(Command::Why(args)) => why::run(&args),
+        Some(Command::Profile(args)) => profile::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Events(args)) => events::run(&args),
         Some(Command::Record(args)) => record::run(&args),

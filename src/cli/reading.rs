@@ -65,7 +65,7 @@ impl Reading {
 
     /// This machine, traced for nothing but to explain waits.
     pub fn explain(args: &InputArgs, of_markers: bool, cgroup: Option<String>) -> Result<Self> {
-        ensure!(!args.live.no_trace, "`why` needs the trace; leave out --no-trace");
+        ensure!(!args.live.no_trace, "this command needs the trace; leave out --no-trace");
         ensure!(
             args.live.command.is_empty() || !is_in_pid_namespace(),
             "in a PID namespace, the command's pid is not the one in the trace; run on the host"

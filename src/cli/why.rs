@@ -2,59 +2,30 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::args::{InputArgs, WhyArgs};
-use super::input::Extras;
-use super::meter::Meter;
-use super::near_matches::suggestion;
-use super::reading::Reading;
+use super::args::WhyArgs;
+use super::evidence::{Gathered, gather, refusal};
 use super::tell;
 use crate::columns::units::{self, offset};
+use crate::event::Hit;
 use crate::event::text::printable;
-use crate::event::{Batch, Feed, Hit, read_while};
-use crate::model::Settings;
 use crate::report::{answer_lines, write_answer};
-use crate::session::LateGaps;
-use crate::source::ReadAhead;
-use crate::track::{Frame, Trackers};
-use crate::why::{Answer, Evidence, Gatherer, NoMatch, Question};
-
-const LIVE_DURATION: Duration = Duration::from_secs(3);
+use crate::track::Frame;
+use crate::why::{Answer, Evidence, Question};
 
 pub fn run(args: &WhyArgs) -> Result<()> {
     let input = &args.input;
-    let mut reading = match input.source {
-        Some(_) => Reading::open(input, Extras::default())?,
-        None => {
-            let duration =
-                input.duration.or(input.live.command.is_empty().then_some(LIVE_DURATION));
-            let input = InputArgs { duration, ..input.clone() };
-            let of_markers = args.marker.is_some() || args.frames || args.starts;
-            Reading::explain(&input, of_markers, args.cgroup.clone())?
-        }
-    };
+    let of_markers = args.marker.is_some() || args.frames || args.starts;
+    let Gathered { evidence, question, notices } = gather(input, args.cgroup.clone(), of_markers)?;
     let processes = input.pids.clone();
-    let question = match (args.marker.clone(), args.cgroup.clone(), reading.command_pid()) {
+    let question = match args.marker.clone() {
         _ if args.frames => Question::Frames(processes),
         _ if args.starts => Question::Startups(processes),
-        (Some(name), ..) => Question::Marker { name, processes },
-        (_, Some(glob), _) => Question::Cgroup(glob),
-        _ if !processes.is_empty() => Question::Processes(processes),
-        (.., Some(pid)) => Question::Command(pid),
-        (.., None) => Question::Anyone,
+        Some(name) => Question::Marker { name, processes },
+        None => question,
     };
-    let evidence = gather(&mut reading);
-    reading.check_range()?;
-    // To stop reading would end the command.
-    if reading.command_pid().is_some() {
-        read_while(&mut reading, |_| true);
-    }
-    let notices = std::mem::take(&mut reading.notices);
-    drop(reading);
-
     let mut answer = question.answer(&evidence).map_err(|no_match| refusal(no_match, &evidence))?;
     let mut out = BufWriter::new(io::stdout().lock());
     if !args.json {
@@ -77,29 +48,6 @@ pub fn run(args: &WhyArgs) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn gather(reading: &mut Reading) -> Evidence {
-    let from_start = reading.decode_ahead();
-    let new_trackers = || Trackers::new(Settings::REPORT.keep_ended);
-    let range = reading.range().unwrap_or(0..u64::MAX);
-    let mut gatherer = Gatherer::new(new_trackers(), range.clone());
-    let mut batch = Batch::default();
-    let mut meter = Meter::new();
-    while reading.next(&mut batch) && gatherer.add(&batch) {
-        meter.show(|| match reading.fraction() {
-            Some(done) => format!("reading: {:.0}%", done * 100.0),
-            None => "tracing".into(),
-        });
-    }
-    let evidence = gatherer.finish();
-    match from_start.and_then(|replay| LateGaps(evidence.gaps.clone()).announce_all_in(replay)) {
-        Some(replay) => {
-            drop(evidence);
-            Gatherer::new(new_trackers(), range).read(&mut ReadAhead::new(replay))
-        }
-        None => evidence,
-    }
-}
-
 /// The command that explains just the hit that a file was recorded for. Without one, it explains the
 /// worst finding's longest wait, if that is a small part of it.
 fn next_command(answer: &Answer, hit: Option<&Hit>, source: &Path) -> Option<String> {
@@ -115,18 +63,6 @@ fn next_command(answer: &Answer, hit: Option<&Hit>, source: &Path) -> Option<Str
     let path = shlex::try_quote(&path).ok()?;
     let [from, to] = [wait.start, wait.end].map(|ts| offset(ts.saturating_sub(answer.trace_start)));
     Some(format!("tracetop why --pid {tid} --from {from} --to {to} {path}"))
-}
-
-fn refusal(NoMatch { what, wanted, names }: NoMatch, evidence: &Evidence) -> anyhow::Error {
-    if evidence.is_cut_short {
-        return anyhow!(
-            "the trace is too long to explain whole, and its first part has no {what}; choose a part with --from and --to"
-        );
-    }
-    let fix = suggestion(&wanted, names.iter().map(String::as_str));
-    let fix =
-        fix.unwrap_or_else(|| "`tracetop report` lists the processes, cgroups and markers".into());
-    anyhow!("the trace has no {what}; {fix}")
 }
 
 /// Why the thread that met a trigger took so long, given the evidence of that time.

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
+use crossbeam_channel::bounded;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -42,10 +43,13 @@ impl Workload {
         // Standard output is for our own results.
         command.args(arguments).stdout(io::stderr());
         protection::withhold_from(&mut command);
-        let mut child =
-            command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        let pid = Pid::from_raw(child.id() as i32);
+        let (sender, started) = bounded(1);
+        // The command inherits its sampling from this thread, which does nothing else that would be sampled.
         let waiter = thread::spawn(move || {
+            control.watch_own_children();
+            let child = command.spawn();
+            let Ok(mut child) = child.map_err(|cause| sender.send(Err(cause))) else { return };
+            let _ = sender.send(Ok(Pid::from_raw(child.id() as i32)));
             if let Ok(status) = child.wait() {
                 tell_if_failed(status);
                 if passes_on_status {
@@ -54,6 +58,7 @@ impl Workload {
             }
             control.send(Request::Stop);
         });
+        let pid = started.recv()?.with_context(|| format!("cannot run {}", program.display()))?;
         Ok(Self { pid, waiter: Some(waiter), passes_on_status })
     }
 }

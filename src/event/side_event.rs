@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND};
+use rustc_hash::FxHashMap;
+
+use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND, StackSample};
 use crate::smaps::{Mapping, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +33,7 @@ pub enum SideEvent {
     OpenSlices(Vec<OpenSlice>),
     /// What these threads were waiting in at the side event's time.
     Waits(Vec<WaitSample>),
+    UserStacks(Vec<StackSample>),
     Disks(Vec<DiskName>),
     /// The cgroups that are new, or have met a limit, since the time of the last reading.
     Cgroups {
@@ -82,6 +85,12 @@ impl SideEvent {
             }
             Self::Interrupts { counts, .. } => {
                 with_text(counts) + counts.iter().map(|it| size_of_val(&*it.by_cpu)).sum::<usize>()
+            }
+            Self::UserStacks(samples) => {
+                let stacks = FxHashMap::from_iter(
+                    samples.iter().map(|it| (it.stack.address(), &*it.stack.0)),
+                );
+                size_of_val(&**samples) + stacks.into_values().map(size_of_val).sum::<usize>()
             }
             Self::Enabled(list) => with_text(list),
             Self::ThreadSettings(list) => with_text(list),

@@ -38,6 +38,7 @@ pub struct Snapshot {
     pub events_outside: Vec<String>,
     /// `None` where the source doesn't say what was switched on.
     pub enabled: Option<Vec<String>>,
+    pub has_user_stacks: bool,
     pub watched: WatchedTimes,
     /// What the source was recorded for.
     pub hit: Option<Hit>,

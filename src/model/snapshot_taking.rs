@@ -48,6 +48,7 @@ impl Model {
             now: clock.now,
             window_ns: span.ns,
             events: self.event_rows(&span),
+            has_user_stacks: trackers.has_user_stacks(),
             enabled: trackers.enabled().map(<[String]>::to_vec),
             lost: totals.machine.lost.events,
             lost_is_floor: totals.machine.lost.is_floor,

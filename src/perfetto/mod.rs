@@ -43,6 +43,7 @@ pub mod number {
     pub const CLOCK_ID: u32 = 58;
     pub const DEFAULTS: u32 = 59;
     pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const PERF_SAMPLE: u32 = 66;
     pub const SMAPS: u32 = 68;
     pub const FRAME_TIMELINE: u32 = 76;
     pub const FIRST_ON_SEQUENCE: u32 = 87;
@@ -86,6 +87,9 @@ pub mod number {
     pub const KERNEL_SYMBOLS: u32 = 26;
     /// In `sequence_flags`.
     pub const STATE_CLEARED: u32 = 1;
+    pub const NEEDS_STATE: u32 = 2;
+    /// In `trace_packet_defaults`.
+    pub const PERF_SAMPLE_DEFAULTS: u32 = 12;
 
     pub const MEM_TOTAL: u32 = 1;
     pub const MEM_AVAILABLE: u32 = 3;

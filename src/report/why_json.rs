@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::objects::Object;
 use super::write_pretty;
 use crate::subjects::kills;
-use crate::why::{Answer, CauseRow, Culprit, Finding, Step, Wait};
+use crate::why::{Answer, CauseRow, Culprit, Finding, StackTime, Step, Wait};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -62,6 +62,21 @@ struct CauseObject<'a> {
     max_ns: u64,
     detail: Option<&'a str>,
     by: Option<By<'a>>,
+    functions: Vec<FunctionObject<'a>>,
+    stacks: Vec<StackObject<'a>>,
+}
+
+#[derive(Serialize)]
+struct FunctionObject<'a> {
+    name: &'a str,
+    file: &'a str,
+    ns: u64,
+}
+
+#[derive(Serialize)]
+struct StackObject<'a> {
+    ns: u64,
+    frames: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -141,7 +156,25 @@ fn cause(row: &CauseRow) -> CauseObject<'_> {
         Culprit::Irq(name) => By::Irq { name },
     });
     let CauseRow { ns, count, longest_ns: max_ns, .. } = *row;
-    CauseObject { cause: row.cause.name(), ns, count, max_ns, detail: row.detail.as_deref(), by }
+    CauseObject {
+        cause: row.cause.name(),
+        ns,
+        count,
+        max_ns,
+        detail: row.detail.as_deref(),
+        by,
+        functions: row.places.functions.iter().filter_map(function).collect(),
+        stacks: row.places.stacks.iter().map(stack).collect(),
+    }
+}
+
+fn function(StackTime { stack, ns, .. }: &StackTime) -> Option<FunctionObject<'_>> {
+    let frame = stack.own_part().first()?;
+    Some(FunctionObject { name: &frame.function, file: &frame.file, ns: *ns })
+}
+
+fn stack(StackTime { stack, ns, .. }: &StackTime) -> StackObject<'_> {
+    StackObject { ns: *ns, frames: stack.0.iter().map(|frame| &*frame.function).collect() }
 }
 
 fn step(step: &Step) -> StepObject<'_> {

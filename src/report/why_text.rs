@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::place_text::place_words;
 use crate::columns::units::{clock, duration, percent};
 use crate::event::cgroup_path::short_path;
 use crate::event::text::printable;
@@ -200,8 +201,10 @@ fn finding_lines(finding: &Finding, trace_start: u64) -> Vec<Line> {
         };
         let text = format!("{:>5}  {}{times}", percent(share(row.ns, whole)), phrase(row));
         lines.push(Line::about(text, culprit(row)));
+        let place = place_words(row).filter(|_| row.is_worth_a_place(whole));
+        lines.extend(place.map(|words| Line::about(format!("{INDENT}{words}"), culprit(row))));
         if let Some(chain) = chain.take_if(|_| starts_chain(finding, row)) {
-            lines.extend(chain.iter().enumerate().map(step_line));
+            lines.extend(chain.iter().enumerate().flat_map(step_lines));
         }
     }
     lines.extend(rest_lines(&finding.causes[shown..], whole));
@@ -265,18 +268,23 @@ pub fn reason(finding: &Finding) -> String {
     let loss = finding.main_loss().filter(is_much);
     let largest = finding.main_row(|_| true).filter(|&row| Some(row) != loss);
     let words = Vec::from_iter(largest.into_iter().chain(loss).map(part)).join(", ");
+    let place = |row: Option<&CauseRow>| {
+        row.and_then(place_words).map_or(String::new(), |it| format!(", {it}"))
+    };
+    let words = words + &place(loss.or(largest));
     match finding.chain.first().filter(|_| loss.is_some_and(|row| starts_chain(finding, row))) {
-        Some(step) => format!("{words}; {}", step_words(step)),
+        Some(step) => format!("{words}; {}{}", step_words(step), place(Some(&step.doing))),
         None => words,
     }
 }
 
 /// Whether the finding's chain is worth showing beneath this row. A thread that had the CPU was
-/// running, which needs no saying.
+/// running, which needs no saying unless its function is known.
 fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
     let largest = finding.causes.iter().find(|it| it.cause.is_lost() && culprit(it).is_some());
     let is_of_row = finding.chain.first().map(|step| &step.thread) == culprit(row);
-    largest == Some(row) && row.cause != Cause::Cpu && is_of_row
+    let has_function = finding.chain.first().and_then(|step| place_words(&step.doing)).is_some();
+    largest == Some(row) && (row.cause != Cause::Cpu || has_function) && is_of_row
 }
 
 /// Whether the chain comes back to its start, and each thread in it did nothing but wait once.
@@ -307,9 +315,11 @@ fn rest_lines(rest: &[CauseRow], whole: u64) -> Vec<Line> {
     sums.into_iter().map(line).collect()
 }
 
-fn step_line((depth, step): (usize, &Step)) -> Line {
-    let text = format!("{INDENT}{}└ {}", "  ".repeat(depth), step_words(step));
-    Line::about(text, culprit(&step.doing).or(Some(&step.thread)))
+fn step_lines((depth, step): (usize, &Step)) -> impl Iterator<Item = Line> {
+    let indent = format!("{INDENT}{}", "  ".repeat(depth));
+    let place = place_words(&step.doing).map(|words| format!("{indent}  {words}"));
+    let texts = [format!("{indent}└ {}", step_words(step))].into_iter().chain(place);
+    texts.map(|text| Line::about(text, culprit(&step.doing).or(Some(&step.thread))))
 }
 
 fn step_words(Step { thread, doing, out_of_ns, cause_ns }: &Step) -> String {
@@ -392,6 +402,11 @@ fn phrase(row: &CauseRow) -> String {
     let detail = row.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
     let by = row.by.as_ref().map(name_of);
     phrase_of(row.cause, by.as_deref(), &detail)
+}
+
+/// Returns words such as `waiting for a lock that indexer held`.
+pub fn cause_phrase(cause: Cause, by: Option<&str>) -> String {
+    phrase_of(cause, by, "")
 }
 
 /// It follows "the thread was".

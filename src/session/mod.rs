@@ -49,7 +49,7 @@ use crate::model::{Model, Query, Snapshot, Window};
 use crate::source::file::Saved;
 use crate::source::live::{Control, Request};
 use crate::timeline::SharedSummary;
-use crate::why::{Answer, Question};
+use crate::why::{Answer, Evidence, NoMatch, Question};
 
 enum Source {
     /// This machine's kernel.
@@ -223,8 +223,17 @@ impl Session {
 
     /// Starts to answer a question about a range, whichever moment is on show.
     pub fn explain(&self, range: Range<u64>, question: Question) -> Result<Explainer> {
+        self.examine(range, move |evidence| question.answer(evidence))
+    }
+
+    /// The same, for any work on a range's evidence.
+    pub fn examine<T: Send + 'static>(
+        &self,
+        range: Range<u64>,
+        answer: impl FnOnce(&Evidence) -> Result<T, NoMatch> + Send + 'static,
+    ) -> Result<Explainer<T>> {
         let (history, range) = self.history_of(range)?;
-        Explainer::start(history.to_explain(&range), range, question)
+        Explainer::start(history.to_explain(&range), range, answer)
     }
 
     /// Returns who lost most in the window, if the present of a source that is arriving is on show.

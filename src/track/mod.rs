@@ -31,6 +31,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod user_stacks;
 mod victims;
 mod wait_stacks;
 
@@ -78,6 +79,7 @@ fn all_trackers() -> Vec<Box<dyn AnyTracker>> {
         boxed::<markers::Markers>(),
         boxed::<gpu::Gpu>(),
         boxed::<wait_stacks::WaitStacks>(),
+        boxed::<user_stacks::UserStacks>(),
         boxed::<cgroups::Cgroups>(),
         boxed::<cgroup_limits::CgroupLimits>(),
         boxed::<resident::Resident>(),
@@ -131,6 +133,7 @@ impl Trackers {
     pub fn new(keep_ended: usize) -> Self {
         let shared = Shared {
             waking_flags: 0,
+            has_user_stacks: false,
             start: 0,
             now: 0,
             system: System::default(),
@@ -167,6 +170,10 @@ impl Trackers {
     /// A kernel always sets some, so a trace with none has left them out.
     pub fn has_waking_flags(&self) -> bool {
         self.shared.waking_flags != 0
+    }
+
+    pub fn has_user_stacks(&self) -> bool {
+        self.shared.has_user_stacks
     }
 
     pub fn tasks(&self) -> &Tasks {

@@ -3,7 +3,7 @@
 use super::interval::{Interval, Sample};
 use super::labels::Labels;
 use super::tasks::{Departure, Slot, Sums, Thread};
-use crate::event::Record;
+use crate::event::{Record, StackSample};
 
 /// Takes what the trackers make. An interval comes once its end is known, so intervals do not come in
 /// the order of their starts. One thread's states do come in order.
@@ -28,6 +28,9 @@ pub trait Sink {
         _labels: &Labels,
     ) {
     }
+
+    /// A user stack comes some time after it was taken, and may follow the interval that it lies in.
+    fn user_stack(&mut self, _sample: &StackSample, _thread: &Thread) {}
 
     /// The table of threads is full, and this one's slot is about to be another's.
     fn forget_thread(&mut self, _thread: &Thread, _is_last_of_process: bool) {}
@@ -135,6 +138,7 @@ impl<A: Sink, B: Sink> Sink for Both<'_, A, B> {
         event(record: &Record);
         interval(interval: &Interval, thread: Option<&Thread>, labels: &Labels);
         sample(sample: Sample, record: &Record, thread: Option<&Thread>, labels: &Labels);
+        user_stack(sample: &StackSample, thread: &Thread);
         forget_thread(thread: &Thread, is_last_of_process: bool);
         summed(steps: &[Step]);
         running_sum(thread: &Thread, cpu: u16, ns: u64);

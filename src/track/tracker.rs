@@ -51,6 +51,7 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
 pub struct Shared {
     /// Those of all wakings so far, together.
     pub waking_flags: u8,
+    pub has_user_stacks: bool,
     /// The first time seen, or 0.
     pub start: u64,
     pub now: u64,

@@ -39,7 +39,7 @@ pub struct App {
     views: Vec<Box<dyn View>>,
     /// The index of the view in hand.
     current: usize,
-    /// The last that was in hand of those with a tab. Only the last view has none.
+    /// The last that was in hand of those with a tab.
     tab: usize,
     /// By view. A tab stays once it has come, so that a step back in time moves none.
     was_filled: Vec<bool>,
@@ -186,7 +186,7 @@ impl App {
     }
 
     fn tab_count(&self) -> usize {
-        self.views.len() - 1
+        self.views.len() - views::WITHOUT_TAB
     }
 
     /// Every key that does something here. Of two bindings of a key, only the one that gets it.
@@ -217,6 +217,7 @@ impl App {
             Action::Pause | Action::Step(_) => has_time,
             Action::Window => has_time && self.view().viewport().is_none(),
             Action::Why => has_time && self.current == self.tab,
+            Action::Flame => self.state.is_local || self.state.snapshot.has_user_stacks,
             Action::Speed(_) => has_time && !is_live,
             Action::Record => is_live,
             Action::Save => is_live || self.state.marked.is_some(),
@@ -405,11 +406,10 @@ impl App {
                 self.choose_tab(tabs[next as usize].view)?;
             }
             Action::Back => self.go_back()?,
-            Action::Why => {
+            Action::Why | Action::Flame => {
                 ensure!(self.state.playhead.has_time(), "this source has no time to explain");
-                self.follow(Route::Why(
-                    self.view().subject(&self.state).unwrap_or(Subject::Machine),
-                ))?;
+                let route = if action == Action::Why { Route::Why } else { Route::Flame };
+                self.follow(route(self.view().subject(&self.state).unwrap_or(Subject::Machine)))?;
             }
             Action::Window if self.session.clear_mark() => self.refresher.invalidate(),
             Action::Window => self.state.window = self.state.window.next(),

@@ -11,6 +11,7 @@ pub enum Action {
     NextView(isize),
     Back,
     Why,
+    Flame,
     Pause,
     Step(i64),
     ToStart,
@@ -36,6 +37,7 @@ const KEYS: Keymap<Action> = Keymap(&[
         (Code(KeyCode::Esc), Back), (Code(KeyCode::Backspace), Back),
     ]).in_bar("back", 2),
     Binding::new("y", "why it lost time", &[(Letter('y'), Why)]).in_bar("why", 3),
+    Binding::new("f", "its flame graph", &[(Letter('f'), Flame)]).in_bar("flame", 3),
     Binding::new("space", "pause, or go on", &[
         (Letter(' '), Pause), (Letter('p'), Pause),
     ]).in_bar("pause", 20),

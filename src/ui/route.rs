@@ -42,6 +42,7 @@ pub enum Route {
     /// A time in the trace.
     Moment(u64),
     Why(Subject),
+    Flame(Subject),
     Timeline(Subject),
 }
 

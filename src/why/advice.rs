@@ -3,7 +3,9 @@
 use super::cause::Cause;
 use super::evidence::Evidence;
 use super::finding::{CauseRow, Finding};
+use super::hints::naming_hints;
 use super::times::{common, length};
+use crate::event::UserStack;
 
 const NO_SWITCHES: &str = "the trace has no context switches, so no time can be explained; record \
     sched/sched_switch and sched/sched_waking";
@@ -24,11 +26,41 @@ const ALL_ON_FUTEXES: &str = "every thread waits on a futex throughout: the proc
 const NO_DISK_EVENTS: &str = "no disk can be named, as the trace has no requests; either block/block_rq_issue \
     and block/block_rq_complete were not recorded, or the wait is not for a disk's driver";
 
-pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
+/// Returns the warnings that hold whatever the question is.
+pub fn about_the_trace(evidence: &Evidence) -> Vec<String> {
     let has_switches = evidence.turns.iter().any(|turns| !turns.is_empty());
     let has_gaps = evidence.gaps.iter().any(|gap| {
         gap.reason.hides_events() && !common(&(gap.start..gap.end), &evidence.range).is_empty()
     });
+    those_that_hold([
+        (!has_switches, NO_SWITCHES),
+        (has_switches && !evidence.has_wakings, NO_WAKINGS),
+        (has_gaps, GAPS),
+        (evidence.is_cut_short, CUT_SHORT),
+    ])
+}
+
+fn those_that_hold<const N: usize>(conditions: [(bool, &str); N]) -> Vec<String> {
+    conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect()
+}
+
+/// Returns the stacks that name the main causes of the first few findings. Where threads idle matters only if
+/// they do nothing else.
+fn main_stacks(findings: &[Finding]) -> impl Iterator<Item = &UserStack> {
+    const MOST_FINDINGS: usize = 10;
+    let rows = findings.iter().take(MOST_FINDINGS).flat_map(|finding| {
+        let rows = finding.causes.iter().filter(|row| row.is_worth_a_place(length(&finding.time)));
+        rows.chain(finding.chain.iter().map(|step| &step.doing))
+    });
+    let (idle, others): (Vec<_>, Vec<_>) =
+        rows.partition(|row| matches!(row.cause, Cause::Idle | Cause::Sleep));
+    let rows = if others.is_empty() { idle } else { others };
+    rows.into_iter()
+        .flat_map(|row| row.places.functions.iter().filter(|it| it.ns >= row.ns / 10))
+        .map(|it| &it.stack)
+}
+
+pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
     let has_much = |is_it: &dyn Fn(Cause, &str) -> bool| {
         findings.iter().any(|finding| {
             let rows = finding.causes.iter().filter(|row| row.by.is_none());
@@ -51,15 +83,12 @@ pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
         matches!(&finding.causes[..], [only] if only.count == 1 && is_condition(only))
     };
     let conditions = [
-        (!has_switches, NO_SWITCHES),
-        (has_switches && !evidence.has_wakings, NO_WAKINGS),
-        (has_gaps, GAPS),
-        (evidence.is_cut_short, CUT_SHORT),
         (lacks_stacks && !has_stacks, NO_STACKS),
         (lacks_stacks && has_stacks, NO_SLEEP_STACKS),
         (lacks_disks, NO_DISK_EVENTS),
         (blames_wakers && !evidence.tells_interrupts, NO_FLAGS),
         (findings.len() > 1 && findings.iter().all(is_on_futex_throughout), ALL_ON_FUTEXES),
     ];
-    conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect()
+    [about_the_trace(evidence), those_that_hold(conditions), naming_hints(main_stacks(findings))]
+        .concat()
 }

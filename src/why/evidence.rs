@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::ThreadName;
+use super::functions::ThreadStacks;
 use super::futex_waits::Signalled;
 use super::times::{Time, Times, common, during, length};
 use crate::event::text::lossy;
@@ -82,6 +83,7 @@ pub struct Thread {
 
     /// In order.
     pub spans: Vec<Span>,
+    pub stacks: ThreadStacks,
     pub stalls: Vec<(Time, StallKind)>,
     pub interrupts: Vec<(Time, NameId)>,
     /// Its own requests and those that io_uring's threads made for it, by device.

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::cause::{By, Cause, Culprit, Detail, ThreadName, Verdict};
 use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
+use super::functions::{Places, has_stacks, share_out};
 use super::pieces::{Judge, Piece};
 use super::times::{Time, common, during, keep_innermost, length};
 use crate::event::ThreadState;
@@ -115,6 +116,16 @@ pub struct CauseRow {
     /// How many waits, or turns on a CPU, had some of it.
     pub count: u64,
     pub longest_ns: u64,
+    /// It is empty without user stacks.
+    pub places: Places,
+}
+
+impl CauseRow {
+    /// Returns whether it has enough of a finding's time for the text to say where in the program that went.
+    pub fn is_worth_a_place(&self, whole_ns: u64) -> bool {
+        const LEAST_PART: u64 = 10;
+        self.ns >= whole_ns / LEAST_PART
+    }
 }
 
 /// What a culprit was mostly doing during the waits that it is blamed for.
@@ -255,7 +266,7 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
     Finding {
         lost_ns: lost.map(|(_, sum)| sum.ns).sum(),
         states,
-        causes: sums.iter().map(|(key, sum)| row(evidence, index, *key, sum)).collect(),
+        causes: rows_with_places(judge, index, std::slice::from_ref(&time), &sums, true),
         chain: largest_loss.map_or(Vec::new(), |key| chain(judge, index, key, &time)),
         longest_waits: longest_waits(judge, index, &time),
         wakers: wakers(evidence, index, &time),
@@ -289,12 +300,12 @@ fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<S
         let is_telling = |cause: Cause, ns| cause != Cause::Unknown && ns > out_of_ns / 4;
         let main = by_cause.into_iter().max_by_key(|&(cause, ns)| (is_telling(cause, ns), ns));
         let Some((cause, cause_ns)) = main else { break };
-        let Some((next, sum)) = sums.iter().find(|(key, _)| key.0 == cause) else { break };
-        let doing = row(judge.evidence, culprit, *next, sum);
+        let Some(at) = sums.iter().position(|(key, _)| key.0 == cause) else { break };
+        let doing = rows_with_places(judge, culprit, &waits, &sums[at..=at], false).swap_remove(0);
         let thread = judge.evidence.thread(culprit).name();
         steps.push(Step { thread, doing, out_of_ns, cause_ns });
         visited.push(culprit);
-        (key, times) = (*next, waits);
+        (key, times) = (sums[at].0, waits);
     }
     steps
 }
@@ -309,7 +320,44 @@ fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) ->
     };
     let detail = detail.map(|detail| detail + &hidden_part(sum, main));
     let by = by.map(|by| culprit(evidence, by));
-    CauseRow { cause, by, detail, ns: sum.ns, count: sum.count, longest_ns: sum.longest_ns }
+    CauseRow {
+        cause,
+        by,
+        detail,
+        ns: sum.ns,
+        count: sum.count,
+        longest_ns: sum.longest_ns,
+        places: Places::default(),
+    }
+}
+
+/// Returns the rows of these sums, each with its user stacks. With `is_folded`, a cause's row that has no
+/// culprit also stands for the culprits that have no row.
+fn rows_with_places(
+    judge: &Judge,
+    thread: ThreadIndex,
+    times: &[Time],
+    wanted: &[(Key, Sum)],
+    is_folded: bool,
+) -> Vec<CauseRow> {
+    let mut rows =
+        Vec::from_iter(wanted.iter().map(|(key, sum)| row(judge.evidence, thread, *key, sum)));
+    if has_stacks(judge.evidence, thread) {
+        let is_seen = |sum: &Sum| sum.details.first().is_none_or(|it| it.0 != Detail::NOT_SEEN);
+        let keys = wanted.iter().map(|(key, sum)| (*key, is_seen(sum)));
+        let places = FxHashMap::from_iter(keys.zip(0..));
+        let place_of = |piece: &Piece, is_seen: bool| {
+            let Verdict { cause, by, .. } = piece.verdict;
+            let of_small_culprits = || places.get(&((cause, None), is_seen)).filter(|_| is_folded);
+            places.get(&((cause, by), is_seen)).or_else(of_small_culprits).copied()
+        };
+        for (place, shares) in share_out(judge, thread, times, place_of) {
+            if let Some(row) = place.and_then(|place: usize| rows.get_mut(place)) {
+                row.places = Places::of(shares);
+            }
+        }
+    }
+    rows
 }
 
 pub fn culprit(evidence: &Evidence, by: By) -> Culprit {

@@ -14,6 +14,7 @@ use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
 use crate::event::{Batch, Feed, Gap, Limit, Record, SECOND, SideEvent, ThreadState, read_while};
+use crate::event::{StackSample, Taken};
 use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::{Kill, Kills};
 use crate::subjects::startups::Startups;
@@ -50,7 +51,11 @@ pub struct Kept {
 impl Gatherer {
     /// `checkpoint` must be from before the range.
     pub fn new(checkpoint: Trackers, range: Time) -> Self {
-        Self { kept: Kept::new(&checkpoint, range), trackers: checkpoint }
+        let mut kept = Kept::new(&checkpoint, range);
+        for thread in checkpoint.tasks().threads() {
+            thread.last_wait_stack.iter().for_each(|sample| kept.user_stack(sample, thread));
+        }
+        Self { kept, trackers: checkpoint }
     }
 
     /// Returns whether it needs the next batch too.
@@ -214,6 +219,7 @@ fn settle(thread: &mut Thread) {
         reached = reached.max(span.time.end);
         !span.time.is_empty()
     });
+    thread.stacks.settle(&thread.spans);
     flatten(&mut thread.stalls);
     keep_innermost(&mut thread.interrupts);
     let marked = [
@@ -400,6 +406,18 @@ impl Sink for Kept {
             ) => {}
             (Sample::DiskQueue { .. } | Sample::Resident { .. }, _) => {}
             (Sample::UnmatchedEnd | Sample::DroppedPair, _) => {}
+        }
+    }
+
+    /// Of those from before the wanted time, only the last wait's can matter.
+    fn user_stack(&mut self, sample: &StackSample, thread: &track::Thread) {
+        let start = self.wanted.start;
+        if sample.ts >= start || sample.taken == Taken::Waiting {
+            let index = self.index(thread);
+            let samples = &mut self.thread(index).stacks.samples;
+            samples.pop_if(|last| last.ts <= sample.ts && sample.ts < start);
+            samples.push(sample.clone());
+            self.count += usize::from(sample.ts >= start);
         }
     }
 

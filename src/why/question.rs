@@ -143,7 +143,7 @@ impl Question {
         })
     }
 
-    fn threads(&self, evidence: &Evidence) -> Result<Vec<ThreadIndex>, NoMatch> {
+    pub(super) fn threads(&self, evidence: &Evidence) -> Result<Vec<ThreadIndex>, NoMatch> {
         let those = |is_wanted: &dyn Fn(&Thread) -> bool| {
             Vec::from_iter(evidence.indices().filter(|&index| is_wanted(evidence.thread(index))))
         };

@@ -11,6 +11,7 @@ use super::clocks::Clocks;
 use super::continuity::{BundleTimes, Continuity};
 use super::rows::Rows;
 use super::unread::{self, Unread};
+use super::user_stacks::StackDecoder;
 use super::{Damage, Decoder, Packet, Retimed, frames, is_passed_over, next_packet, side_events};
 use crate::event::{Gap, GapReason, MAX_CPUS, Progress, SECOND, SideEvent};
 use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout, SystemInfo};
@@ -47,7 +48,7 @@ pub struct Index {
     pub packets: Vec<Entry>,
     /// The packets that hold heap graphs, in file order.
     pub heap_packets: Vec<Entry>,
-    /// Gaps and warnings that only the whole file shows, in time order.
+    /// The gaps, warnings and user stacks that only the whole file shows, in time order.
     pub side_events: Vec<(u64, SideEvent)>,
     /// Ready for the first packet.
     pub decoder: Decoder,
@@ -64,6 +65,7 @@ struct Survey {
     continuity: Continuity,
     unread: Unread,
     callers: Callers,
+    stacks: StackDecoder,
     clocks: Clocks,
     retimed: Vec<Retimed>,
     frames: Activity,
@@ -235,7 +237,13 @@ impl Survey {
                 self.before.clearings.wrapping_add(starts_afresh(packet).into());
             self.callers.add(packet, self.before.clearings, &self.index.decoder.events.symbols);
         }
+        if let Some(sample) = self.stacks.take(packet, &mut rows)? {
+            self.start = Some(self.start.map_or(sample.ts, |earliest| earliest.min(sample.ts)));
+            self.index.end = self.index.end.max(sample.ts);
+            self.index.side_events.push((sample.ts, SideEvent::UserStacks(vec![sample])));
+        }
         let start = match packet.data {
+            Some((number::PERF_SAMPLE, _)) => None,
             Some((number::FTRACE_EVENTS, bytes)) => {
                 self.survey_bundle(packet, &Bundle::new(bytes)?)?
             }

@@ -14,6 +14,7 @@ mod packet;
 mod rows;
 mod side_events;
 mod unread;
+mod user_stacks;
 
 use std::sync::Arc;
 
@@ -28,7 +29,8 @@ pub use self::index::{Before, Entry, Index};
 pub use self::packet::{Damage, Packet, is_trace, next_packet};
 use self::rows::Rows;
 use self::unread::Unread;
-use super::proto::Extension;
+use self::user_stacks::StackDecoder;
+use super::proto::{Extension, Span};
 use super::wire::Malformed;
 use super::{FORMAT_VERSION, number};
 use crate::event::{Batch, Loss, Record, SideEvent, Skipped};
@@ -72,6 +74,9 @@ pub struct Decoder {
     /// What the trace's closing statistics say each CPU lost, less what a flagged loss has claimed.
     lost: FxHashMap<u16, u64>,
     skipped: Skipped,
+    /// The times of the chunk of our own that is being decoded. The index reads all other user stacks.
+    chunk: Option<Span>,
+    stacks: StackDecoder,
     /// What side events have taken since a batch was last cut.
     side_event_bytes: usize,
 }
@@ -85,10 +90,11 @@ impl Decoder {
         out: &mut Batch,
     ) -> Result<(), Damage> {
         let mut rows = Rows::within(self.memory_allowed());
+        self.chunk = None;
         let result = each_retimed(packet, before.bytes, &self.retimed.clone(), |packet| {
             self.decode_plain(packet, &mut before, &mut rows, out)
         });
-        self.side_event_bytes += rows.memory();
+        self.side_event_bytes += rows.memory() + std::mem::take(&mut self.stacks.bytes_made);
         out.schemas = self.events.schemas.clone();
         result
     }
@@ -124,9 +130,21 @@ impl Decoder {
         if let Some(extension) = packet.extension {
             let extension: Extension = rows.decode(extension)?;
             played_at = extension.played_at;
+            self.chunk = extension.span.or(self.chunk);
             self.decode_extension(packet.ts, extension, out)?;
         }
+        if let Some(chunk) = self.chunk
+            && let Some(sample) = self.stacks.take(packet, rows)?
+        {
+            // A sample may be older than the chunk, and must not make the recording start sooner.
+            let ts = sample
+                .ts
+                .min(chunk.until.filter(|&it| it > 0).unwrap_or(u64::MAX))
+                .max(chunk.start());
+            out.side_events.push((ts, SideEvent::UserStacks(vec![sample])));
+        }
         match packet.data.filter(|_| packet.machine == self.machine) {
+            Some((number::PERF_SAMPLE, _)) if self.chunk.is_some() => {}
             Some((number::FTRACE_EVENTS, bundle)) => {
                 let first = out.records.len();
                 before.clearings = before.clearings.wrapping_add(starts_afresh(packet).into());

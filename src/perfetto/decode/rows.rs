@@ -39,6 +39,10 @@ impl Rows {
         Ok(M::decode(message)?)
     }
 
+    pub fn memory_allowed(self) -> usize {
+        self.memory_allowed
+    }
+
     /// About how many bytes they take.
     pub fn memory(self) -> usize {
         self.count * ROW_BYTES + self.bytes * size_of::<u64>()

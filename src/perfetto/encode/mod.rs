@@ -10,6 +10,7 @@ mod file;
 mod from_pages;
 mod side_events;
 mod symbols;
+mod user_stacks;
 
 use prost::Message;
 
@@ -18,11 +19,12 @@ use self::events::Plan;
 pub use self::file::{FileWriter, Written};
 pub use self::from_pages::PageEncoder;
 use self::symbols::UsedSymbols;
+use self::user_stacks::StackEncoder;
 use super::proto::{Extension, FtraceEventBundle, TracePacket};
 use super::{number, wire};
 use crate::event::{Batch, Cursor, Item, Record, Run, SideEvent};
 
-/// The one sequence that all our packets but heap graphs are on.
+/// The one sequence that all our packets but heap graphs and user stacks are on.
 const SEQUENCE: u32 = 1;
 
 /// Uncompressed packets that cover a stretch of time.
@@ -45,6 +47,7 @@ pub struct Encoder {
     threads: ThreadCache,
     fast: FastSchemas,
     symbols: UsedSymbols,
+    stacks: StackEncoder,
     layouts: Vec<u8>,
     /// Of the file that the chunks are for.
     max_size: Option<u64>,
@@ -117,6 +120,9 @@ impl Encoder {
     }
 
     fn add_side_event(&mut self, ts: u64, side_event: &SideEvent) {
+        if let SideEvent::UserStacks(samples) = side_event {
+            return samples.iter().for_each(|it| self.stacks.put(&mut self.chunk.packets, it));
+        }
         side_events::put_if_it_fits(&mut self.chunk.packets, ts, side_event, self.max_size);
         if let SideEvent::Loss(loss) = side_event {
             let bundle = bundle(&mut self.bundles, loss.cpu);
@@ -188,6 +194,7 @@ impl Encoder {
             put_bundle(&mut chunk.packets, cpu, &mut bundle.events, compact, has_lost);
         }
         self.threads.clear();
+        self.stacks = StackEncoder::default();
         self.chunk.until = chunk.until;
         chunk
     }
@@ -266,9 +273,13 @@ fn put_extension(out: &mut Vec<u8>, ts: u64, extension: Extension) {
     put_packet(out, ts, TracePacket { tracetop: Some(extension), ..Default::default() });
 }
 
-fn put_packet(out: &mut Vec<u8>, ts: u64, mut packet: TracePacket) {
+fn put_packet(out: &mut Vec<u8>, ts: u64, packet: TracePacket) {
+    put_on_sequence(out, SEQUENCE, ts, packet);
+}
+
+fn put_on_sequence(out: &mut Vec<u8>, sequence: u32, ts: u64, mut packet: TracePacket) {
     packet.timestamp = (ts > 0).then_some(ts);
-    packet.trusted_packet_sequence_id = Some(SEQUENCE);
+    packet.trusted_packet_sequence_id = Some(sequence);
     wire::put_head(out, number::PACKET, packet.encoded_len());
     packet.encode_raw(out);
 }

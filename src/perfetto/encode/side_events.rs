@@ -1,5 +1,6 @@
 //! Side events as packets: Perfetto's own where it has one, else our extension.
 
+use super::user_stacks::StackEncoder;
 use super::{put_extension, put_packet};
 use crate::event::{CgroupSample, DiskName, Limit, TaskInfo, ThreadState, WaitSample};
 use crate::event::{Machine, ProcessSample, SideEvent, Smaps, StateSample, System};
@@ -106,6 +107,10 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
             extension.open_slices = slices.iter().map(slice).collect();
         }
         SideEvent::Waits(samples) => extension.waits = samples.iter().map(wait).collect(),
+        SideEvent::UserStacks(samples) => {
+            let mut encoder = StackEncoder::default();
+            samples.iter().for_each(|sample| encoder.put(out, sample));
+        }
         SideEvent::Disks(disks) => {
             let disk = |it: &DiskName| proto::Disk {
                 device: Some(it.device),

@@ -69,5 +69,5 @@ pub fn interned_for_perfetto(layout: &Layout) -> Option<InternedData> {
     let name =
         |it: &layout::Symbol| interned_data::Name { iid: it.start, str: Some(it.name().into()) };
     let kernel_symbols = Vec::from_iter(numbered.map(name));
-    (!kernel_symbols.is_empty()).then_some(InternedData { kernel_symbols })
+    (!kernel_symbols.is_empty()).then_some(InternedData { kernel_symbols, ..Default::default() })
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::focus::Allowed;
+use super::sampling::Sampling;
 use super::shared::Shared;
 use super::{Tracefs, catalogue};
 
@@ -28,8 +29,8 @@ pub enum Request {
     Stop,
 }
 
-/// It holds nothing in the kernel. Only `abandon` waits for the run's threads, so the screen may
-/// call the rest.
+/// It holds nothing in the kernel. Only `abandon` and `watch_own_children` wait for the run's threads,
+/// so the screen may call the rest.
 #[derive(Clone)]
 pub struct Control {
     /// Unbounded. Requests come at the pace of a user's keys.
@@ -39,6 +40,7 @@ pub struct Control {
     pub(super) files: Option<Tracefs>,
     /// Closes when the kernel is as it was.
     pub(super) cleaned_up: Receiver<()>,
+    pub(super) sampling: Option<Sampling>,
 }
 
 impl Control {
@@ -53,6 +55,11 @@ impl Control {
         }
         self.send(Request::Stop);
         let _ = self.cleaned_up.recv();
+    }
+
+    /// Has user stacks taken of every process that the calling thread starts from now on.
+    pub fn watch_own_children(&self) {
+        self.sampling.iter().for_each(Sampling::watch_own_children);
     }
 
     /// The kernel's events, as `group/name`.

@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::atrace::{self, Categories};
 use super::tracefs::{can_write, read_setting};
 use super::{
-    Tracefs, access, android, catalogue, instance_name, kallsyms, probes, protection, top_level,
-    tracer, vendor,
+    Tracefs, access, android, catalogue, instance_name, kallsyms, probes, protection, sampling,
+    top_level, tracer, vendor,
 };
 use crate::event::EventGroup;
 use crate::source::proc::{self, Counters};
@@ -73,7 +73,14 @@ pub fn examine(tracefs: Option<&Path>, groups: &[&'static EventGroup]) -> Vec<Ch
         }
     }
     checks.extend(android::is_android().then(atrace_categories));
-    checks.extend([cpu_counters(), processes(), process_memory(), oom_killer(), locked_memory()]);
+    checks.extend([
+        user_stacks(),
+        cpu_counters(),
+        processes(),
+        process_memory(),
+        oom_killer(),
+        locked_memory(),
+    ]);
     checks
 }
 
@@ -205,6 +212,14 @@ fn atrace_categories() -> Check {
             works(NAME, format!("--atrace takes {}", categories.of_markers.join(", ")))
         }
         Err(error) => refused(NAME, &error),
+    }
+}
+
+fn user_stacks() -> Check {
+    const NAME: &str = "user stacks";
+    match sampling::check() {
+        Ok(()) => works(NAME, "perf events can sample the threads in question"),
+        Err(refusal) => refused(NAME, &anyhow::Error::msg(refusal)),
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Focus {
     culprits: BTreeSet<i32>,
     unborn: Option<RangeInclusive<i32>>,
     pub allowed: Allowed,
+    /// It changes when another page is opened, whose threads take the place of the last one's.
+    pub question: u32,
 }
 
 impl Focus {
@@ -61,6 +63,7 @@ impl Focus {
 
     pub fn open(&mut self, tid: Option<i32>) {
         self.open = tid;
+        self.question = self.question.wrapping_add(1);
         self.culprits.clear();
         self.refresh();
     }

@@ -9,6 +9,7 @@ mod control;
 mod cpu_visit;
 pub mod doctor;
 mod focus;
+mod hogs;
 mod instance;
 mod instance_name;
 mod interference;
@@ -24,6 +25,8 @@ mod probes;
 pub mod protection;
 mod reader;
 mod sampler_thread;
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "no_sampling.rs")]
+pub mod sampling;
 mod shared;
 mod stacks;
 mod starvation;
@@ -42,7 +45,6 @@ use std::{io, mem, process};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::ClockId;
 
 use self::addresses::Addresses;
@@ -55,6 +57,7 @@ pub use self::options::{Evidence, Options};
 use self::pipes::Pipes;
 use self::reader::Reader;
 use self::sampler_thread::SamplerThread;
+use self::sampling::Sampling;
 use self::shared::Shared;
 use self::stacks::Stacks;
 use self::steering::Steering;
@@ -84,7 +87,8 @@ pub struct Live {
 impl Live {
     /// Tracing is on when this returns.
     pub fn start(options: &Options) -> Result<Self> {
-        raise_file_limit();
+        // Each CPU takes a pipe and two counters, which on a large machine is more than the usual limit.
+        proc::raise_file_limit(8 * proc::cpu_count() as usize);
         // `doctor` says where these are not allowed.
         protection::avoid_oom_killer();
         let _ = protection::lock_memory();
@@ -163,10 +167,21 @@ impl Live {
             is_abandoned: AtomicBool::new(false),
             _closes_when_clean: closes_when_clean,
         });
+        let takes_user_stacks = evidence != Evidence::None && options.takes_user_stacks();
+        let sampling = takes_user_stacks
+            .then(|| Sampling::start(clock, side_event_sender.clone()).ok())
+            .flatten();
+        sampling.iter().for_each(|sampling| sampling.set_focus(shared.focus()));
         let (batch_sender, batches) = bounded(BATCHES_IN_FLIGHT);
         let (spares, spare_receiver) = bounded(BATCHES_IN_FLIGHT + 2);
         let cut_short = Arc::new(AtomicBool::new(false));
-        let control = Control { requests, shared: Arc::downgrade(&shared), files, cleaned_up };
+        let control = Control {
+            requests,
+            shared: Arc::downgrade(&shared),
+            files,
+            cleaned_up,
+            sampling: sampling.clone(),
+        };
         let reader = Reader {
             pipes,
             interference,
@@ -196,6 +211,7 @@ impl Live {
         let sampler_thread = SamplerThread {
             shared,
             sampler,
+            sampling,
             requests: request_receiver,
             side_events: side_event_sender,
             keep_faults: options.faults,
@@ -217,15 +233,6 @@ impl Live {
         live.threads.push(spawn("tracetop-read", || reader.run())?);
         live.threads.push(spawn("tracetop-proc", || sampler_thread.run())?);
         Ok(live)
-    }
-}
-
-/// Each CPU takes a pipe and two counters, which on a large machine is more than the usual limit.
-fn raise_file_limit() {
-    if proc::cpu_count() > 128
-        && let Ok((_, hard_limit)) = getrlimit(Resource::RLIMIT_NOFILE)
-    {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit);
     }
 }
 

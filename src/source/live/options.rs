@@ -45,6 +45,8 @@ pub struct Options {
     pub interrupts: bool,
     /// Read no process's PSS or command line.
     pub spare_processes: bool,
+    /// Take no user stacks.
+    pub no_sampling: bool,
     /// Keep every argument of each process's command line in recordings and JSON.
     pub cmdlines: bool,
     /// A screen will ask for what is costly while it shows it.
@@ -80,6 +82,11 @@ impl Options {
     /// Where threads are in question, the reader needs their wakings as records, to find culprits.
     pub(super) fn encodes_from_pages(&self) -> bool {
         self.is_only_recorded && self.pids.is_empty() && !self.has_command
+    }
+
+    /// A run that spares processes only adds up their time, and has no use for their functions.
+    pub(super) fn takes_user_stacks(&self) -> bool {
+        !self.no_sampling && !self.spare_processes
     }
 
     pub(super) fn times_interrupts(&self) -> bool {

@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::control::Request;
 use super::focus::Focus;
+use super::sampling::Sampling;
 use super::shared::Shared;
 use super::tracer::Tracer;
 use crate::event::{MILLISECOND, SECOND, SideEvent};
@@ -24,6 +25,8 @@ const QUIET_AFTER_GAP: u64 = 500 * MILLISECOND;
 pub struct SamplerThread {
     pub shared: Arc<Shared>,
     pub sampler: Sampler,
+    /// It is `None` where no user stacks are taken.
+    pub sampling: Option<Sampling>,
     pub requests: Receiver<Request>,
     pub side_events: Sender<(u64, SideEvent)>,
     /// The user asked for faults to be timed throughout.
@@ -85,12 +88,14 @@ impl SamplerThread {
         }
         // Only now is it sure that a runnable thread's CPU has been seen, and which waits never end.
         self.send_waits(self.sampler.not_asleep());
+        self.sampling.iter().for_each(|sampling| sampling.stop(self.shared.now()));
         self.shared.with_tracer(|tracer| {
             self.shared.was_off_at_stop.get_or_init(|| tracer.is_stopped());
             tracer.stop();
         });
         self.shared.stopped.store(self.shared.now(), Relaxed);
         self.sample(Pass::Last);
+        self.sampling.iter().for_each(Sampling::wait_for_end);
     }
 
     fn sample(&mut self, pass: Pass) {
@@ -134,6 +139,7 @@ impl SamplerThread {
         let mut focus = Focus::clone(&self.shared.focus());
         change(&mut focus);
         self.shared.set_focus(focus);
+        self.sampling.iter().for_each(|sampling| sampling.set_focus(self.shared.focus()));
         if self.has_stacks {
             let armed = self.shared.with_tracer(|tracer| tracer.take_stacks(&self.shared.focus()));
             if let Some(Err(cause)) = armed {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::focus::{Allowed, Focus};
+use super::hogs::Hogs;
 use super::kernel_symbols::KernelSymbols;
 use crate::event::sched::{BLOCKED_REASON, BLOCKED_REASON_FORMAT, IN_INTERRUPT, MAX_CALLER_NUMBER};
 use crate::event::{Batch, Record, SECOND, SideEvent};
@@ -47,6 +48,7 @@ enum Use {
     FutexExit,
     Switch {
         state: u32,
+        next: u32,
     },
     Waking {
         tid: u32,
@@ -73,7 +75,8 @@ pub struct Stacks {
     futex_calls: FxHashMap<i32, bool>,
     /// Records that are to follow the switches of their time.
     added: Vec<Record>,
-    /// Threads that woke one in focus, and are not in it.
+    hogs: Hogs,
+    /// Threads that woke one in focus or kept it from its CPU, and are not in it.
     pub culprits: BTreeSet<i32>,
     pub since_arming: u64,
     budget: Budget,
@@ -101,6 +104,7 @@ impl Stacks {
             key: Vec::new(),
             futex_calls: FxHashMap::default(),
             added: Vec::new(),
+            hogs: Hogs::default(),
             culprits: BTreeSet::new(),
             since_arming: 0,
             budget: Budget::default(),
@@ -135,8 +139,8 @@ impl Stacks {
         let int = |name| schema.int(&[name]);
         Some(match &*schema.name {
             "sched_waking" => Use::Waking { tid: schema.word("pid")?, flags: schema.flags_offset },
-            "sched_switch" if self.goes_by_calls => {
-                Use::Switch { state: schema.word("prev_state")? }
+            "sched_switch" => {
+                Use::Switch { state: schema.word("prev_state")?, next: schema.word("next_pid")? }
             }
             _ if self.chosen.contains(&schema.full_name()) => Use::Nothing,
             "kernel_stack" => Use::Stack { callers: schema.field("caller")?.clone() },
@@ -192,11 +196,11 @@ impl Stacks {
             Use::Waking { tid, flags } => {
                 let flags = flags.and_then(|at| payload.get(at as usize)).map_or(0, |flags| *flags);
                 let is_thread = record.tid > 0 && flags & IN_INTERRUPT == 0;
-                if is_thread
-                    && focus.contains(u32_at(payload, *tid) as i32)
-                    && !focus.contains(record.tid)
-                {
-                    self.culprits.insert(record.tid);
+                let woken = u32_at(payload, *tid) as i32;
+                if focus.contains(woken) {
+                    self.hogs.note_runnable(woken, record.ts);
+                    self.culprits
+                        .extend(Some(record.tid).filter(|&tid| is_thread && !focus.contains(tid)));
                 }
                 return true;
             }
@@ -214,9 +218,15 @@ impl Stacks {
                 self.futex_calls.remove(&record.tid);
                 return false;
             }
-            Use::Switch { state } => {
+            Use::Switch { state, next } => {
                 const SLEEPING: u32 = 1;
-                if u32_at(payload, *state) & SLEEPING != 0
+                /// Every kernel has its mark for preemption above these bits.
+                const NOT_RUNNABLE: u32 = 0xff;
+                let (state, next) = (u32_at(payload, *state), u32_at(payload, *next) as i32);
+                let hog = self.hogs.switch(record, state & NOT_RUNNABLE == 0, next, focus);
+                self.culprits.extend(hog.filter(|_| focus.has_room()));
+                if self.goes_by_calls
+                    && state & SLEEPING != 0
                     && let Some(is_lock) = self.futex_calls.remove(&record.tid)
                 {
                     let frame = stack::FUTEX_FRAME;

@@ -139,12 +139,9 @@ impl Group {
 
 #[cfg(not(target_arch = "arm"))]
 fn open_counter(cpu: u16, counted: Counted, leader: Option<&File>) -> io::Result<File> {
-    use std::os::fd::{AsRawFd, FromRawFd};
-
-    use perf_event_open_sys::{bindings as perf, perf_event_open};
+    use perf_event_open_sys::bindings as perf;
 
     const ALL_PROCESSES: i32 = -1;
-    const NO_LEADER: i32 = -1;
     let (type_, config) = match counted {
         Counted::Cycles => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CPU_CYCLES),
         Counted::Instructions => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_INSTRUCTIONS),
@@ -163,15 +160,7 @@ fn open_counter(cpu: u16, counted: Counted, leader: Option<&File>) -> io::Result
         ..Default::default()
     };
 
-    let leader = leader.map_or(NO_LEADER, File::as_raw_fd);
-    let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
-    // SAFETY: the kernel uses `size` bytes of `attributes`, which is larger and outlives the call.
-    let fd = unsafe { perf_event_open(&mut attributes, ALL_PROCESSES, cpu.into(), leader, flags) };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok(unsafe { File::from_raw_fd(fd) })
+    super::open_perf_event(&mut attributes, ALL_PROCESSES, cpu.into(), leader)
 }
 
 /// `perf-event-open-sys` has no bindings for 32-bit ARM.

@@ -13,6 +13,8 @@ mod interrupts;
 mod kept_file;
 mod machine;
 mod mappings;
+#[cfg(not(target_arch = "arm"))]
+mod perf_event;
 mod pressure;
 mod process;
 mod process_name;
@@ -32,20 +34,22 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::cgroups::{Cgroups, Hierarchy};
 pub use self::chosen::chosen_threads;
 pub use self::clock::read_clock;
 pub use self::cmdline::WholeCmdlines;
 pub use self::counters::Counters;
-use self::cpus::OnlineCpus;
-pub use self::cpus::cpu_count;
+pub use self::cpus::{OnlineCpus, cpu_count};
 use self::disks::Disks;
 use self::interrupts::Interrupts;
 pub use self::machine::system;
 use self::machine::{MachineFiles, first_number};
 use self::mappings::Mappings;
 pub use self::mappings::is_chosen;
+#[cfg(not(target_arch = "arm"))]
+pub use self::perf_event::open_perf_event;
 use self::processes::Processes;
 use self::rollups::Rollups;
 pub use self::running::Keepers;
@@ -230,6 +234,22 @@ fn is_slow_reading_due(read_at: Option<u64>, pass: Pass, sink: &dyn Sink) -> boo
 /// Lists all the threads of the process to which this thread belongs.
 pub fn threads_beside(tid: i32) -> impl Iterator<Item = i32> {
     numbered_entries(&format!("/proc/{tid}/task")).map(|entry| entry.id)
+}
+
+/// Returns the process to which a thread belongs.
+pub fn process_of(tid: i32) -> Option<i32> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let mut lines = status.split(|&byte| byte == b'\n');
+    str::from_utf8(lines.find_map(|line| line.strip_prefix(b"Tgid:"))?).ok()?.trim().parse().ok()
+}
+
+/// Raises the limit on open files as far as it goes, if it is under `wanted`. Returns the limit. It is
+/// otherwise left alone, because a command that we start inherits it.
+pub fn raise_file_limit(wanted: usize) -> usize {
+    let (limit, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+    let is_raised =
+        (limit as usize) < wanted && setrlimit(Resource::RLIMIT_NOFILE, most, most).is_ok();
+    (if is_raised { most } else { limit }) as usize
 }
 
 /// The processes other than ours that now have a thread in the cgroups that a glob covers.

@@ -15,6 +15,7 @@ use self::identity::Listing;
 use super::labels::LimitId;
 use super::names::NameId;
 use super::scheduler::OpenState;
+use crate::event::StackSample;
 use crate::event::text::lossy;
 use crate::event::{ThreadState, WaitSample, is_background};
 use crate::ftrace::Comm;
@@ -110,6 +111,8 @@ pub struct Thread {
     pub limits: [Option<LimitId>; 2],
     /// What /proc last showed, if that had a lock's holder or fewer CPUs than all.
     pub sample: Option<Arc<WaitSample>>,
+    /// The latest user stack that was taken off a CPU. A replay that starts within a long wait needs it.
+    pub last_wait_stack: Option<Box<StackSample>>,
     /// How many threads that we know of had its id before it.
     pub generation: u32,
     /// The kernel frees a thread late, so the id's last holder may yet be freed after this one's birth.

@@ -5,9 +5,11 @@ mod cgroups;
 mod cpus;
 mod events;
 mod findings;
+mod flame;
 mod frequencies;
 mod gpu;
 mod heap;
+mod inquiry;
 mod memory;
 mod overview;
 mod processes;
@@ -20,8 +22,10 @@ use super::view::View;
 use crate::session::Session;
 use crate::subjects;
 
+pub const WITHOUT_TAB: usize = 2;
+
 /// Every view, in the order of the tabs. The first nine get the digits, the others need initials
-/// that no key has, and the last has no tab.
+/// that no key has, and the last `WITHOUT_TAB` have no tab.
 pub fn all(session: &Session) -> Vec<Box<dyn View>> {
     let mut views: Vec<Box<dyn View>> = vec![
         Box::new(overview::Overview::new(session)),
@@ -35,6 +39,7 @@ pub fn all(session: &Session) -> Vec<Box<dyn View>> {
         Tables::boxed(cgroups::Cgroups),
     ];
     views.extend(subjects::ALL.iter().map(|subject| (subject.view)()));
+    views.push(Box::new(flame::Flame::default()));
     views.push(Box::new(why::Why::default()));
     views
 }

@@ -6,7 +6,6 @@
 //! │ causes, wakers, preempters and waits  │
 //! ```
 
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,13 +13,13 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use terminput::MouseEvent;
 
-use crate::columns::units;
+use super::inquiry::Inquiry;
 use crate::report::{Line, answer_lines, detail_lines};
-use crate::session::{Explainer, Session};
+use crate::session::Session;
 use crate::track::TaskId;
 use crate::ui::keys::Key::Letter;
 use crate::ui::keys::{Binding, Key, KeyHint, Keymap};
-use crate::ui::route::{CgroupKey, Route, Subject};
+use crate::ui::route::{Route, Subject};
 use crate::ui::table_view::{self, Action, wheel_rows};
 use crate::ui::theme::{CHOSEN, COOL, PLAIN, STRONG};
 use crate::ui::view::{Context, Fetched, Needs, Outcome, View};
@@ -30,9 +29,6 @@ use crate::ui::widgets::text::{LineWriter, wrap};
 use crate::ui::widgets::{panel, state_bar};
 use crate::why::{Answer, Question};
 
-/// While time moves, an answer stays for at least this long, and so many times what it took.
-const LEAST_AGE: Duration = Duration::from_secs(2);
-const PAUSE_FACTOR: u32 = 10;
 /// A line that goes on is indented as far as the words of a cause.
 const HANGING_INDENT: &str = "         ";
 
@@ -55,13 +51,7 @@ pub struct Why {
 }
 
 struct Page {
-    question: Question,
-    /// `None` for the window on show.
-    fixed_range: Option<Range<u64>>,
-    /// The range that was asked about last.
-    asked: Option<Range<u64>>,
-    explainer: Option<Explainer>,
-    until_next: Duration,
+    inquiry: Inquiry<Answer>,
     answer: Option<Answer>,
     lines: Vec<Line>,
     cursor: usize,
@@ -70,20 +60,9 @@ struct Page {
 }
 
 impl Page {
-    fn new(question: Question, fixed_range: Option<Range<u64>>) -> Self {
+    fn new(inquiry: Inquiry<Answer>, is_entry: bool) -> Self {
         let lines = vec![Line::plain("Working it out.")];
-        let until_next = Duration::ZERO;
-        Self {
-            question,
-            fixed_range,
-            asked: None,
-            explainer: None,
-            until_next,
-            answer: None,
-            lines,
-            cursor: 0,
-            is_entry: false,
-        }
+        Self { inquiry, answer: None, lines, cursor: 0, is_entry }
     }
 
     fn show(&mut self, answer: Result<Answer, String>) {
@@ -97,7 +76,8 @@ impl Page {
 
     /// Another thread than the page's own, if the cursor is on a line about one.
     fn selected(&self) -> Option<TaskId> {
-        let own = |tid| matches!(self.question, Question::Thread { tid: own, .. } if own == tid);
+        let own =
+            |tid| matches!(self.inquiry.question, Question::Thread { tid: own, .. } if own == tid);
         self.lines[self.cursor].thread.filter(|thread| !own(thread.tid))
     }
 
@@ -144,42 +124,22 @@ impl View for Why {
     }
 
     fn needs(&self, _state: &ViewState) -> Needs {
-        let asked_of_window = self.pages.iter().filter(|page| page.fixed_range.is_none());
-        let mut threads = asked_of_window.filter_map(|page| match page.question {
-            Question::Thread { tid, .. } | Question::Process(TaskId { tid, .. }) => Some(tid),
-            _ => None,
-        });
         // The culprits of the first are followed anyway.
-        Needs { explained: threads.next(), ..Needs::default() }
+        let explained = self.pages.iter().find_map(|page| page.inquiry.watched_thread());
+        Needs { explained, ..Needs::default() }
     }
 
     fn fetch(&mut self, session: &mut Session, state: &ViewState, elapsed: Duration) -> Fetched {
         let Some(page) = self.pages.last_mut() else { return Fetched::All };
-        page.until_next = page.until_next.saturating_sub(elapsed);
-        if let Some((answer, took)) = page.explainer.as_ref().and_then(Explainer::poll) {
+        if let Some(answer) = page.inquiry.fetch(session, state, elapsed, Question::answer) {
             page.show(answer);
-            (page.explainer, page.until_next) = (None, LEAST_AGE.max(took * PAUSE_FACTOR));
         }
-        let range = page.fixed_range.clone().unwrap_or_else(|| state.summed_time());
-        let is_moving = state.playhead.is_moving();
-        let is_due =
-            page.asked.as_ref() != Some(&range) && (!is_moving || page.until_next.is_zero());
-        if page.explainer.is_none() && is_due {
-            page.asked = Some(range.clone());
-            match session.explain(range, page.question.clone()) {
-                Ok(explainer) => page.explainer = Some(explainer),
-                Err(refusal) => page.show(Err(format!("{refusal:#}"))),
-            }
-        }
-        if page.explainer.is_some() { Fetched::Waiting } else { Fetched::All }
+        page.inquiry.progress()
     }
 
     fn draw(&mut self, buffer: &mut Buffer, mut area: Rect, state: &ViewState) {
         let Some(page) = self.pages.last() else { return };
-        let title = match &page.fixed_range {
-            Some(range) => format!("Why, at {}", units::clock(state.since_start(range.start), 3)),
-            None => format!("Why, {}", state.period()),
-        };
+        let title = format!("Why, {}", page.inquiry.period(state));
         let only =
             page.answer.as_ref().and_then(|answer| <&[_; 1]>::try_from(&answer.findings[..]).ok());
         let split = only.filter(|_| area.height > 10).map(|[finding]| finding.states);
@@ -223,7 +183,7 @@ impl View for Why {
         hints
     }
 
-    fn handle_key(&mut self, key: Key, _context: &mut Context) -> Result<Outcome> {
+    fn handle_key(&mut self, key: Key, context: &mut Context) -> Result<Outcome> {
         let Some(page) = self.pages.last_mut() else { return Ok(Outcome::Ignored) };
         Ok(match table_view::KEYS.action(key) {
             Some(Action::Move(rows)) => {
@@ -231,19 +191,18 @@ impl View for Why {
                 Outcome::Handled
             }
             action if action == Some(Action::Open) || key == Letter('y') => {
-                let Some(TaskId { tid, born }) = page.selected() else {
+                let Some(thread) = page.selected() else {
                     return Ok(if action.is_some() {
                         page.to_timeline()
                     } else {
                         Outcome::Handled
                     });
                 };
-                let next =
-                    Page::new(Question::Thread { tid, born: Some(born) }, page.fixed_range.clone());
-                self.pages.push(next);
+                let next = Inquiry::new(page.inquiry.subject_for(thread), context.state);
+                self.pages.push(Page::new(next, false));
                 Outcome::Refetch
             }
-            _ => match KEYS.action(key).zip(page.asked.as_ref()) {
+            _ => match KEYS.action(key).zip(page.inquiry.asked.as_ref()) {
                 Some((Show::Timeline, _)) => page.to_timeline(),
                 Some((Show::Events, range)) => Outcome::Go(Route::Moment(range.end)),
                 None => Outcome::Ignored,
@@ -272,33 +231,12 @@ impl View for Why {
 
     fn follow(&mut self, route: Route, context: &mut Context) -> Result<bool> {
         let Route::Why(subject) = route else { return Ok(false) };
-        let page = match subject {
-            Subject::Machine => Page::new(Question::Anyone, None),
-            Subject::Cgroup(key) => {
-                let mut paths = context.state.snapshot.cgroups.iter().map(|row| &row.path);
-                let path = paths.find(|path| CgroupKey::of(path) == key);
-                Page::new(path.cloned().map_or(Question::Anyone, Question::Cgroup), None)
-            }
-            Subject::Process(process) => {
-                Page::new(Question::Process(TaskId { tid: process.pid, born: process.born }), None)
-            }
-            Subject::Thread { tid, born } => Page::new(Question::Thread { tid, born }, None),
-            Subject::Stall { tid: ..=0, start, end, .. } => {
-                Page::new(Question::Anyone, Some(start..end))
-            }
-            Subject::Stall { tid, born, start, end } => {
-                Page::new(Question::Thread { tid, born }, Some(start..end))
-            }
-            Subject::Frame { process, token, start, end } => {
-                Page::new(Question::Frame { process, token }, Some(start..end))
-            }
-            Subject::Startup { main_thread, start, end } => {
-                Page::new(Question::Startups(vec![main_thread.tid.to_string()]), Some(start..end))
-            }
-            Subject::Slice { start, end } => Page::new(Question::Slice, Some(start..end)),
-        };
-        self.pages.push(Page { is_entry: !context.is_in_hand, ..page });
+        self.pages.push(Page::new(Inquiry::new(subject, context.state), !context.is_in_hand));
         Ok(true)
+    }
+
+    fn subject(&self, _state: &ViewState) -> Option<Subject> {
+        Some(self.pages.last()?.inquiry.subject)
     }
 
     fn leave(&mut self) {
@@ -306,6 +244,6 @@ impl View for Why {
     }
 
     fn follows_time(&self) -> bool {
-        self.pages.last().is_none_or(|page| page.fixed_range.is_none())
+        self.pages.last().is_none_or(|page| page.inquiry.fixed_range.is_none())
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::cpu_waits::CpuWaits;
 use super::verdicts::{Judged, Loss};
 use crate::event::text::lossy;
-use crate::event::{MILLISECOND, SECOND};
+use crate::event::{MILLISECOND, SECOND, ThreadState};
 use crate::model::StateTimes;
 use crate::track::{TaskId, Tasks, Thread};
 use crate::why::cause::{Cause, Culprit, ThreadName};
@@ -17,9 +17,11 @@ use crate::why::question::Answer;
 use crate::why::ranking::{Standing, rank};
 use crate::why::times::{Time, common, length};
 
-const KEPT_NS: u64 = 60 * SECOND;
+pub const KEPT_NS: u64 = 60 * SECOND;
 /// Periods are joined until they last this long. A live run's are a little over or under a second.
 const LEAST_STRETCH: u64 = 900 * MILLISECOND;
+/// Past this many rows, what a thread loses to further culprits has none.
+const MOST_LOSSES: usize = 64;
 /// A shorter wait for a CPU is not worth a visit in the timeline.
 const LEAST_LISTED_WAIT: u64 = MILLISECOND;
 
@@ -72,6 +74,10 @@ impl Details {
             earlier.ns -= ns;
             loss.counted_before.end -= ns;
             (loss.ns, loss.from) = (loss.ns + ns, loss.from - ns);
+        }
+        // A thread can wait for thousands of others, and each of their rows would be searched.
+        if self.losses.len() >= MOST_LOSSES && !self.losses.iter().any(|it| it.by == loss.by) {
+            (loss.by, loss.detail) = (None, None);
         }
         let is_alike =
             |it: &&mut Loss| (it.cause, &it.by, &it.detail) == (loss.cause, &loss.by, &loss.detail);
@@ -174,7 +180,12 @@ impl Recent {
 
         // A thread with no details has waited for a CPU too little to be listed.
         let mut losers = Vec::from_iter(tasks.threads().filter_map(|thread| {
-            let lost = sums.remove(&thread.id)?;
+            // As in `why`, a thread that did nothing but sleep in the window is not listed.
+            let is_asleep =
+                matches!(thread.open.state, ThreadState::Sleeping | ThreadState::Stopped);
+            let lost = sums
+                .remove(&thread.id)
+                .filter(|_| !is_asleep || thread.open.since > range.start)?;
             let details = lost.details?;
             let (rows, waits) = cause_rows(lost.cpu_ns, &details, &range);
             Some((thread, lost.has_slept || thread.open.is_waiting(), details, rows, waits))
@@ -221,7 +232,15 @@ fn name_of(thread: &Thread, tasks: &Tasks) -> ThreadName {
 fn cause_rows(cpu_ns: u64, details: &Details, range: &Time) -> (Vec<CauseRow>, Vec<Wait>) {
     let wait = |cause, by, detail, ns, longest: &Time| {
         let time = common(longest, range);
-        let cause = CauseRow { cause, by, detail, ns, count: 0, longest_ns: length(&time).min(ns) };
+        let cause = CauseRow {
+            cause,
+            by,
+            detail,
+            ns,
+            count: 0,
+            longest_ns: length(&time).min(ns),
+            places: Default::default(),
+        };
         Wait { time, cause, stack: Vec::new() }
     };
     let mut waits = vec![wait(Cause::Cpu, None, None, cpu_ns, &details.longest_cpu_wait)];

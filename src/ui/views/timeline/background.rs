@@ -82,10 +82,17 @@ impl Explanation {
         self.explainer.is_some()
     }
 
-    pub fn fetch(&mut self, session: &Session, selection: Option<Found>, shared: &SharedSummary) {
+    pub fn fetch(
+        &mut self,
+        session: &Session,
+        selection: Option<Found>,
+        shared: &SharedSummary,
+        has_user_stacks: bool,
+    ) {
         if self.of != selection {
             *self = Self { of: selection, ..Self::default() };
-            let asked = selection.and_then(|found| question(&found, &shared.lock()));
+            let asked =
+                selection.and_then(|found| question(&found, &shared.lock(), has_user_stacks));
             if let Some((question, time)) = asked {
                 let start = time.start.max(time.end.saturating_sub(LONGEST_EXPLAINED));
                 self.is_partial = start > time.start;
@@ -105,9 +112,14 @@ impl Explanation {
     }
 }
 
-fn question(Found { track, span }: &Found, summary: &Summary) -> Option<(Question, Range<u64>)> {
+fn question(
+    Found { track, span }: &Found,
+    summary: &Summary,
+    has_user_stacks: bool,
+) -> Option<(Question, Range<u64>)> {
     let thread = match span.what {
-        What::State { state: ThreadState::Running | ThreadState::Unknown, .. } => return None,
+        What::State { state: ThreadState::Unknown, .. } => return None,
+        What::State { state: ThreadState::Running, .. } if !has_user_stacks => return None,
         _ if span.ns() == 0 || is_reported_late(span, summary) => return None,
         What::Stall { tid, .. } => summary.threads.holder_at(tid, span.end)?,
         _ => track.thread()?,

@@ -10,7 +10,7 @@ use super::rows::{RowKey, group_of};
 use super::viewport::Viewport;
 use crate::columns::units::duration;
 use crate::timeline::{Grid, TrackKey};
-use crate::ui::route::Route;
+use crate::ui::route::{Route, Subject};
 use crate::ui::view::{Context, Outcome, View};
 
 /// Where the button went down.
@@ -55,6 +55,10 @@ impl Timeline {
                 return Ok(Outcome::Go(Route::Moment(
                     self.bounds.clamp(end.unwrap_or(self.place.cursor)),
                 )));
+            }
+            Action::Flame => {
+                let subject = self.subject(context.state).unwrap_or(Subject::Machine);
+                return Ok(Outcome::Go(Route::Flame(subject)));
             }
             Action::Mark => return self.mark(context),
             Action::ClearMark => {

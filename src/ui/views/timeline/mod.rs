@@ -234,7 +234,12 @@ impl View for Timeline {
             view.settle_rows(picture, is_whole);
         });
 
-        self.explanation.fetch(session, self.selection.filter(|_| !is_moving), &shared);
+        self.explanation.fetch(
+            session,
+            self.selection.filter(|_| !is_moving),
+            &shared,
+            state.snapshot.has_user_stacks,
+        );
         if !self.explanation.is_working() && std::mem::take(&mut self.awaits_culprit) {
             self.with_picture(Self::go_to_culprit);
             return self.fetch(session, state, Duration::ZERO);
@@ -255,7 +260,7 @@ impl View for Timeline {
         }
     }
 
-    fn key_hints(&self, _state: &ViewState) -> Vec<KeyHint> {
+    fn key_hints(&self, state: &ViewState) -> Vec<KeyHint> {
         let is_on_thread = self.selection.is_some_and(|it| {
             it.track.thread().is_some()
                 || matches!(
@@ -263,7 +268,11 @@ impl View for Timeline {
                     What::Turn { .. } | What::Stall { .. } | What::Kill { .. }
                 )
         });
-        let mut hints = KEYS.hints(|action| action != Action::Culprit || is_on_thread);
+        let mut hints = KEYS.hints(|action| match action {
+            Action::Culprit => is_on_thread,
+            Action::Flame => state.snapshot.has_user_stacks,
+            _ => true,
+        });
         let mut of_lists = table_view::KEYS.hints(|_| true);
         of_lists.retain(|hint| {
             matches!(

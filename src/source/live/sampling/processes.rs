@@ -1,0 +1,170 @@
+//! The code that each sampled process has mapped, and the named stacks that follow from it.
+
+use std::fs::{self, File};
+use std::hash::BuildHasher;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::files::{Files, Version, read_jit_map};
+use super::mappings::{Mapping, Mappings};
+use super::rings::STACK_BYTES;
+use crate::event::{UserFrame, UserStack};
+use crate::symbols::JitMap;
+use crate::symbols::unwind::{AddressSpace, Code, Module, Registers, StackCopy, Unwinder};
+
+/// Past these, what is kept is let go. It is read again from /proc as it is needed.
+const MAX_PROCESSES: usize = 4096;
+const MAX_STACKS: usize = 16_384;
+/// A JIT map is looked at this often, and less often by this much for each megabyte of it.
+const JIT_MAP_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+struct Process {
+    /// Each has its file once that has been needed, or `Some(None)` if it could not be read.
+    mappings: Mappings<Option<Option<Rc<Module>>>>,
+    jit: Jit,
+    /// It is a child of ours that has not yet become the user's command.
+    is_ours: bool,
+}
+
+#[derive(Default)]
+struct Jit {
+    map: JitMap,
+    version: Version,
+    next_look: Option<Instant>,
+}
+
+impl Process {
+    fn read(pid: i32) -> Self {
+        let mut process = Self { is_ours: pid as u32 == std::process::id(), ..Self::default() };
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        Mapping::list(&maps).for_each(|mapping| process.mappings.add(mapping));
+        process
+    }
+}
+
+#[derive(Default)]
+pub struct Processes {
+    by_pid: FxHashMap<i32, Process>,
+    files: Files,
+    unwinder: Unwinder,
+    frames: Vec<UserFrame>,
+    /// The stacks that have been met lately, by a hash of their names.
+    stacks: FxHashMap<u64, UserStack>,
+}
+
+impl Processes {
+    fn get(&mut self, pid: i32) -> &mut Process {
+        self.by_pid.entry(pid).or_insert_with(|| Process::read(pid))
+    }
+
+    /// Reads a process's mappings if they are not known. Returns false for a kernel thread, and for ourselves.
+    pub fn is_program(&mut self, pid: i32) -> bool {
+        let process = self.get(pid);
+        !process.is_ours && !process.mappings.is_empty()
+    }
+
+    /// This and `exec` ignore a process that is not known, since /proc will tell all of that when it is needed.
+    pub fn add_mapping(&mut self, pid: i32, mapping: Mapping) {
+        self.by_pid.entry(pid).and_modify(|process| process.mappings.add(mapping));
+    }
+
+    pub fn fork(&mut self, parent_pid: i32, pid: i32) {
+        let Process { mappings, is_ours, .. } = self.get(parent_pid);
+        let child = Process { mappings: mappings.clone(), is_ours: *is_ours, jit: Jit::default() };
+        self.by_pid.insert(pid, child);
+    }
+
+    pub fn exec(&mut self, pid: i32) {
+        self.by_pid.entry(pid).and_modify(|process| *process = Process::default());
+    }
+
+    pub fn forget(&mut self, pid: i32) {
+        self.by_pid.remove(&pid);
+    }
+
+    /// Must be called when the kernel may have dropped a record of a mapping.
+    pub fn forget_all(&mut self) {
+        self.by_pid.clear();
+    }
+
+    pub fn keep_within_limits(&mut self) {
+        if self.files.is_full() {
+            self.files = Files::default();
+            self.forget_all();
+        } else if self.by_pid.len() > MAX_PROCESSES {
+            self.forget_all();
+        }
+    }
+
+    /// `bytes` start at the stack pointer. Returns `None` if the thread was in no code that we know of.
+    pub fn unwind(&mut self, pid: i32, registers: Registers, bytes: &[u8]) -> Option<UserStack> {
+        self.is_program(pid).then_some(())?;
+        let (process, files) = (self.by_pid.get_mut(&pid)?, &mut self.files);
+        let stack = StackCopy { start: registers.sp, bytes, is_cut: bytes.len() >= STACK_BYTES };
+        let mut space = Space { pid, process, files, memory: None };
+        self.unwinder.unwind(registers, &stack, &mut space, &mut self.frames);
+        (!self.frames.is_empty()).then(|| self.shared_stack())
+    }
+
+    fn shared_stack(&mut self) -> UserStack {
+        if self.stacks.len() == MAX_STACKS {
+            self.stacks.clear();
+        }
+        let names = Vec::from_iter(self.frames.iter().map(|frame| &*frame.function));
+        let new = || UserStack(self.frames[..].into());
+        let known = self.stacks.entry(FxBuildHasher.hash_one(names)).or_insert_with(new);
+        if *known.0 == *self.frames { known.clone() } else { new() }
+    }
+}
+
+struct Space<'a> {
+    pid: i32,
+    process: &'a mut Process,
+    files: &'a mut Files,
+    memory: Option<File>,
+}
+
+impl Space<'_> {
+    fn generated_function(&mut self, address: u64) -> Option<String> {
+        let (jit, now) = (&mut self.process.jit, Instant::now());
+        if jit.next_look.is_none_or(|due| due <= now) && !self.files.is_full() {
+            if let Some((map, version)) = read_jit_map(self.pid, jit.version) {
+                self.files.kept_bytes += map.bytes().saturating_sub(jit.map.bytes());
+                (jit.map, jit.version) = (map, version);
+            }
+            jit.next_look = Some(now + JIT_MAP_PAUSE * (1 + (jit.map.bytes() >> 20) as u32));
+        }
+        jit.map.find(address)
+    }
+}
+
+impl AddressSpace for Space<'_> {
+    fn code_at(&mut self, address: u64) -> Option<Code> {
+        let (mapping, module) = self.process.mappings.find(address)?;
+        let offset = (address - mapping.addresses.start).wrapping_add(mapping.offset);
+        if let Some(module) = module.get_or_insert_with(|| self.files.module(self.pid, mapping))
+            && let Some(address) = module.binary.address_of(offset)
+        {
+            return Some(Code::InModule(module.clone(), address));
+        }
+        // Some runtimes generate code into a file that exists only in memory.
+        let path: Arc<str> = mapping.path.to_string_lossy().into();
+        let is_generated = mapping.inode == 0 || path.starts_with("/memfd:");
+        Some(Code::Other(match self.generated_function(address) {
+            Some(name) => UserFrame::new(&name, Arc::default()),
+            None if is_generated => UserFrame::new(UserFrame::GENERATED, Arc::default()),
+            None => UserFrame::unnamed(path, offset),
+        }))
+    }
+
+    fn read(&mut self, address: u64, out: &mut [u8]) -> bool {
+        self.memory =
+            self.memory.take().or_else(|| File::open(format!("/proc/{}/mem", self.pid)).ok());
+        self.memory.as_ref().is_some_and(|memory| memory.read_exact_at(out, address).is_ok())
+    }
+}
