@@ -62,7 +62,7 @@ pub use self::trigger::{NamePattern, Trigger};
 use self::unfinished::Unfinished;
 use self::window::HISTORY_TICKS;
 pub use self::window::{Merge, Tally, Window, Windowed};
-use crate::event::{Batch, Gap, Hit, Item, MILLISECOND, SECOND};
+use crate::event::{Batch, Cursor, Gap, Hit, Item, MILLISECOND, SECOND};
 use crate::ftrace::Comm;
 use crate::track::{Both, Folded, Nothing, Sink, Trackers};
 pub use crate::track::{Hardware, MeasuredBy, UNKNOWN_PID, Unit};
@@ -126,15 +126,21 @@ impl Model {
     }
 
     pub fn add(&mut self, batch: &Batch) {
-        self.add_and_share(batch, &mut Nothing);
+        self.add_and_share(batch, &mut Cursor::default(), u64::MAX, &mut Nothing);
     }
 
-    /// `other` is handed all that the sums are.
-    pub fn add_and_share(&mut self, batch: &Batch, other: &mut impl Sink) {
-        for item in batch.items() {
+    /// Adds what lies between the cursor and the time `limit`. `other` is given all that the sums are.
+    pub fn add_and_share(
+        &mut self,
+        batch: &Batch,
+        cursor: &mut Cursor,
+        limit: u64,
+        other: &mut impl Sink,
+    ) {
+        while let Some(item) = batch.next(cursor, limit) {
             self.share_item(batch, item, other);
         }
-        self.reach(batch.until);
+        self.reach(batch.until.min(limit));
     }
 
     pub fn add_item(&mut self, batch: &Batch, item: Item) {

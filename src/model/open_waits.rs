@@ -43,7 +43,13 @@ impl Sink for OpenWaits<'_> {
             // An asynchronous slice is often left without an end, and no thread is held up by that.
             IntervalKind::Slice { name, depth: Some(_), .. } => WaitKind::Slice(name),
             IntervalKind::DiskRequest { device, .. } => WaitKind::Disk(device),
-            _ => return,
+            IntervalKind::State(_) | IntervalKind::Slice { .. } | IntervalKind::Idle => return,
+            IntervalKind::Frame(_) | IntervalKind::Startup(_) | IntervalKind::BinderCall { .. } => {
+                return;
+            }
+            IntervalKind::Interrupt { .. }
+            | IntervalKind::LimitMet { .. }
+            | IntervalKind::Gap(_) => return,
         };
         self.list.push((kind, Outlier::of(interval, thread)));
     }

@@ -53,8 +53,10 @@ impl Findings {
     pub fn fetch(&mut self, session: &Session, state: &ViewState, elapsed: Duration) -> Fetched {
         if let Some(mut answer) = session.live_findings(state.window) {
             let snapshot = &state.snapshot;
-            answer.is_well_seen =
-                snapshot.traces_wakeups() && snapshot.unseen_ns < snapshot.window_ns / 2;
+            // As in `why`, each CPU that was seen at all must have been seen for most of the time.
+            let seen = snapshot.cpus.iter().map(|row| row.load.observed_ns).filter(|&ns| ns > 0);
+            answer.is_well_seen = snapshot.traces_wakeups()
+                && seen.min().is_some_and(|ns| ns > snapshot.window_ns / 2);
             (self.explainer, self.asked) = (None, None);
             self.show(Some(&answer), state);
             return Fetched::All;

@@ -24,13 +24,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cpu_waits::CpuWaits;
 use self::plain::{Plain, Queued, Summed};
-use self::recent::Recent;
+use self::recent::{KEPT_NS, Recent};
 use self::verdicts::{Judged, Verdicts};
 use super::cause::Cause;
 use super::gatherer::Kept;
 use super::question::Answer;
 use crate::event::cgroup_path::ROOT;
-use crate::event::{Batch, Record, SECOND, ThreadState};
+use crate::event::{Batch, Cursor, Record, SECOND, ThreadState};
 use crate::model::Model;
 use crate::track::{
     Interval, IntervalKind, Labels, NameId, Sample, Sink, Step, SummedFrom, Sums, TaskId, Thread,
@@ -82,7 +82,21 @@ impl WaitLog {
 
     /// Adds a batch to the model and to this log, and lets both forget the cgroups that are gone.
     pub fn add(&mut self, batch: &Batch, model: &mut Model) {
-        model.add_and_share(batch, self);
+        let mut cursor = Cursor::default();
+        // A quiet stream's batch can last far longer than a window, which is made of whole periods.
+        if self.recent.is_some() {
+            let start = Some(model.trackers().now())
+                .filter(|&now| now > 0)
+                .or(batch.start())
+                .unwrap_or(batch.until);
+            let first = start.max(batch.until.saturating_sub(KEPT_NS + SECOND));
+            let is_long = batch.until.saturating_sub(first) > 2 * SECOND;
+            for second in (first / SECOND + 1..batch.until / SECOND).filter(|_| is_long) {
+                model.add_and_share(batch, &mut cursor, second * SECOND, self);
+                self.judge(model.trackers());
+            }
+        }
+        model.add_and_share(batch, &mut cursor, u64::MAX, self);
         if self.is_period_over(model.trackers()) || model.trackers().has_much_to_forget() {
             self.judge(model.trackers());
             for folded in model.forget_if_due() {

@@ -177,7 +177,11 @@ fn judge_thread(
         has_slept: thread.spans.iter().any(|span| span.is_wait() && has_ended(span)),
         ..Judged::default()
     };
-    if !can_lose_unasked(evidence, thread) {
+    // A wait whose start was seen goes on counting through periods in which the thread does nothing else.
+    let was_seen_awake = thread.life().start > evidence.trace_start;
+    if evidence.tracetops.contains(&thread.process)
+        || !was_seen_awake && !can_lose_unasked(evidence, thread)
+    {
         return (judged, waits_from);
     }
 

@@ -215,3 +215,27 @@ fn the_culprit_of_a_wait_over_many_periods_gets_all_of_it() {
         assert_eq!((culprit.id.tid, row.ns), (6, whole), "every {period_ms} ms");
     }
 }
+
+#[test]
+fn a_wait_that_never_ends_goes_on_counting_in_every_period() {
+    let mut events = vec![switch(MS, 0, 0, 5), switch(2 * MS, 5, 1, 6), reason(2 * MS, 5)];
+    events.extend((1..=50).flat_map(|turn| {
+        [switch(100 * turn * MS, 6, 0, 7), switch((100 * turn + 2) * MS, 7, 0, 6)]
+    }));
+    let trace = waiting_in("__mutex_lock", &events);
+    assert_eq!(replayed(&trace).0[&Cause::Lock], 5000 * MS);
+    for period_ms in PERIODS_MS {
+        assert_eq!(lost_to(Cause::Lock, &trace, period_ms), 5000 * MS, "every {period_ms} ms");
+    }
+}
+
+#[test]
+fn a_stall_from_before_the_window_is_no_finding_however_long_a_batch_is() {
+    let stall = [switch(MS, 0, 0, 5), switch(2 * MS, 5, 0, 6), switch(5000 * MS, 6, 1, 5)];
+    let trace = waiting_in("futex_wait", &[&stall[..], &[switch(40_000 * MS, 5, 1, 0)]].concat());
+    let mut model = Model::new(Settings::SCREEN);
+    let mut log = WaitLog::for_findings(&model);
+    read_all(&mut Rebatched::new(saved(&trace), u64::MAX / 2), |batch| log.add(batch, &mut model));
+    let counts = [10_000, 60_000].map(|ms| log.findings(ms * MS, model.trackers()).findings.len());
+    assert_eq!(counts, [0, 1]);
+}
