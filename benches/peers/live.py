@@ -15,9 +15,9 @@ from statistics import median
 
 import tools
 from figures import Samples, ratio, show
-from tools import OUTPUT, SCHED, Tool, wait_until
+from sampling import stacks
+from tools import OUTPUT, RUNS, SCHED, Tool, wait_until
 
-RUNS = int(os.environ.get("RUNS", "3"))
 TRIPS = 50_000
 RING_THREADS, RING_TRIPS = 1000, 300
 HALF_A_BUFFER = tools.BUFFER_KB * 1024 // 2 // 50
@@ -217,6 +217,6 @@ def inputs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [busy, ring, culprit, why, idle, flood, faults, soak, inputs]}
+    parts = {part.__name__: part for part in [busy, ring, culprit, why, stacks, idle, flood, faults, soak, inputs]}
     for part_name in sys.argv[1:]:
         parts[part_name]()

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+RUNS = int(os.environ.get("RUNS", "3"))
 TRACEFS = Path("/sys/kernel/tracing")
 CGROUP = Path("/sys/fs/cgroup/tool")
 OUTPUT = Path("/run/output")

@@ -59,3 +59,13 @@ fn text() {
 fn packed() {
     holds_up(&targets::PACKED);
 }
+
+#[test]
+fn symbols() {
+    holds_up(&targets::SYMBOLS);
+}
+
+#[test]
+fn stacks() {
+    holds_up(&targets::STACKS);
+}

@@ -61,6 +61,7 @@ mod series;
 mod smaps;
 mod stalls;
 mod startups;
+mod symbols;
 mod text_forms;
 mod text_lines;
 mod text_peers;

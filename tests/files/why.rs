@@ -1,5 +1,6 @@
 //! `why` on traces without our stacks: small ones worked out by hand, and a phone's.
 
+mod functions;
 mod periods;
 mod reasons;
 

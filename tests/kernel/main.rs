@@ -12,6 +12,7 @@ mod doctor;
 mod endings;
 mod event_text;
 mod figures;
+mod functions;
 mod interference;
 mod interrupts;
 mod kills;

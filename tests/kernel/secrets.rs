@@ -26,7 +26,7 @@ fn programs() -> [(Job, &'static str); 3] {
 }
 
 /// Everything that a recording says, in every field.
-fn expanded(file: &str) -> String {
+pub fn expanded(file: &str) -> String {
     use tracetop::internals::event::{Batch, Progress};
     let saved = tracetop::internals::source::file::open(file.as_ref(), &Progress::default());
     let (mut replay, mut batch, mut text) =

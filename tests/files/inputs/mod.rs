@@ -3,6 +3,8 @@
 pub mod packing;
 pub mod pipeline;
 pub mod print_fmt;
+pub mod stacks;
+pub mod symbols;
 pub mod synthetic;
 pub mod targets;
 pub mod text;

@@ -10,9 +10,10 @@ use tracetop::internals::model::{Model, Query, Settings, Window};
 use tracetop::internals::perfetto::encode::{Encoder, FileWriter};
 use tracetop::internals::report::{EventStyle, EventWriter, Report, write_json, write_text};
 use tracetop::internals::report::{Metrics, answer_lines, detail_lines, headline, write_answer};
+use tracetop::internals::report::{write_folded, write_pprof};
 use tracetop::internals::source::file::{self, Saved};
 use tracetop::internals::track::Trackers;
-use tracetop::internals::why::{Evidence, Gatherer, Question, WaitLog};
+use tracetop::internals::why::{Evidence, Gatherer, Profile, Question, WaitLog};
 
 pub fn open(bytes: &[u8]) -> Option<Saved> {
     file::from_bytes(Arc::new(bytes.to_vec()), &Progress::default()).ok()
@@ -95,6 +96,13 @@ pub fn exercise(bytes: &[u8]) -> bool {
 }
 
 fn explain(evidence: &Evidence) {
+    let (profile, mut out) = (Profile::of(evidence, &Question::Anyone, &[]).unwrap(), Vec::new());
+    write_folded(&mut out, &profile).unwrap();
+    assert_printable(&mut out);
+    if profile.has_stacks() {
+        write_pprof(&mut out, &profile).unwrap();
+    }
+
     let of_threads = evidence.threads.iter().take(4);
     let of_threads = of_threads.map(|it| Question::Thread { tid: it.id.tid, born: None });
     let any_marker = Question::Marker { name: "*".into(), processes: Vec::new() };
@@ -104,6 +112,14 @@ fn explain(evidence: &Evidence) {
         for finding in &answer.findings {
             let sum: u64 = finding.causes.iter().map(|row| row.ns).sum();
             assert_eq!(sum, finding.time.end - finding.time.start, "causes add up");
+            for row in finding.causes.iter().chain(finding.chain.iter().map(|step| &step.doing)) {
+                for list in [&row.places.stacks, &row.places.functions] {
+                    assert!(
+                        list.iter().map(|it| it.ns).sum::<u64>() <= row.ns,
+                        "stacks fit their cause"
+                    );
+                }
+            }
             lines.extend(detail_lines(finding, answer.trace_start));
         }
         let mut out = Vec::from_iter(lines.iter().flat_map(|line| line.text.bytes()));

@@ -1,6 +1,7 @@
 //! The files that `in-arm64-guest` has left.
 
 use crate::common;
+use crate::functions::{IN_C, assert_answer_names};
 use crate::support::*;
 
 fn left(file: &str) -> String {
@@ -34,6 +35,15 @@ fn markers_are_recorded_whole_and_read_the_same_on_this_machine() {
     let frames = numbers(report.named("counters", "user", "frame"), ["count", "min", "last"]);
     assert_eq!(frames, [1000, 1, 1000]);
     assert_eq!(*report, common::report(&stage().join("out/markers.pftrace")));
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run-arm64"]
+fn c_without_frame_pointers_is_named_live_and_on_this_machine() {
+    assert_answer_names(&left("shop.json").parse().unwrap(), IN_C);
+    let recording = stage().join("out/shop.pftrace");
+    let question = ["why", recording.to_str().unwrap(), "--json", "--pid", "shop"];
+    assert_answer_names(&common::stdout(common::tracetop(question)).parse().unwrap(), IN_C);
 }
 
 #[test]
