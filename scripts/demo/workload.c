@@ -21,11 +21,14 @@
 enum { KIB = 1024, MIB = 1024 * KIB, MS = 1000 };
 enum { MIN_FLT, MAJ_FLT, READ_IO };
 
+/* The demo shows its functions, so each keeps a frame of its own. */
+#define FUNCTION static __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+
 static int vendor, marker;
 static double start, end;
 static pthread_mutex_t tiles_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static double now(void)
+static inline __attribute__((always_inline)) double now(void)
 {
 	struct timespec time;
 
@@ -46,7 +49,7 @@ static double wave(double period)
 	return phase < 0.5 ? 2 * phase : 2 - 2 * phase;
 }
 
-static void work(double ms, double ipc)
+static inline __attribute__((always_inline)) void work(double ms, double ipc)
 {
 	double cycles = ms * 1.8e6;
 
@@ -57,7 +60,7 @@ static void work(double ms, double ipc)
 		cycles / 4000 / ipc);
 }
 
-static void gpu_slice(const char *name, int microseconds)
+FUNCTION void gpu_slice(const char *name, int microseconds)
 {
 	dprintf(vendor, "mali B %d 0 %s", getpid(), name);
 	usleep(microseconds);
@@ -84,14 +87,25 @@ static char *map_named(const char *name, size_t size)
 	return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 }
 
-static void *render(void *unused)
+FUNCTION void rasterize_labels(double ms)
+{
+	work(ms, 1.4);
+}
+
+FUNCTION void draw_tiles(void)
+{
+	pthread_mutex_lock(&tiles_lock);
+	work(3, 1.4);
+	rasterize_labels(1 + 30 * wave(9));
+	pthread_mutex_unlock(&tiles_lock);
+}
+
+FUNCTION void *render(void *unused)
 {
 	become("RenderThread", 1);
 	for (int frame = 1; now() < end; frame++) {
 		dprintf(marker, "B|%d|DrawFrame %d", getpid(), frame);
-		pthread_mutex_lock(&tiles_lock);
-		work(4 + 30 * wave(9), 1.4);
-		pthread_mutex_unlock(&tiles_lock);
+		draw_tiles();
 		gpu_slice("queue_submit", between(200, 900));
 		gpu_slice("fence_wait", frame % 37 ? between(2 * MS, 7 * MS) : 40 * MS);
 		dprintf(marker, "E|%d", getpid());
@@ -100,10 +114,17 @@ static void *render(void *unused)
 	return unused;
 }
 
-/* The incident: it syncs tiles to a slow disk without letting go of the lock that each frame needs. */
-static void *save_tiles(void *unused)
+FUNCTION void write_tile(int file)
 {
 	static char tile[4 * KIB];
+
+	if (write(file, tile, sizeof(tile)) < 0 || fsync(file))
+		exit(1);
+}
+
+/* The incident: it syncs tiles to a slow disk without letting go of the lock that each frame needs. */
+FUNCTION void *save_tiles(void *unused)
+{
 	int file = open("/run/data/tiles", O_WRONLY | O_CREAT, 0600);
 
 	become("TileWriter", 0);
@@ -112,8 +133,7 @@ static void *save_tiles(void *unused)
 		pthread_mutex_lock(&tiles_lock);
 		dprintf(marker, "B|%d|saveTiles", getpid());
 		for (int count = between(3, 7); count > 0; count--)
-			if (write(file, tile, sizeof(tile)) < 0 || fsync(file))
-				exit(1);
+			write_tile(file);
 		dprintf(marker, "E|%d", getpid());
 		pthread_mutex_unlock(&tiles_lock);
 		usleep(between(900, 1500) * MS);
@@ -122,7 +142,7 @@ static void *save_tiles(void *unused)
 }
 
 /* It never lets go of a tile. */
-static void maps(void)
+FUNCTION void maps(void)
 {
 	char *tiles = map_named("tile-cache", 256 * MIB);
 	pthread_t renderer, writer;
@@ -143,7 +163,7 @@ static void maps(void)
 	pthread_join(renderer, NULL);
 }
 
-static void compositor(void)
+FUNCTION void compositor(void)
 {
 	become("compositor", 2);
 	while (now() < end) {
@@ -157,7 +177,7 @@ static void compositor(void)
 }
 
 /* Its cgroup is too small for it, so each burst waits for reclaim and for swap. */
-static void indexer(void)
+FUNCTION void indexer(void)
 {
 	char *index = malloc(2 * MIB);
 

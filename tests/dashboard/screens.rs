@@ -7,7 +7,7 @@ use crate::driver::{DEMO, Driver, PRESSURE, open};
 use crate::support::Machine;
 
 /// Each page, and the keys that reach it.
-const PAGES: [(&str, &str); 29] = [
+const PAGES: [(&str, &str); 34] = [
     ("overview", "1"),
     ("cpus", "2j"),
     ("stalls", "3"),
@@ -31,6 +31,11 @@ const PAGES: [(&str, &str); 29] = [
     ("why_process", "5/maps\ry"),
     ("why_thread", "5/maps\r\rt\r"),
     ("why_slice", "4/DrawFrame\r\r\ry"),
+    ("flame", "5/maps\rf"),
+    ("flame_inverted", "5/maps\rfi"),
+    ("flame_idle", "5/maps\rfa"),
+    ("flame_zoomed", "5/maps\rf/draw_tiles\r\r"),
+    ("flame_culprit", "5/maps\rf/pthread_mutex_lock\rc"),
     ("marker_tree", "4/DrawFrame\r\r"),
     ("timeline", "8"),
     ("timeline_wait", "1j\r"),
