@@ -4,7 +4,7 @@
 //! state ends, so a gap costs the same however many threads there are, and may be found late.
 
 use super::GROUP;
-use crate::event::ThreadState;
+use crate::event::{SECOND, ThreadState};
 use crate::track::interval::{Interval, IntervalKind, Waker};
 use crate::track::sink::Sink;
 use crate::track::stacks::StackId;
@@ -65,6 +65,12 @@ impl OpenState {
         matches!(self.state, ThreadState::Sleeping | ThreadState::Blocked | ThreadState::Stopped)
     }
 
+    /// Returns whether a wait may really be one for a CPU, because the thread was woken just before it left
+    /// its CPU. Only the end of the wait tells, but one that has lasted a second is taken as it looks.
+    pub fn is_waking_in_doubt(&self, now: u64) -> bool {
+        self.is_waiting() && self.early_waker.is_some() && now.saturating_sub(self.since) < SECOND
+    }
+
     /// Whether the thread can be trusted to be in this state still.
     #[inline(always)]
     pub fn holds(&self, shared: &Shared) -> bool {
@@ -113,14 +119,16 @@ pub fn emit(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
 fn emit_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     let start = open.since.max(shared.start).min(end.ts);
+    let unbroken_until =
+        shared.coverage.first_break(GROUP, start).map_or(end.ts, |ts| ts.min(end.ts));
     let seen_until = match open.state {
         ThreadState::Running => end.ts,
         ThreadState::Unknown => start,
         _ if open.is_in_doubt => start,
         ThreadState::Sleeping | ThreadState::Blocked | ThreadState::Stopped
             // Only its end could have shown whether that waking was meant for it.
-            if open.early_waker.is_some() && !open.holds(shared) => start,
-        _ => shared.coverage.first_break(GROUP, start).map_or(end.ts, |ts| ts.min(end.ts)),
+            if open.is_waking_in_doubt(unbroken_until) && !open.holds(shared) => start,
+        _ => unbroken_until,
     };
     let parts = [
         (open.state, start..seen_until, open.cpu),

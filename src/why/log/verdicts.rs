@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cpu_waits::CpuWaits;
 use super::earlier::remember;
 use super::plain::Plain;
-use crate::event::{Limit, MILLISECOND, SECOND, ThreadState};
+use crate::event::{Limit, MILLISECOND, ThreadState};
 use crate::track::reason::Kind;
 use crate::track::{self, NameId, TaskId, Trackers};
 use crate::why::cause::{By, Cause, Culprit, Detail};
@@ -20,9 +20,6 @@ use crate::why::times::{Time, common, length};
 
 /// Before a quota's counter is read, only a wait at least this long can be seen to be throttled.
 const LEAST_THROTTLED: u64 = MILLISECOND;
-/// A thread that was woken just before it left its CPU may be waiting for a CPU, and for nothing else.
-/// Only the end of the wait tells. Until it has lasted this long, it is not judged as it stands.
-const LONGEST_DOUBT: u64 = SECOND;
 
 /// What one thread lost in one period to one cause and one culprit.
 #[derive(Clone)]
@@ -105,12 +102,8 @@ impl Verdicts {
             let thread = evidence.thread(index);
             let has_quota = may_be_throttled && thread.limits[Limit::Cpu as usize].is_some();
             let open = tasks.find_living(thread.id).map(|it| it.open);
-            let is_in_doubt = open.is_some_and(|open| {
-                open.is_waiting()
-                    && open.early_waker.is_some()
-                    && period.end.saturating_sub(open.since) < LONGEST_DOUBT
-            });
-            let until = open.filter(|_| is_in_doubt).map_or(u64::MAX, |open| open.since);
+            let until =
+                open.filter(|it| it.is_waking_in_doubt(period.end)).map_or(u64::MAX, |it| it.since);
             let (of_thread, summed_until) = judge_thread(&judge, index, period, until, has_quota);
             judged.insert(thread.id, of_thread);
             self.earlier.insert(thread.id, remember(&evidence, index, summed_until));
