@@ -38,7 +38,8 @@ pub fn run(args: &ProfileArgs) -> Result<()> {
     match &input.source {
         Some(source) => ensure!(
             profile.has_stacks(),
-            "{} has no user stacks for these threads; record with --pid or `-- COMMAND`",
+            "{} has no user stacks that can be timed for these threads; record with --pid or `-- COMMAND`. \
+             Another recorder's samples need a period in time, or sched/sched_switch beside them",
             source.display()
         ),
         None => ensure!(

@@ -12,9 +12,9 @@ const SYSTEM_FILES: &[&str] = &[
     "libc.",
     "libc-",
     "ld-",
-    "linker",
     "libpthread",
-    "librt",
+    "librt.",
+    "librt-",
     "libm.",
     "libm-",
     "libstdc++",
@@ -32,8 +32,6 @@ const SYSTEM_PREFIXES: &[&str] = &[
     "sem_",
     "futex_",
     "std::",
-    "core::",
-    "alloc::",
     "runtime.",
     "runtime/",
     "internal/",
@@ -45,6 +43,8 @@ const SYSTEM_PREFIXES: &[&str] = &[
     "_IO_",
     "_int_",
 ];
+/// Rust's own crates, whose names a C++ program may give to a namespace. Their functions lie in modules.
+const RUST_CRATES: [&str; 2] = ["core::", "alloc::"];
 /// What marks the functions of the JVM and of node, and of their standard libraries.
 const RUNTIME_PREFIXES: &[&str] =
     &["v8::", "node::", "uv_", "Builtins_", "StubRoutines", "Java_java_", "Java_sun_"];
@@ -79,6 +79,8 @@ impl UserFrame {
     pub const FAILED: &str = "[unwind failed]";
     /// Code that the process has generated, and has not named in a JIT map.
     pub const GENERATED: &str = "[generated code]";
+    /// The frames before it are a signal handler's, and those after it were interrupted.
+    pub const SIGNAL: &str = "[signal]";
     /// The file of the kernel's frames, which only other recorders put in these stacks.
     pub const KERNEL: &str = "[kernel]";
 
@@ -112,7 +114,12 @@ impl UserFrame {
 
     fn is_of_system(&self) -> bool {
         let name = self.function.trim_start_matches('<');
+        let is_in_module = |rest: &str| {
+            rest.starts_with(|it: char| it.is_ascii_lowercase()) && rest.contains("::")
+        };
         SYSTEM_FILES.iter().any(|start| self.file_name().starts_with(start))
+            || matches!(self.file_name(), "linker" | "linker64")
+            || RUST_CRATES.iter().any(|start| name.strip_prefix(start).is_some_and(is_in_module))
             || SYSTEM_PREFIXES.iter().any(|start| name.starts_with(start))
                 && name != Self::GENERATED
             || SYSTEM_FUNCTIONS.split(' ').any(|known| known == name)
@@ -175,6 +182,11 @@ mod tests {
         assert_eq!(innermost_own(&[("fsync", "/shop"), ("read_all", "/shop")]), "read_all");
         let rust = [("<std::fs::File as std::io::Read>::read", "/a"), ("shop::load", "/a")];
         assert_eq!(innermost_own(&rust), "shop::load");
+        let cpp = [("core::ptr::read", "/a"), ("core::Engine::run", "/a"), ("main", "/a")];
+        assert_eq!(innermost_own(&cpp), "core::Engine::run");
+        for file in ["/librte_eal.so", "/linkerd"] {
+            assert_eq!(innermost_own(&[("work", file), ("main", "/a")]), "work");
+        }
         let (park, collect) =
             (("os::PlatformEvent::park", "/libjvm.so"), ("G1::collect", "/libjvm.so"));
         let java =

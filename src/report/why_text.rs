@@ -305,14 +305,18 @@ fn rest_lines(rest: &[CauseRow], whole: u64) -> Vec<Line> {
     let mut sums =
         Vec::from_iter(sums.into_iter().filter(|(_, (ns, _))| share(*ns, whole) >= LEAST_SHARE));
     sums.sort_by_key(|(_, (ns, _))| std::cmp::Reverse(*ns));
-    let line = |(cause, (ns, count)): (Cause, (u64, usize))| {
-        let words = match rest.iter().find(|row| row.cause == cause) {
+    let lines = |(cause, (ns, count)): (Cause, (u64, usize))| {
+        let rows = rest.iter().filter(move |row| row.cause == cause);
+        let words = match rows.clone().next() {
             Some(only) if count == 1 => phrase(only),
             _ => format!("{}, in {count} smaller parts", phrase_of(cause, None, "")),
         };
-        Line::plain(format!("{:>5}  {words}", percent(share(ns, whole))))
+        let sum = CauseRow::sum(cause, rows);
+        let place = place_words(&sum).filter(|_| sum.is_worth_a_place(whole));
+        let first = format!("{:>5}  {words}", percent(share(ns, whole)));
+        [first].into_iter().chain(place.map(|words| format!("{INDENT}{words}"))).map(Line::plain)
     };
-    sums.into_iter().map(line).collect()
+    sums.into_iter().flat_map(lines).collect()
 }
 
 fn step_lines((depth, step): (usize, &Step)) -> impl Iterator<Item = Line> {

@@ -9,9 +9,10 @@ use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, ReadRef};
 
-use super::call_frames::{CallFrames, Rules, Section};
+use super::call_frames::{CallFrames, Section};
 use super::go::GoTable;
 use super::table::SymbolTable;
+use crate::event::UserFrame;
 
 /// At most this much of a file is read. The largest browsers' symbols and tables take about half of it.
 pub const MAX_BINARY_BYTES: u64 = 512 << 20;
@@ -123,6 +124,8 @@ pub enum Caller {
     /// Go's table says that the function has so many bytes on the stack.
     PastFrame(u32),
     ByFramePointer,
+    /// A signal handler returns to it, and the kernel has saved the interrupted registers on the stack.
+    Interrupted,
     /// Go's table says that it has none.
     None,
     Unknown,
@@ -202,10 +205,16 @@ impl Binary {
             };
             return Place { start: function.start, name: Some(function.name), caller };
         }
-        let (start, caller) = match self.call_frames.as_ref().map(|it| it.find(address)) {
-            Some(Rules::Found { start }) => (Some(start), Caller::ByTables),
-            Some(Rules::Endless) => (None, Caller::Unknown),
-            Some(Rules::None) | None => (None, Caller::ByFramePointer),
+        let (start, caller) = match self.call_frames.as_ref().and_then(|it| it.find(address)) {
+            Some((start, Caller::Interrupted)) => {
+                return Place {
+                    start,
+                    name: Some(UserFrame::SIGNAL.into()),
+                    caller: Caller::Interrupted,
+                };
+            }
+            Some((start, caller)) => (Some(start), caller),
+            None => (None, Caller::ByFramePointer),
         };
         let is_stub = self.stubs.iter().any(|stubs| stubs.contains(&address));
         let symbol = self.tables.iter().find_map(|table| table.find(address, start));

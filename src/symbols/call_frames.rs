@@ -4,9 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction as Instruction, CieOrFde, EhFrame, EhFrameHdr, EndianSlice,
-    FrameDescriptionEntry, LittleEndian, Operation, UnwindSection,
+    BaseAddresses, CallFrameInstruction as Instruction, CfaRule, CieOrFde, EhFrame, EhFrameHdr,
+    EndianSlice, FrameDescriptionEntry, LittleEndian, Operation, Register, UnwindContext,
+    UnwindSection,
 };
+
+use super::binary::Caller;
+
+/// The registers that a sample has, by DWARF's numbers: rbp, rsp and rip, or x29, x30 and sp.
+const KNOWN_REGISTERS: [u16; 3] =
+    if cfg!(target_arch = "x86_64") { [6, 7, 16] } else { [29, 30, 31] };
 
 type Entry<'a> = FrameDescriptionEntry<EndianSlice<'a, LittleEndian>>;
 
@@ -20,20 +27,9 @@ pub struct CallFrames {
     pub eh_frame: Section,
     /// The linker's index of it, `.eh_frame_hdr`.
     pub index: Option<Section>,
-    /// Where there is no such index, each function in order.
-    functions: Vec<Range<u64>>,
+    /// Where there is no such index, each function's start and the offset of its entry, in order.
+    functions: Vec<(u64, usize)>,
     bases: BaseAddresses,
-}
-
-/// What the tables say of an address.
-pub enum Rules {
-    /// They describe the function that starts here.
-    Found {
-        start: u64,
-    },
-    None,
-    /// Following them might never end.
-    Endless,
 }
 
 impl CallFrames {
@@ -55,7 +51,7 @@ impl CallFrames {
         section
     }
 
-    fn list_functions(&self) -> Option<Vec<Range<u64>>> {
+    fn list_functions(&self) -> Option<Vec<(u64, usize)>> {
         let (section, mut functions) = (self.section(), Vec::new());
         // Many entries can share one long common part, so the work on those is limited too.
         let mut bytes_left = 16 * self.eh_frame.bytes.len();
@@ -65,10 +61,10 @@ impl CallFrames {
                 let entry = partial.parse(EhFrame::cie_from_offset).ok()?;
                 bytes_left = bytes_left.checked_sub(entry.cie().entry_len())?;
                 (!self.has_jumps(&entry)).then_some(())?;
-                functions.push(entry.initial_address()..entry.end_address());
+                functions.push((entry.initial_address(), entry.offset()));
             }
         }
-        functions.sort_unstable_by_key(|function| function.start);
+        functions.sort_unstable();
         Some(functions)
     }
 
@@ -77,26 +73,56 @@ impl CallFrames {
         self.eh_frame.bytes.len() + of_index + 2 * size_of_val(&self.functions[..])
     }
 
-    pub fn find(&self, address: u64) -> Rules {
-        let Some(index) = &self.index else {
-            let earlier =
-                &self.functions[..self.functions.partition_point(|it| it.start <= address)];
-            let found = earlier.last().filter(|function| function.contains(&address));
-            return found.map_or(Rules::None, |function| Rules::Found { start: function.start });
+    /// Returns the start of the function at an address, and how to find its caller from there.
+    pub fn find(&self, address: u64) -> Option<(u64, Caller)> {
+        let offset = match &self.index {
+            Some(index) => self.look_up(index, address)?,
+            None => {
+                self.functions[..self.functions.partition_point(|it| it.0 <= address)].last()?.1
+            }
         };
-        match self.look_up(index, address).filter(|entry| entry.contains(address)) {
-            Some(entry) if self.has_jumps(&entry) => Rules::Endless,
-            Some(entry) => Rules::Found { start: entry.initial_address() },
-            None => Rules::None,
-        }
+        let entry =
+            self.section().fde_from_offset(&self.bases, offset.into(), EhFrame::cie_from_offset);
+        let entry = entry.ok().filter(|entry| entry.contains(address))?;
+        let caller = if entry.is_signal_trampoline() {
+            Caller::Interrupted
+        } else if !self.has_jumps(&entry) && self.can_be_followed(&entry, address).is_some() {
+            Caller::ByTables
+        } else {
+            Caller::Unknown
+        };
+        Some((entry.initial_address(), caller))
     }
 
-    fn look_up(&self, index: &Section, address: u64) -> Option<Entry<'_>> {
+    /// Returns the offset of the entry that the index has for an address.
+    fn look_up(&self, index: &Section, address: u64) -> Option<usize> {
         let header = EhFrameHdr::new(&index.bytes, LittleEndian).parse(&self.bases, 8).ok()?;
         let place = header.table()?.lookup(address, &self.bases).ok()?.direct().ok()?;
-        let offset = place.checked_sub(header.eh_frame_ptr().direct().ok()?)?;
-        let offset = usize::try_from(offset).ok()?.into();
-        self.section().fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset).ok()
+        place.checked_sub(header.eh_frame_ptr().direct().ok()?)?.try_into().ok()
+    }
+
+    /// Given a frame whose address needs memory or another register, framehop would follow the frame
+    /// pointer without saying so, and could skip callers.
+    fn can_be_followed(&self, entry: &Entry, address: u64) -> Option<()> {
+        let (section, mut context) = (self.section(), UnwindContext::new());
+        let row =
+            entry.unwind_info_for_address(&section, &self.bases, &mut context, address).ok()?;
+        let is_known = |register: Register| KNOWN_REGISTERS.contains(&register.0);
+        let program = match row.cfa() {
+            CfaRule::RegisterAndOffset { register, .. } => {
+                return is_known(*register).then_some(());
+            }
+            CfaRule::Expression(expression) => expression.get(&section).ok()?,
+        };
+        let mut operations = program.operations(entry.cie().encoding());
+        while let Some(operation) = operations.next().ok()? {
+            match operation {
+                Operation::Deref { .. } => return None,
+                Operation::RegisterOffset { register, .. } if !is_known(register) => return None,
+                _ => {}
+            }
+        }
+        Some(())
     }
 
     /// A rule can be a small program, and the unwinder runs it with no limit. No compiler puts a jump in one.

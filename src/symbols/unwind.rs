@@ -51,6 +51,12 @@ impl Registers {
         let top = self.sp.checked_add(bytes.into()).ok_or(End::Failed)?;
         Ok(Self { pc: stack.word_at(top)?, sp: top.saturating_add(8), ..self })
     }
+
+    /// The stack pointer is at a `ucontext_t`, whose registers start at byte 40.
+    fn interrupted(self, stack: &StackCopy) -> Result<Self, End> {
+        let saved = |number: u64| stack.word_at(self.sp.saturating_add(40 + 8 * number));
+        Ok(Self { fp: saved(10)?, sp: saved(15)?, pc: saved(16)?, lr: 0 })
+    }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -67,6 +73,12 @@ impl Registers {
     fn past_frame(self, bytes: u32, stack: &StackCopy) -> Result<Self, End> {
         let pc = if bytes == 0 { self.lr } else { stack.word_at(self.sp)? };
         Ok(Self { pc, sp: self.sp.saturating_add(bytes.into()), lr: 0, ..self })
+    }
+
+    /// The stack pointer is at a `siginfo_t` and a `ucontext_t`, whose registers start at byte 312.
+    fn interrupted(self, stack: &StackCopy) -> Result<Self, End> {
+        let saved = |number: u64| stack.word_at(self.sp.saturating_add(312 + 8 * number));
+        Ok(Self { fp: saved(29)?, lr: saved(30)?, sp: saved(31)?, pc: saved(32)? })
     }
 }
 
@@ -207,7 +219,7 @@ impl Unwinder {
         frames: &mut Vec<UserFrame>,
     ) -> Result<Registers, End> {
         // A return address follows its call, which may be the last instruction of a function.
-        let is_first = frames.is_empty();
+        let is_first = frames.last().is_none_or(|it| &*it.function == UserFrame::SIGNAL);
         let within = registers.pc.checked_sub((!is_first).into()).ok_or(End::Failed)?;
         let (module, address) = match space.code_at(within).ok_or(End::Failed)? {
             Code::InModule(module, address) => (module, address),
@@ -222,6 +234,7 @@ impl Unwinder {
             Caller::ByTables => self.follow(Some(&module), address, is_first, registers, stack),
             Caller::ByFramePointer => self.follow(None, within, is_first, registers, stack),
             Caller::PastFrame(bytes) => return registers.past_frame(bytes, stack),
+            Caller::Interrupted => return registers.interrupted(stack),
             Caller::None => return Err(End::Whole),
             Caller::Unknown => return Err(End::Failed),
         };

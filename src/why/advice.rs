@@ -70,7 +70,7 @@ pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
         })
     };
     let lacks_stacks =
-        has_much(&|cause, detail| cause == Cause::Unknown && detail.contains("no stack"));
+        has_much(&|cause, detail| cause == Cause::Unknown && detail.contains("no kernel stack"));
     let has_stacks = evidence.labels.stacks.has_callers();
     let lacks_disks = evidence.disks.is_empty()
         && has_much(&|cause, detail| cause == Cause::Disk && !detail.starts_with("network"));

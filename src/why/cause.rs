@@ -69,8 +69,8 @@ pub enum Detail {
 
 impl Detail {
     pub const NOT_SEEN: Self = Self::Words("not seen");
-    pub const BLOCKED_WITHOUT_STACK: Self = Self::Words("blocked, with no stack");
-    pub const ASLEEP_WITHOUT_STACK: Self = Self::Words("asleep, with no stack");
+    pub const BLOCKED_WITHOUT_STACK: Self = Self::Words("blocked, with no kernel stack");
+    pub const ASLEEP_WITHOUT_STACK: Self = Self::Words("asleep, with no kernel stack");
 }
 
 /// What some of a thread's time is put down to.

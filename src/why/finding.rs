@@ -121,6 +121,19 @@ pub struct CauseRow {
 }
 
 impl CauseRow {
+    /// Returns one row for several of the same cause. It has no culprit and no detail.
+    pub fn sum<'a>(cause: Cause, rows: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        Self {
+            cause,
+            by: None,
+            detail: None,
+            ns: rows.clone().map(|row| row.ns).sum(),
+            count: rows.clone().map(|row| row.count).sum(),
+            longest_ns: rows.clone().map(|row| row.longest_ns).max().unwrap_or(0),
+            places: Places::sum(rows.map(|row| &row.places)),
+        }
+    }
+
     /// Returns whether it has enough of a finding's time for the text to say where in the program that went.
     pub fn is_worth_a_place(&self, whole_ns: u64) -> bool {
         const LEAST_PART: u64 = 10;
@@ -390,7 +403,10 @@ pub fn detail_words(evidence: &Evidence, detail: Detail) -> Option<String> {
         }
         Detail::WokenBy(waker) => {
             let name = evidence.thread(waker).name();
-            Some(format!("asleep with no stack, then woken by {} {}", name.thread, name.id.tid))
+            Some(format!(
+                "asleep with no kernel stack, then woken by {} {}",
+                name.thread, name.id.tid
+            ))
         }
     }
 }

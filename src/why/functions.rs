@@ -6,6 +6,7 @@
 //! - A wait has the stack that was taken as it began, and so has the wait for a CPU that follows it.
 //! - Waits with no sample are divided as the sampled waits of the same cause and about the same length
 //!   are, if there are a few of those. Otherwise they have no stack.
+//! - Time from before a thread's first sample has no stack, since it may have done other things then.
 //! - Running time is divided by the samples taken in it. No sample stands for much more than its period,
 //!   so that one sample can't claim a long time in which nothing was sampled.
 
@@ -113,6 +114,7 @@ enum Class {
     Unseen,
     /// Waits whose lengths have this logarithm.
     Waits(u32),
+    BeforeSampling,
 }
 
 #[derive(Default)]
@@ -135,6 +137,9 @@ impl Group {
 
     fn add_piece(&mut self, thread: &Thread, piece: &Piece, class: Class) {
         self.ns += length(&piece.time);
+        if class == Class::BeforeSampling {
+            return;
+        }
         if let Class::Waits(_) = class {
             if let Some(stack) = piece.span.and_then(|at| thread.stacks.of_span(at)) {
                 self.add(stack, length(&piece.time), &piece.time);
@@ -156,7 +161,7 @@ impl Group {
             Class::Running if self.has_unknown_period => u128::MAX,
             Class::Running => weight * u128::from(MOST_PERIODS_A_SAMPLE),
             Class::Waits(_) if self.sampled_waits >= LEAST_TO_STAND_FOR_OTHERS => u128::MAX,
-            Class::Waits(_) | Class::Unseen => weight,
+            Class::Waits(_) | Class::Unseen | Class::BeforeSampling => weight,
         };
         let ns = most_ns.min(self.ns.into());
         self.weights.values().map(move |it| (it, (ns * u128::from(it.ns) / weight.max(1)) as u64))
@@ -180,12 +185,14 @@ pub fn share_out<Row: Copy + Eq + Hash>(
     row_of: impl Fn(&Piece, bool) -> Row,
 ) -> FxHashMap<Row, Shares> {
     let thread = judge.evidence.thread(index);
+    let first_sample = thread.stacks.samples.first().map_or(0, |sample| sample.ts);
     let mut groups = FxHashMap::<(Row, Cause, Class), Group>::default();
     for time in times {
         judge.cut(index, time, &mut |piece| {
             let class = match piece.span.map(|at| &thread.spans[at]) {
                 None | Some(Span { state: ThreadState::Unknown, .. }) => Class::Unseen,
                 Some(Span { state: ThreadState::Running, .. }) => Class::Running,
+                Some(wait) if wait.time.end <= first_sample => Class::BeforeSampling,
                 Some(wait) => Class::Waits(length(&wait.time).max(1).ilog2()),
             };
             let key = (row_of(&piece, class != Class::Unseen), piece.verdict.cause, class);
@@ -224,20 +231,43 @@ impl Places {
     const MOST_STACKS: usize = 5;
     const MOST_FUNCTIONS: usize = 3;
 
-    pub fn of(Shares { mut stacks, .. }: Shares) -> Self {
-        let (mut functions, mut places) = (Vec::<StackTime>::new(), FxHashMap::default());
-        for StackTime { stack, ns, longest } in &stacks {
-            let place = *places.entry(stack.own_part().first()).or_insert_with(|| {
-                functions.push(StackTime::empty(stack));
-                functions.len() - 1
-            });
-            functions[place].add(*ns, longest);
-        }
-        functions.sort_by_key(|function| Reverse(function.ns));
-        functions.truncate(Self::MOST_FUNCTIONS);
-        stacks.truncate(Self::MOST_STACKS);
-        Self { stacks, functions }
+    pub fn of(Shares { stacks, .. }: Shares) -> Self {
+        Self::of_largest(stacks.iter(), stacks.iter())
     }
+
+    /// Returns the places of several rows together.
+    pub fn sum<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        Self::of_largest(all.clone().flat_map(|it| &it.stacks), all.flat_map(|it| &it.functions))
+    }
+
+    fn of_largest<'a>(
+        stacks: impl Iterator<Item = &'a StackTime>,
+        functions: impl Iterator<Item = &'a StackTime>,
+    ) -> Self {
+        Self {
+            stacks: largest_by(stacks, |stack| stack, Self::MOST_STACKS),
+            functions: largest_by(functions, |it| it.own_part().first(), Self::MOST_FUNCTIONS),
+        }
+    }
+}
+
+/// Adds up the times that have the same key, under the first stack of each, and returns the largest sums.
+fn largest_by<'a, Key: Eq + Hash>(
+    times: impl Iterator<Item = &'a StackTime>,
+    key_of: impl Fn(&'a UserStack) -> Key,
+    count: usize,
+) -> Vec<StackTime> {
+    let (mut sums, mut places) = (Vec::<StackTime>::new(), FxHashMap::default());
+    for StackTime { stack, ns, longest } in times {
+        let place = *places.entry(key_of(stack)).or_insert_with(|| {
+            sums.push(StackTime::empty(stack));
+            sums.len() - 1
+        });
+        sums[place].add(*ns, longest);
+    }
+    sums.sort_by_key(|sum| Reverse(sum.ns));
+    sums.truncate(count);
+    sums
 }
 
 pub fn has_stacks(evidence: &Evidence, index: ThreadIndex) -> bool {

@@ -40,6 +40,8 @@ fn hint_for(stack: &UserStack) -> Option<String> {
     }
     let frame = stack.own_part().first().filter(|frame| frame.is_unnamed())?;
     let package = match frame.file_name() {
+        // The loader's entry points have no size, so even its debug file leaves them unnamed.
+        name if name.starts_with("ld-") => return None,
         name if name.starts_with("libc.so") => "libc6-dbg on Debian, glibc-debuginfo on Fedora",
         _ => "its package's name with -dbgsym on Debian, or -debuginfo on Fedora",
     };

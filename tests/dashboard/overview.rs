@@ -16,7 +16,7 @@ use crate::support::Machine;
 fn findings_and_all_four_subjects_fit_a_small_screen() {
     let screen = Driver::at_end(open(DEMO)).screen();
     for text in
-        ["▸ RenderThread 212 lost", "┌ CPUs", "┌ Memory stalls", "┌ GPU and app markers", " RSS "]
+        ["▸ RenderThread 216 lost", "┌ CPUs", "┌ Memory stalls", "┌ GPU and app markers", " RSS "]
     {
         assert!(screen.contains(text), "no {text} in\n{screen}");
     }
@@ -69,7 +69,7 @@ fn one_cursor_runs_through_the_findings_and_the_processes() {
     assert_eq!(driver.chosen()[..2], ["▸", "TileWriter"]);
     driver.press("jj");
     assert_eq!(driver.chosen()[1], "indexer");
-    assert!(driver.press("\r").contains("indexer, pid 211"));
+    assert!(driver.press("\r").contains("indexer, pid 215"));
     driver.press("\x1bk");
     assert_eq!(driver.chosen()[..2], ["▸", "RenderThread"]);
 }

@@ -90,9 +90,9 @@ fn a_worst_stall_opens_in_the_timeline_then_its_explanation_then_the_event_that_
 #[test]
 fn a_process_page_keeps_its_process_in_live_history() {
     let mut driver = Driver::new(followed(open(DEMO), 8 << 20));
-    assert!(driver.press("5/maps\r\r").contains("maps, pid 209"));
+    assert!(driver.press("5/maps\r\r").contains("maps, pid 213"));
     let screen = driver.press("hhh");
-    assert!(screen.contains("PAUSED") && screen.contains("maps, pid 209"), "{screen}");
+    assert!(screen.contains("PAUSED") && screen.contains("maps, pid 213"), "{screen}");
 }
 
 #[test]

@@ -242,13 +242,14 @@ fn a_smaps_file_shows_its_huge_pages() {
 
 #[test]
 fn a_finding_leads_to_the_timeline_to_the_culprit_and_back() {
-    let mut pty = demo(&mut tracetop(&["src/cli/demo.pftrace", "--from", "8s", "--to", "9.6s"]));
-    pty.wait_for("▸ RenderThread 212 lost 1.2s waiting for a lock");
+    let mut pty =
+        demo(&mut tracetop(&["src/cli/demo.pftrace", "--from", "17.3s", "--to", "18.2s"]));
+    pty.wait_for("▸ RenderThread 216 lost 774ms waiting for a lock");
     for (key, text) in [
-        ("\r", "RenderThread (212) slept for 1.2s"),
-        ("\r", "TileWriter (213) was blocked"),
-        ("\x1b", "RenderThread (212) slept for 1.2s"),
-        ("\x1b", "CPUs, marked 1.6s"),
+        ("\r", "RenderThread (216) slept for 774ms"),
+        ("\r", "TileWriter (217) was blocked"),
+        ("\x1b", "RenderThread (216) slept for 774ms"),
+        ("\x1b", "CPUs, marked 900ms"),
     ] {
         pty.send(key);
         pty.wait_for(text);
@@ -290,9 +291,9 @@ fn a_triggers_hit_opens_in_the_timeline() {
     assert!(tracetop(&record).output().unwrap().status.success());
     for key in ["\r", "8"] {
         let mut pty = demo(&mut tracetop(&[file]));
-        pty.wait_for("▸ Trigger: DrawFrame 56 took 1.2s");
+        pty.wait_for("▸ Trigger: DrawFrame 59 took 728ms");
         pty.send(key);
-        pty.wait_for("in RenderThread (212): DrawFrame 56");
+        pty.wait_for("in RenderThread (216): DrawFrame 59");
         quit(pty);
     }
 }

@@ -29,16 +29,16 @@ fn a_long_wait_leads_to_its_culprit_and_esc_retraces_each_step() {
         let mut driver = Driver::new(session);
         let whole = driver.press("$80");
         let wait = driver.press("n");
-        assert!(wait.contains("RenderThread (212) slept for 1.2s"), "{wait}");
-        assert!(wait.contains("a lock (futex) that maps/TileWriter (213) held"), "{wait}");
+        assert!(wait.contains("RenderThread (216) slept for 692ms"), "{wait}");
+        assert!(wait.contains("a lock (futex) that maps/TileWriter (217) held"), "{wait}");
         let culprit = driver.press("\r");
         assert!(
-            culprit.contains("TileWriter (213) was blocked") && culprit.contains("● RenderThread"),
+            culprit.contains("TileWriter (217) was blocked") && culprit.contains("● RenderThread"),
             "{culprit}"
         );
         assert!(driver.press("y").contains("waiting for disk nullb0 (fsync)"));
         assert!(driver.press("e").contains("Events around this moment"));
-        assert!(driver.press("\x1b").contains("Why, at"));
+        assert!(driver.press("\x1b").contains("Why, "));
         for earlier in [culprit, wait, whole] {
             let screen = driver.press("\x1b");
             assert_eq!(cursor(&screen), cursor(&earlier));
@@ -67,11 +67,11 @@ fn a_longest_slice_opens_selected_and_esc_returns_to_its_row() {
     let longest = driver.chosen().pop().unwrap();
     let screen = driver.press("\r");
     assert!(
-        line_with(&screen, "in RenderThread (212): DrawFrame 56")
+        line_with(&screen, "in RenderThread (216): DrawFrame 110")
             .starts_with(&format!(" {longest} ")),
         "{screen}"
     );
-    let slice = line_with(&screen, "[DrawFrame 56");
+    let slice = line_with(&screen, "[DrawFrame 110");
     assert!(slice.chars().filter(|&it| it == '·').count() > 10 && slice.contains("·]"), "{screen}");
     assert_eq!(driver.press("\x1b"), list);
 }
@@ -93,9 +93,9 @@ fn the_mouse_selects_zooms_and_pans() {
     let screen = driver.press("8/RenderThread\r");
     let (row, line) = screen.lines().enumerate().find(|it| it.1.contains("══")).unwrap();
     let column = line.chars().position(|it| it == '═').unwrap() + 1;
-    assert!(driver.mouse(0, column, row).contains("RenderThread (212) slept for 1.2s"));
+    assert!(driver.mouse(0, column, row).contains("RenderThread (216) slept for 692ms"));
     let zoomed = driver.mouse(64, column, row);
-    assert!(zoomed.contains("268ms a column") && zoomed.contains("slept for 1.2s"), "{zoomed}");
+    assert!(zoomed.contains("268ms a column") && zoomed.contains("slept for 692ms"), "{zoomed}");
     driver.mouse(64, column, row);
     let place = |screen: &str| line_with(screen, "══").chars().position(|it| it == '═').unwrap();
     let before = place(&driver.mouse(0, column, row));
@@ -112,7 +112,7 @@ fn rows_fold_pin_and_stay_out_of_the_way() {
     assert!(!driver.press("ao").contains("cpu 3"));
     assert!(driver.press("o").contains("cpu 3"));
     let filtered = driver.press("jP/tilew\r");
-    assert!(filtered.contains("● cpu 0") && filtered.contains("TileWriter 213"), "{filtered}");
+    assert!(filtered.contains("● cpu 0") && filtered.contains("TileWriter 217"), "{filtered}");
     assert!(!filtered.contains("cpu 1") && !filtered.contains("RenderThread"), "{filtered}");
 }
 
@@ -153,26 +153,28 @@ fn every_table_and_why_follow_the_mark_until_it_is_cleared() {
     let mut driver = Driver::at_end(open(DEMO));
     driver.press("80nmm");
     for (key, title) in [
-        ("2", "CPUs, marked 1.2s"),
-        ("3", "stalls, marked 1.2s"),
-        ("4", "markers, marked 1.2s"),
-        ("6", "rate, marked 1.2s"),
-        ("5", "Processes, marked 1.2s"),
+        ("2", "CPUs, marked 692ms"),
+        ("3", "stalls, marked 692ms"),
+        ("4", "markers, marked 692ms"),
+        ("6", "rate, marked 692ms"),
+        ("5", "Processes, marked 692ms"),
     ] {
         let screen = driver.press(key);
-        assert!(screen.contains(title) && screen.contains("MARKED 00:08.2"), "{screen}");
+        assert!(screen.contains(title) && screen.contains("MARKED 00:08.5"), "{screen}");
     }
-    assert!(driver.press("/maps\ry").contains("RenderThread (212) lost 1.2s of 1.2s"));
-    assert!(driver.press("5w").contains("Processes, all 9.4s"));
+    assert!(driver.press("/maps\ry").contains("RenderThread (216) lost 692ms of 692ms"));
+    assert!(driver.press("5w").contains("Processes, all 9.2s"));
 }
 
 #[test]
 fn a_slice_is_found_by_name_and_the_cursor_goes_to_its_edges() {
     let mut driver = Driver::at_end(open(DEMO));
     assert!(driver.press("8/drawframe").contains("Enter goes to the longest slice"));
-    assert!(driver.press("\r").contains("1.2s from 00:08.228 in RenderThread (212): DrawFrame 56"));
-    assert_eq!(cursor(&driver.press("[")), "00:08.228");
-    assert!(cursor(&driver.press("]")).starts_with("00:09.42"));
+    assert!(
+        driver.press("\r").contains("1.0s from 00:19.225 in RenderThread (216): DrawFrame 110")
+    );
+    assert_eq!(cursor(&driver.press("[")), "00:19.225");
+    assert!(cursor(&driver.press("]")).starts_with("00:20.2"));
 }
 
 #[test]

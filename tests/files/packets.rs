@@ -108,9 +108,9 @@ fn compressed_packets_may_have_several_frames_and_padding() {
 fn packets_that_were_added_to_a_recording_are_named_too() {
     let source = Scratch::holding([marker(0, 1000, "B|7|draw"), marker(0, 1250, "E|7")].concat());
     let recording = std::fs::read(&*Scratch::recording_of(&source)).unwrap();
-    let sample = framed(&[int(8, 1100), field(66, &int(2, 7))].concat());
+    let sample = framed(&[int(8, 1100), field(38, &int(2, 7))].concat());
     let bytes = [recording, sample.clone(), framed(&field(DEFLATED, &zlib(&sample)))].concat();
-    const WARNING: &str = "2 perf-sample packets were not read";
+    const WARNING: &str = "2 battery packets were not read";
     assert!(warns(&assert_one_slice(&bytes), WARNING));
 
     let mut piped = std::process::Command::new("sh");

@@ -296,6 +296,18 @@ fn a_stack_that_is_deeper_than_its_copy_is_marked_as_cut() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn a_stack_goes_on_past_a_signal_handler_and_outlives_the_main_thread() {
+    let _guest = Guest::enter();
+    for finding in both_findings(&stage("shop-c signal")) {
+        assert_is_whole_with(cause(&finding, "sleep"), &["await_order", "on_signal", "[signal]"]);
+        assert_is_whole_with(cause(&finding, "sleep"), &["reload", "main"]);
+    }
+    let orphans = stage("shop-c orphan");
+    both_answers_about(&[&orphans]).iter().for_each(|answer| assert_answer_names(answer, IN_C));
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn generated_code_is_named_only_by_a_regular_file_of_its_own_user() {
     let _guest = Guest::enter();
     let hottest = |shop: &Job| {

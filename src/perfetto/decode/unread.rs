@@ -26,7 +26,6 @@ const NAMES: &[(u32, &str)] = &[
     (62, "Vulkan memory"),
     (63, "GPU log"),
     (65, "Vulkan API"),
-    (66, "perf-sample"),
     (70, "display-state"),
     (71, "GPU memory"),
     (73, "memory-snapshot"),

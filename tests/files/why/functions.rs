@@ -109,6 +109,26 @@ fn samples_stand_for_waits_like_their_own_and_for_no_long_time_that_has_none() {
 }
 
 #[test]
+fn waits_from_before_a_thread_was_sampled_have_no_stack() {
+    let (mut events, mut samples) = (vec![switch(MS, 0, 0, 5)], Vec::new());
+    for turn in 0..10 {
+        let (start, end) = ((10 + 2 * turn) * MS, (11 + 2 * turn) * MS);
+        events.extend([
+            switch(start, 5, 2, 0),
+            reason(start, 5),
+            waking(end, 0, 5),
+            switch(end, 0, 0, 5),
+        ]);
+        samples.extend((turn >= 6).then(|| sample(start + 1, 5, Taken::Waiting, "main,log")));
+    }
+    let source = Scratch::holding(recording_with(&waiting_in("io_schedule", &events), &samples, 0));
+    let folded = run("profile", &source, &[]);
+    for line in ["t5;t5;[no stack];[disk] 6000000\n", "t5;t5;main;log;[disk] 4000000\n"] {
+        assert!(folded.contains(line), "{folded}");
+    }
+}
+
+#[test]
 fn another_recorders_samples_make_a_profile_with_no_scheduling() {
     let samples = Vec::from_iter(
         (1..=10).map(|turn| sample(turn * 50 * MS, 5, RUNNING, "main,_ZN4shop5parseEv")),

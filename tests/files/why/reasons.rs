@@ -81,7 +81,10 @@ fn time_that_was_seen_asleep_does_not_pass_for_unseen() {
     let causes = &finding(&case("not-seen.txt"), &["--pid", "200"])["causes"];
     let rounded = |row: &Value| (number(&row["ns"]) + MS / 2) / MS;
     assert_eq!([rounded(&causes[0]), rounded(&causes[1])], [600, 392]);
-    assert_eq!([&causes[0]["detail"], &causes[1]["detail"]], ["not seen", "asleep, with no stack"]);
+    assert_eq!(
+        [&causes[0]["detail"], &causes[1]["detail"]],
+        ["not seen", "asleep, with no kernel stack"]
+    );
 }
 
 #[test]
@@ -195,7 +198,7 @@ fn with_no_names_only_the_waits_that_the_kernel_marks_are_for_io() {
     let causes = json!([
         {"cause": "running"},
         {"cause": "disk", "ns": 20 * MS},
-        {"cause": "unknown", "ns": 10 * MS, "detail": "blocked, with no stack"},
+        {"cause": "unknown", "ns": 10 * MS, "detail": "blocked, with no kernel stack"},
     ]);
     assert_holds(&finding(&trace(&[bundle(0, &events)]), &["--pid", "5"])["causes"], &causes);
 }

@@ -7,9 +7,12 @@
 //   shop deadlock   has two threads that take two mutexes in opposite orders
 //   shop flood      has two threads that wait very often, and one that now and then waits for long
 //   shop deep       waits beneath more stack than is copied
+//   shop signal     waits in a signal handler
+//   shop orphan     is `contend` with a main thread that has ended
 //   shop jit NAME   runs generated code, and gives it this name in its JIT map unless the name is empty
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -108,6 +111,15 @@ FUNCTION void descend(int depth) {
   sink += room[0];
 }
 
+FUNCTION void on_signal(int number) {
+  while (number) await_order();
+}
+
+FUNCTION void reload(void) {
+  signal(SIGHUP, on_signal);
+  raise(SIGHUP);
+}
+
 FUNCTION void run_generated(const char *name) {
 #ifdef __x86_64__
   // push %rbp; mov %rsp,%rbp; 1: jmp 1b
@@ -134,13 +146,15 @@ int main(int count, char **words) {
   const char *mode = count > 1 ? words[1] : "";
 #define IS(name) (strcmp(mode, name) == 0)
   if (IS("jit")) run_generated(count > 2 ? words[2] : "");
-  if (IS("contend")) start_two(catalog, indexer, "", "");
+  if (IS("contend") || IS("orphan")) start_two(catalog, indexer, "", "");
   if (IS("idle")) start_two(catalog, indexer, NULL, NULL);
   if (IS("deadlock")) pthread_barrier_init(&both_hold_one, NULL, 2), start_two(deadlock, deadlock, "", NULL);
   if (IS("flood") && pipe(there) == 0 && pipe(back) == 0) start_two(volley, volley, "", NULL);
   puts("ready");
   fflush(stdout);
   for (long end = now_ms() + 300; IS("compute") || (IS("burst") && now_ms() < end);) parse_rules(), score_rows();
+  if (IS("signal")) reload();
+  if (IS("orphan")) pthread_exit(NULL);
   while (IS("flood")) long_nap();
   while (IS("deep")) descend(40);
   return IS("burst") ? 0 : pause();

@@ -153,7 +153,7 @@ pub fn read_jit_map(pid: i32, known: Version) -> Option<(JitMap, Version)> {
             .ok()
     };
     // In a container, the runtime names the file by the pid that it sees.
-    let (own_pid, user) = (last_number("NSpid:").unwrap_or(pid as u32), last_number("Uid:")?);
+    let (own_pid, user) = (last_number("NStgid:").unwrap_or(pid as u32), last_number("Uid:")?);
     let path = within_root(pid, format!("/tmp/perf-{own_pid}.map").as_ref());
     let is_its_own = |file: &Metadata| file.uid() == user && file.len() <= MAX_JIT_MAP_BYTES;
     let (file, version) = open_regular(&path, O_NOFOLLOW, is_its_own).filter(|it| it.1 != known)?;

@@ -137,7 +137,7 @@ fn run(
             Some(Order::Stop(_)) => return,
             Some(Order::Focus(focus)) => {
                 if question.replace(focus.question).is_some_and(|it| it != focus.question) {
-                    session = None;
+                    session = session.and_then(Session::keep_only_command);
                 }
                 if !focus.is_empty() {
                     session.get_or_insert_with(|| Session::start(clock)).watch(&focus.threads());

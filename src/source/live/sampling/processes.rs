@@ -1,5 +1,6 @@
 //! The code that each sampled process has mapped, and the named stacks that follow from it.
 
+use std::collections::hash_map::Entry;
 use std::fs::{self, File};
 use std::hash::BuildHasher;
 use std::os::unix::fs::FileExt;
@@ -24,6 +25,9 @@ const JIT_MAP_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 struct Process {
+    /// The thread through which /proc is read. It is the main thread, unless that has ended, and 0 until
+    /// some thread has shown the mappings.
+    reader: i32,
     /// Each has its file once that has been needed, or `Some(None)` if it could not be read.
     mappings: Mappings<Option<Option<Rc<Module>>>>,
     jit: Jit,
@@ -39,11 +43,14 @@ struct Jit {
 }
 
 impl Process {
-    fn read(pid: i32) -> Self {
-        let mut process = Self { is_ours: pid as u32 == std::process::id(), ..Self::default() };
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        Mapping::list(&maps).for_each(|mapping| process.mappings.add(mapping));
-        process
+    /// Keeps what it has, and returns false, if the thread has ended or has no mappings.
+    fn read_mappings(&mut self, reader: i32) -> bool {
+        let maps = fs::read(format!("/proc/{reader}/maps")).unwrap_or_default();
+        if !maps.is_empty() {
+            (self.reader, self.mappings) = (reader, Mappings::default());
+            Mapping::list(&maps).for_each(|mapping| self.mappings.add(mapping));
+        }
+        !maps.is_empty()
     }
 }
 
@@ -58,13 +65,18 @@ pub struct Processes {
 }
 
 impl Processes {
-    fn get(&mut self, pid: i32) -> &mut Process {
-        self.by_pid.entry(pid).or_insert_with(|| Process::read(pid))
+    fn get(&mut self, pid: i32, tid: i32) -> &mut Process {
+        let new = || Process { is_ours: pid as u32 == std::process::id(), ..Process::default() };
+        let process = self.by_pid.entry(pid).or_insert_with(new);
+        if process.reader == 0 && !process.read_mappings(pid) {
+            process.read_mappings(tid);
+        }
+        process
     }
 
     /// Reads a process's mappings if they are not known. Returns false for a kernel thread, and for ourselves.
-    pub fn is_program(&mut self, pid: i32) -> bool {
-        let process = self.get(pid);
+    pub fn is_program(&mut self, pid: i32, tid: i32) -> bool {
+        let process = self.get(pid, tid);
         !process.is_ours && !process.mappings.is_empty()
     }
 
@@ -73,18 +85,30 @@ impl Processes {
         self.by_pid.entry(pid).and_modify(|process| process.mappings.add(mapping));
     }
 
-    pub fn fork(&mut self, parent_pid: i32, pid: i32) {
-        let Process { mappings, is_ours, .. } = self.get(parent_pid);
-        let child = Process { mappings: mappings.clone(), is_ours: *is_ours, jit: Jit::default() };
-        self.by_pid.insert(pid, child);
+    pub fn fork(&mut self, parent_pid: i32, parent_tid: i32, pid: i32) {
+        let Process { mappings, is_ours, .. } = self.get(parent_pid, parent_tid);
+        let (mappings, is_ours) = (mappings.clone(), *is_ours);
+        self.by_pid.insert(pid, Process { reader: pid, mappings, is_ours, jit: Jit::default() });
     }
 
     pub fn exec(&mut self, pid: i32) {
-        self.by_pid.entry(pid).and_modify(|process| *process = Process::default());
+        self.by_pid.entry(pid).and_modify(|it| *it = Process { reader: pid, ..Process::default() });
     }
 
-    pub fn forget(&mut self, pid: i32) {
-        self.by_pid.remove(&pid);
+    /// Must be called now and then for a process that may map code in a thread which has no events.
+    pub fn read_mappings_again(&mut self, pid: i32) {
+        if let Some(process) = self.by_pid.get_mut(&pid) {
+            process.read_mappings(process.reader);
+        }
+    }
+
+    pub fn end_thread(&mut self, pid: i32, tid: i32) {
+        if let Entry::Occupied(process) = self.by_pid.entry(pid)
+            && (pid == tid || process.get().reader == tid)
+        {
+            let jit_bytes = process.remove().jit.map.bytes();
+            self.files.kept_bytes = self.files.kept_bytes.saturating_sub(jit_bytes);
+        }
     }
 
     /// Must be called when the kernel may have dropped a record of a mapping.
@@ -102,11 +126,17 @@ impl Processes {
     }
 
     /// `bytes` start at the stack pointer. Returns `None` if the thread was in no code that we know of.
-    pub fn unwind(&mut self, pid: i32, registers: Registers, bytes: &[u8]) -> Option<UserStack> {
-        self.is_program(pid).then_some(())?;
+    pub fn unwind(
+        &mut self,
+        pid: i32,
+        tid: i32,
+        registers: Registers,
+        bytes: &[u8],
+    ) -> Option<UserStack> {
+        self.is_program(pid, tid).then_some(())?;
         let (process, files) = (self.by_pid.get_mut(&pid)?, &mut self.files);
         let stack = StackCopy { start: registers.sp, bytes, is_cut: bytes.len() >= STACK_BYTES };
-        let mut space = Space { pid, process, files, memory: None };
+        let mut space = Space { pid: process.reader, process, files, memory: None };
         self.unwinder.unwind(registers, &stack, &mut space, &mut self.frames);
         (!self.frames.is_empty()).then(|| self.shared_stack())
     }
@@ -123,6 +153,7 @@ impl Processes {
 }
 
 struct Space<'a> {
+    /// Any of the process's threads that is alive.
     pid: i32,
     process: &'a mut Process,
     files: &'a mut Files,

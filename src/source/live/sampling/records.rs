@@ -41,6 +41,7 @@ pub enum PerfRecord<'a> {
         pid: i32,
     },
     Ended {
+        pid: i32,
         tid: i32,
     },
     /// The ring was full.
@@ -92,7 +93,7 @@ fn parse_fields<'a>(fields: &mut Fields<'a>) -> Option<PerfRecord<'a>> {
         FORK | EXIT => {
             let (pid, parent_pid, tid) = (fields.id()?, fields.id()?, fields.id()?);
             let birth = PerfRecord::Born { pid, tid, parent_pid, parent_tid: fields.id()? };
-            Some(if kind == FORK { birth } else { PerfRecord::Ended { tid } })
+            Some(if kind == FORK { birth } else { PerfRecord::Ended { pid, tid } })
         }
         LOST => Some(PerfRecord::Lost { count: fields.word().and(fields.word())? }),
         _ => None,

@@ -15,7 +15,7 @@ use super::records::{self, PerfRecord};
 use super::refusal;
 use super::rings::{Rings, Trigger, Unread};
 use crate::event::{MILLISECOND, StackSample, Taken};
-use crate::source::proc::{process_of, read_clock};
+use crate::source::proc::{process_of, read_clock, threads_beside};
 
 const RUNNING_SAMPLES_A_SECOND: u32 = 2000;
 const WAITS_A_SECOND: u32 = 1000;
@@ -30,6 +30,8 @@ const LEAST_SAVED: f64 = 0.1;
 /// Where waits may have been missed, so many threads are read from /proc, this often.
 const THREADS_A_LOOK: usize = 32;
 const LOOK_EVERY: u64 = 200 * MILLISECOND;
+
+const READ_MAPPINGS_EVERY: u64 = 200 * MILLISECOND;
 
 const OVER_BUDGET: &str = "threads wait more than 1,000 times a second, so only some waits have user \
     stacks; those stand for the others of the same cause and length";
@@ -58,6 +60,8 @@ struct Watched {
     pid: i32,
     /// Whether it has events of its own, or has inherited some.
     is_sampled: bool,
+    /// Whether it is the thread that starts the user's command, or descends from that.
+    is_of_command: bool,
 }
 
 pub struct Session {
@@ -68,6 +72,9 @@ pub struct Session {
     processes: Processes,
     waits: Budget,
     running: Budget,
+    /// The processes of which some thread has no events, so that nothing tells us when it maps code.
+    partly_sampled: BTreeSet<i32>,
+    mappings_read_at: u64,
     /// The threads that may be in a wait that has no sample.
     doubtful: BTreeSet<i32>,
     /// Whether waits have been missed since that set was last filled.
@@ -87,6 +94,8 @@ impl Session {
             processes: Processes::default(),
             waits: Budget::new(WAITS_A_SECOND, now),
             running: Budget::new(RUNNING_SAMPLES_A_SECOND, now),
+            partly_sampled: BTreeSet::new(),
+            mappings_read_at: now,
             doubtful: BTreeSet::new(),
             has_missed_waits: false,
             looked_at: 0,
@@ -102,22 +111,35 @@ impl Session {
     pub fn watch(&mut self, tids: &[i32]) {
         let new = tids.iter().filter(|tid| !self.threads.contains_key(tid));
         let new = new.filter_map(|&tid| Some((process_of(tid)?, tid)));
-        let new = Vec::from_iter(new.filter(|&(pid, _)| self.processes.is_program(pid)));
+        let new = Vec::from_iter(new.filter(|&(pid, tid)| self.processes.is_program(pid, tid)));
         if let Some(events) = self.events.as_mut().filter(|it| !it.have_room_for(new.len())) {
             events.widen();
         }
-        for (pid, tid) in new {
+        for &(pid, tid) in &new {
             let is_sampled = self.attach(tid);
-            self.threads.insert(tid, Watched { pid, is_sampled });
+            self.threads.insert(tid, Watched { pid, is_sampled, is_of_command: false });
             self.doubtful.insert(tid);
             self.looked_at = 0;
         }
+        let is_sampled = |tid: i32| self.threads.get(&tid).is_some_and(|it| it.is_sampled);
+        let pids = BTreeSet::from_iter(new.into_iter().map(|(pid, _)| pid)).into_iter();
+        self.partly_sampled.extend(pids.filter(|&pid| !threads_beside(pid).all(is_sampled)));
+    }
+
+    /// Stops sampling all but the user's command. Returns `None` if that leaves nothing.
+    pub fn keep_only_command(mut self) -> Option<Self> {
+        for (tid, _) in self.threads.extract_if(|_, thread| !thread.is_of_command) {
+            self.events.iter_mut().for_each(|events| events.remove_thread(tid, false));
+        }
+        self.partly_sampled.clear();
+        self.processes.forget_all();
+        (!self.threads.is_empty()).then_some(self)
     }
 
     /// Samples what one of our own threads starts from now on.
     pub fn watch_children_of(&mut self, own_tid: i32) {
         let (pid, is_sampled) = (std::process::id() as i32, self.attach(own_tid));
-        self.threads.insert(own_tid, Watched { pid, is_sampled });
+        self.threads.insert(own_tid, Watched { pid, is_sampled, is_of_command: true });
     }
 
     fn attach(&mut self, tid: i32) -> bool {
@@ -133,6 +155,11 @@ impl Session {
 
     /// Unwinds all that has been sampled up to a time.
     pub fn read_rings(&mut self, until: u64) {
+        let hears_of_all = self.events.as_ref().is_some_and(Events::are_of_machine);
+        if !hears_of_all && until >= self.mappings_read_at + READ_MAPPINGS_EVERY {
+            self.partly_sampled.iter().for_each(|&pid| self.processes.read_mappings_again(pid));
+            self.mappings_read_at = until;
+        }
         let Some(mut events) = self.events.take() else { return };
         let mut unread = Vec::new();
         let progress = events.rings.each_ref().map(|rings| rings.read(until, &mut unread));
@@ -186,7 +213,7 @@ impl Session {
                     }
                 };
                 self.waits.spend(if is_of_wait { 1.0 } else { 0.0 });
-                let stack = self.processes.unwind(pid, registers, stack)?;
+                let stack = self.processes.unwind(pid, tid, registers, stack)?;
                 self.output.samples.push(StackSample {
                     ts: record.ts,
                     pid,
@@ -201,17 +228,19 @@ impl Session {
             PerfRecord::Born { tid, parent_tid, .. }
                 if is_of_machine && !self.threads.contains_key(&parent_tid) =>
             {
-                self.processes.forget(tid);
+                self.processes.end_thread(tid, tid);
                 self.threads.remove(&tid);
             }
-            PerfRecord::Born { pid, tid, parent_pid, .. } => {
+            PerfRecord::Born { pid, tid, parent_pid, parent_tid } => {
                 if pid == tid {
-                    self.processes.fork(parent_pid, pid);
+                    self.processes.fork(parent_pid, parent_tid, pid);
                 }
-                self.threads.insert(tid, Watched { pid, is_sampled: true });
+                let is_of_command =
+                    self.threads.get(&parent_tid).is_some_and(|it| it.is_of_command);
+                self.threads.insert(tid, Watched { pid, is_sampled: true, is_of_command });
             }
-            PerfRecord::Ended { tid } => {
-                self.processes.forget(tid);
+            PerfRecord::Ended { pid, tid } => {
+                self.processes.end_thread(pid, tid);
                 return self.threads.remove(&tid).map(|_| tid);
             }
             PerfRecord::Lost { count } if is_of_wait => {
@@ -274,18 +303,16 @@ impl Session {
     }
 
     fn take_sleeper(&mut self, pid: i32, tid: i32, copy: Option<Asleep>) {
-        // Nothing tells us when a thread that has no events ends, or maps other code.
+        // Nothing tells us when a thread that has no events ends.
         let is_sampled = self.threads.get(&tid).is_some_and(|thread| thread.is_sampled);
         let Some(Asleep { ts, registers, stack }) = copy else {
             if !is_sampled && process_of(tid) != Some(pid) {
                 self.threads.remove(&tid);
+                self.processes.end_thread(pid, tid);
             }
             return;
         };
-        if self.events.is_none() {
-            self.processes.forget(pid);
-        }
-        if let Some(stack) = self.processes.unwind(pid, registers, &stack) {
+        if let Some(stack) = self.processes.unwind(pid, tid, registers, &stack) {
             self.output.samples.push(StackSample {
                 ts,
                 pid,

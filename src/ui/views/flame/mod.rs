@@ -234,6 +234,9 @@ impl View for Flame {
         }
 
         let note = match page.tree.hidden_ns {
+            _ if !self.search.is_empty() && matches.is_empty() => {
+                format!("no function matches `{}`", self.search)
+            }
             _ if !self.search.is_empty() => {
                 let ns =
                     matches.iter().map(|&at| page.tree.nodes[at].ns).fold(0, u64::saturating_add);
