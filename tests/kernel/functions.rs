@@ -224,7 +224,7 @@ fn shares_of_running_time_agree_with_perf() {
     let folded = sh(&format!("tracetop profile -d 6s --pid {}", shop.pid()));
     let record = "perf record -q -N -B -e cpu-clock -F 397 --call-graph dwarf,1024 -o perf.data";
     let script = sh(&format!(
-        "{record} -p {} -- sleep 6; perf script -G -F ip,sym -i perf.data",
+        "{record} -p {} -- sleep 6; perf script --no-inline -G -F ip,sym -i perf.data",
         shop.pid()
     ));
     let perf =
