@@ -116,6 +116,9 @@ pub struct WhyArgs {
     /// Explain the main thread of the five slowest app starts
     #[arg(long, conflicts_with_all = ["marker", "cgroup", "frames"])]
     pub starts: bool,
+    /// Print every thread and cause, even if they don't fit on a screen
+    #[arg(short, long)]
+    pub all: bool,
     /// Print one JSON object, with every finding
     #[arg(long)]
     pub json: bool,
@@ -174,9 +177,12 @@ pub struct RecordArgs {
     /// Stop before the file passes this size, such as 100M; with --when, history gives way
     #[arg(long, value_name = "SIZE", value_parser = parse_file_size)]
     pub max_size: Option<u64>,
-    /// Wait for `runqueue`, `blocked`, `disk`, `frame`, a stall kind or a marker name to pass a limit,
-    /// such as 'reclaim>50ms', or for `oom` or `lmk`, then save the time around it. A bare number is
-    /// seconds
+    /// Keep what `why --cgroup` needs to explain this cgroup: stacks, sockets and interrupts
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["source", "pids"])]
+    pub cgroup: Option<String>,
+    /// Wait for `runqueue`, `blocked`, `running`, `response`, `disk`, `frame`, a stall kind or a marker
+    /// name to pass a limit, such as 'reclaim>50ms', or for `oom` or `lmk`, then save the time around
+    /// it. A bare number is seconds
     #[arg(long, value_name = "NAME>TIME")]
     pub when: Vec<Trigger>,
     /// How long to go on after the hit
@@ -273,6 +279,9 @@ pub struct LiveArgs {
     /// Time interrupts throughout. There are many, so otherwise they are only counted
     #[arg(long)]
     pub interrupts: bool,
+    /// Trace requests and answers on sockets throughout [default: for `why`, --pid, --cgroup and a COMMAND]
+    #[arg(long)]
+    pub sockets: bool,
     /// Take no user stacks of the threads in question
     #[arg(long)]
     pub no_sampling: bool,
@@ -292,7 +301,7 @@ pub struct LiveArgs {
     #[arg(long, value_name = "KB", value_parser = clap::value_parser!(u64).range(8..=4 << 20))]
     pub buffer_kb: Option<u64>,
     /// Read /proc only, and leave tracefs alone
-    #[arg(long, conflicts_with_all = ["events", "faults", "interrupts", "top_level", "categories", "apps", "tracefs", "buffer_kb"])]
+    #[arg(long, conflicts_with_all = ["events", "faults", "interrupts", "sockets", "top_level", "categories", "apps", "tracefs", "buffer_kb"])]
     pub no_trace: bool,
     /// Exit with COMMAND's status, or 128 plus the signal that ended it
     #[arg(long, requires = "command")]

@@ -18,8 +18,8 @@ use super::{incident_line, tell};
 use crate::event::text::printable;
 use crate::event::{Batch, Cursor, Feed, Hit, nanos};
 use crate::model::{Model, Settings, Trigger, chosen_threads};
-use crate::report::answer_lines;
 use crate::report::units::{self, clock};
+use crate::report::{SCREEN_ROWS, answer_lines};
 use crate::session::{Flight, FlightHistory, History, Output, Recorder, around_hit};
 use crate::source::proc::{WatchSign, background_test};
 
@@ -38,7 +38,7 @@ pub fn save_one(args: &RecordArgs) -> Result<()> {
     let time = hit.time_to_explain();
     let kept = time.start.max(history.start().unwrap_or(0)).min(time.end)..time.end;
     if let Some(answer) = explain_hit(&hit, &history.to_explain(&kept).evidence(kept)) {
-        answer_lines(&answer).iter().for_each(|line| tell(&line.text));
+        answer_lines(&answer, SCREEN_ROWS).iter().for_each(|line| tell(&line.text));
     }
     // The name was free when the wait began, perhaps days ago. The hit must not be lost if it is not now.
     let output = Output::create(&args.output, args.force).or_else(|cause| {
@@ -114,7 +114,7 @@ impl<'a> Watch<'a> {
     fn start(args: &'a RecordArgs) -> Result<Self> {
         let mut reading = match args.input.source {
             Some(_) => Reading::open(&args.input, Extras::default())?,
-            None => Reading::watch(&args.input, &args.when)?,
+            None => Reading::watch(&args.input, &args.when, args.cgroup.clone())?,
         };
         // A file may say only later whose a thread is, or that switches are missing.
         let mut trigger_processes = args.input.pids.clone();

@@ -39,6 +39,8 @@ pub struct Extras<'a> {
     /// An earlier heap dump.
     pub baseline: Option<&'a Path>,
     pub evidence: Evidence,
+    /// A glob for the cgroups whose threads are in question.
+    pub cgroup: Option<&'a str>,
     pub has_screen: bool,
     pub spare_processes: bool,
     pub is_only_recorded: bool,
@@ -50,6 +52,7 @@ impl Input {
         let Extras {
             baseline,
             evidence,
+            cgroup,
             has_screen,
             spare_processes,
             is_only_recorded,
@@ -58,6 +61,7 @@ impl Input {
         let Some(path) = &args.source else {
             let options = Options {
                 evidence,
+                cgroup: cgroup.map(String::from),
                 has_screen,
                 spare_processes,
                 is_only_recorded,
@@ -129,6 +133,7 @@ pub fn options(args: &InputArgs) -> Options {
         only: live.only,
         faults: live.faults,
         interrupts: live.interrupts,
+        sockets: live.sockets,
         buffer_kb: live.buffer_kb,
         pids: args.pids.clone(),
         cmdlines: args.cmdlines,

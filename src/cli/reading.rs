@@ -50,11 +50,13 @@ impl Reading {
     }
 
     /// This machine, traced so that the triggers can fire.
-    pub fn watch(args: &InputArgs, triggers: &[Trigger]) -> Result<Self> {
+    pub fn watch(args: &InputArgs, triggers: &[Trigger], cgroup: Option<String>) -> Result<Self> {
         ensure!(!args.live.no_trace, "--when needs the trace; leave out --no-trace");
         let try_faults = triggers.iter().any(|it| it.covers("min_flt") || it.covers("maj_flt"));
         let options = Options {
             try_faults,
+            sockets: args.live.sockets || triggers.iter().any(|it| it.subject == Trigger::RESPONSE),
+            cgroup,
             must_trace: true,
             takes_rows: true,
             evidence: Evidence::Beside,

@@ -35,7 +35,12 @@ pub fn check_not_source(source: Option<&Path>, output: &Path) -> Result<()> {
 
 fn record_all(args: &RecordArgs) -> Result<()> {
     let is_only_recorded = args.max_size.is_none();
-    let extras = Extras { evidence: Evidence::Beside, is_only_recorded, ..Extras::default() };
+    let extras = Extras {
+        evidence: Evidence::Beside,
+        cgroup: args.cgroup.as_deref(),
+        is_only_recorded,
+        ..Extras::default()
+    };
     let mut reading = Reading::open(&args.input, extras)?;
     if reading.range().is_some() {
         reading.read_through();

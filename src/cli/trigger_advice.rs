@@ -58,6 +58,11 @@ fn events_needed(trigger: &Trigger) -> Vec<&'static [&'static str]> {
     if Killer::DAEMONS.into_iter().any(|daemon| trigger.covers_kill(daemon)) {
         return vec![&["/signal_generate"]];
     }
+    match &*trigger.subject {
+        Trigger::RUNNING => return vec![&["/sched_switch"]],
+        Trigger::RESPONSE => return vec![&["/tcp_send"]],
+        _ => {}
+    }
     if trigger.is_of_disks() {
         return vec![&["/block_rq_issue", "/block_rq_complete"]];
     }
@@ -89,7 +94,14 @@ fn at_start(
         let flag = enabled.and(flag_for_apps)?;
         return Some(format!("`{subject}` fires on Android's markers, which need {flag}"));
     }
-    let kinds = || stalls.iter().map(|kind| &*kind.name).chain(["disk", Frame::NAME]);
+    let kinds = || {
+        stalls.iter().map(|kind| &*kind.name).chain([
+            "disk",
+            Frame::NAME,
+            Trigger::RUNNING,
+            Trigger::RESPONSE,
+        ])
+    };
     let as_marker =
         format!("`{subject}` is no kind of stall, so only a marker of that name can fire");
     // That marker's name is much like the kind `frame`, and is no slip.

@@ -11,9 +11,9 @@ use super::tell;
 use crate::columns::units::{self, offset};
 use crate::event::Hit;
 use crate::event::text::printable;
-use crate::report::{answer_lines, write_answer};
+use crate::report::{SCREEN_ROWS, answer_lines, rows_of, write_answer};
 use crate::track::Frame;
-use crate::why::{Answer, Evidence, Question};
+use crate::why::{Answer, Conclusion, Evidence, Question};
 
 pub fn run(args: &WhyArgs) -> Result<()> {
     let input = &args.input;
@@ -30,14 +30,15 @@ pub fn run(args: &WhyArgs) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if !args.json {
         let hit = evidence.hit.as_ref().filter(|_| question == Question::Anyone);
-        if let Some(hit) = hit {
-            writeln!(out, "Recorded because {}.\n", printable(&units::hit(hit)))?;
-        }
-        answer_lines(&answer).iter().try_for_each(|line| writeln!(out, "{}", line.text))?;
-        if let Some(command) = input.source.as_deref().and_then(|it| next_command(&answer, hit, it))
-        {
-            writeln!(out, "Next: {command}")?;
-        }
+        let recorded = hit.map(|hit| format!("Recorded because {}.", printable(&units::hit(hit))));
+        let next =
+            next_command(&answer, hit, input.source.as_deref()).map(|it| format!("Next: {it}"));
+        let closing = Vec::from_iter(recorded.into_iter().chain(next));
+        let taken: usize = closing.iter().chain(&answer.warnings).map(|it| rows_of(it)).sum();
+        let most_rows =
+            if args.all { usize::MAX } else { SCREEN_ROWS - taken.min(SCREEN_ROWS / 3) };
+        let lines = answer_lines(&answer, most_rows).into_iter().map(|line| line.text);
+        lines.chain(closing).try_for_each(|line| writeln!(out, "{line}"))?;
         out.flush()?;
     }
     answer.warnings.iter().for_each(|warning| tell(warning));
@@ -49,11 +50,16 @@ pub fn run(args: &WhyArgs) -> Result<()> {
 }
 
 /// The command that explains just the hit that a file was recorded for. Without one, it explains the
-/// worst finding's longest wait, if that is a small part of it.
-fn next_command(answer: &Answer, hit: Option<&Hit>, source: &Path) -> Option<String> {
+/// worst finding's longest wait, if that is a small part of it. Live, it asks about the culprit.
+fn next_command(answer: &Answer, hit: Option<&Hit>, source: Option<&Path>) -> Option<String> {
+    let Some(source) = source else {
+        let lead = answer.groups.first().filter(|_| answer.conclusion == Conclusion::HeldUp)?;
+        let culprit = lead.chain.last().filter(|step| step.thread.pid != lead.thread.pid)?;
+        return Some(format!("tracetop why --pid {}", culprit.thread.pid));
+    };
     let of_hit = hit.filter(|hit| hit.tid > 0).map(|hit| (hit.tid, hit.time_to_explain()));
     let (tid, wait) = of_hit.or_else(|| {
-        let finding = answer.findings.first()?;
+        let finding = answer.groups.first()?;
         let wait = finding.longest_lost_wait()?.time.clone();
         let is_small = wait.end - wait.start < (finding.time.end - finding.time.start) / 2;
         is_small.then_some((finding.thread.id.tid, wait))

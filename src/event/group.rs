@@ -1,5 +1,14 @@
 //! How a tracker declares the events that it needs.
 
+/// What a view or a question may ask to have traced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    Interrupts,
+    Sockets,
+    /// Who writes to the page cache.
+    Dirtying,
+}
+
 /// Events that serve one purpose. What a live run switches on, what `doctor` checks and what a
 /// tracker subscribes to all come from these.
 #[derive(Debug)]
@@ -11,7 +20,7 @@ pub struct EventGroup {
     /// How many of those, from the first, are needed together. While one of them is off, nothing
     /// that the group measures is known. Each of the rest stands alone.
     pub needed: usize,
-    /// The kernel's filter for its events, where only a few of them are of use.
+    /// The kernel's filter for those of its events that have the first field that it names.
     pub filter: Option<&'static str>,
     /// Heard where a trace has them, but never switched on.
     pub also_subscribed: &'static [&'static str],
@@ -19,8 +28,11 @@ pub struct EventGroup {
     pub is_default: bool,
     /// With `is_default` false: a phone is worth their cost, and a server is not.
     pub is_default_on_android: bool,
-    /// They are too frequent to be on by default, and are on while shown, or to explain a wait.
-    pub is_of_interrupts: bool,
+    /// They are too frequent to be on by default, and are on only while there is this demand for them.
+    pub on_demand: Option<Demand>,
+    /// The kprobes among its events, which are in the group `tracetop`. Each is an event's name, and then a
+    /// kernel function with the arguments to fetch.
+    pub probes: &'static [(&'static str, &'static str)],
     /// A suspend loses no events, so what these time by the clock may last across one.
     pub spans_suspend: bool,
     /// How to get the events, on a kernel that lacks them.
@@ -37,7 +49,8 @@ impl EventGroup {
         also_subscribed: &[],
         is_default: true,
         is_default_on_android: false,
-        is_of_interrupts: false,
+        on_demand: None,
+        probes: &[],
         spans_suspend: false,
         if_missing: "use a kernel with CONFIG_FTRACE and CONFIG_TRACEPOINTS",
     };

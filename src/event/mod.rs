@@ -15,6 +15,7 @@ pub mod rounding;
 mod rows;
 pub mod sched;
 mod side_event;
+mod sockets;
 pub mod text;
 mod thread_names;
 mod user_stack;
@@ -24,7 +25,7 @@ use std::time::Duration;
 pub use batch::{Batch, Cursor, Encoded, Event, Item, Run, Schemas};
 pub use feed::{Feed, Replay, read_all, read_while};
 pub use gap::{Gap, GapReason};
-pub use group::EventGroup;
+pub use group::{Demand, EventGroup};
 pub use packer::Packer;
 pub use progress::Progress;
 pub use readings::{CgroupLevels, CgroupReading, Counts, InterruptCount, Pressure, Resource};
@@ -36,6 +37,7 @@ pub use side_event::{
 };
 pub use side_event::{FramePacket, FrameStep, KTHREADD, Killer, ThreadSettings, is_background};
 pub use side_event::{Hit, LossTotal, ProcessDetails, StateSample, System, TaskInfo, ThreadState};
+pub use sockets::{Listener, SocketList, Unanswered, UnixServer};
 pub use thread_names::ThreadNames;
 pub use user_stack::{MAX_FRAMES, MAX_NAME_BYTES, StackSample, Taken, UserFrame, UserStack};
 
@@ -48,5 +50,5 @@ pub fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
-/// The group under which our fault probes appear, whatever the kernel knows them by.
+/// The group under which our probes appear, whatever the kernel knows them by.
 pub const PROBE_GROUP: &str = "tracetop";

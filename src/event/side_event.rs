@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND, StackSample};
+use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND, SocketList, StackSample};
 use crate::smaps::{Mapping, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,7 @@ pub enum SideEvent {
     Waits(Vec<WaitSample>),
     UserStacks(Vec<StackSample>),
     Disks(Vec<DiskName>),
+    Sockets(SocketList),
     /// The cgroups that are new, or have met a limit, since the time of the last reading.
     Cgroups {
         last_read: u64,
@@ -91,6 +92,11 @@ impl SideEvent {
                     samples.iter().map(|it| (it.stack.address(), &*it.stack.0)),
                 );
                 size_of_val(&**samples) + stacks.into_values().map(size_of_val).sum::<usize>()
+            }
+            Self::Sockets(list) => {
+                size_of_val(&*list.listeners)
+                    + with_text(&list.unix_servers)
+                    + size_of_val(&*list.unanswered)
             }
             Self::Enabled(list) => with_text(list),
             Self::ThreadSettings(list) => with_text(list),

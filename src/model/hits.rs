@@ -10,6 +10,7 @@
 use rustc_hash::FxHashSet;
 
 use super::open_waits::{OpenWaits, WaitKind};
+use super::stretches::Stretches;
 use super::{Outlier, Settings, Trigger};
 use crate::event::text::lossy;
 use crate::event::{Hit, Killer, MILLISECOND, Record};
@@ -62,6 +63,8 @@ pub struct Hits {
     is_in_background_now: Option<fn(i32) -> bool>,
     /// Nothing this short or shorter can meet any trigger.
     pub floor_ns: u64,
+    /// They are kept only for the trigger `running`, which needs each state of each thread.
+    pub stretches: Option<Stretches>,
     cooldowns: Vec<Cooldown>,
     candidates: Vec<Candidate>,
     first: Option<(Kind, Hit)>,
@@ -86,6 +89,10 @@ impl Hits {
         let Settings { triggers, trigger_processes, is_in_background_now, .. } = settings;
         Self {
             floor_ns: triggers.iter().filter_map(|it| it.over_ns).min().unwrap_or(u64::MAX),
+            stretches: triggers
+                .iter()
+                .any(|it| it.subject == Trigger::RUNNING)
+                .then(Stretches::default),
             triggers,
             processes: trigger_processes,
             is_in_background_now,
@@ -144,12 +151,17 @@ impl Hits {
     /// Takes the waits that are still going `patience_ns` after their limits passed. Returns the
     /// earliest time at which another of those that are going now can be so late.
     pub fn check_open_waits(&mut self, patience_ns: u64, trackers: &Trackers) -> Option<u64> {
-        let mut open = OpenWaits::new(trackers.tasks());
+        for stretch in
+            self.stretches.as_mut().map_or(Vec::new(), |it| it.take_ended(trackers.tasks()))
+        {
+            self.check(WaitKind::Named(Trigger::RUNNING), stretch, trackers.labels());
+        }
+        let mut open = OpenWaits::new(trackers.tasks(), self.stretches.as_ref());
         trackers.unfinished(&mut open);
         open.list.sort_by_key(|(_, outlier)| (outlier.ts - outlier.ns, outlier.tid));
         let (now, earlier) = (trackers.now(), std::mem::take(&mut self.overdue));
         let mut next_due = None::<u64>;
-        for (kind, outlier) in open.list {
+        for (kind, outlier) in std::mem::take(&mut open.list) {
             let Some((mut candidate, limit_ns)) = self.candidate(kind, outlier, trackers.labels())
             else {
                 continue;
@@ -182,6 +194,10 @@ impl Hits {
             WaitKind::Stall(kind) => {
                 let name = &labels.stall(kind).name;
                 let (limit_ns, _) = self.least_limit(|trigger| trigger.covers(name))?;
+                Some((Candidate::named(name, outlier), limit_ns))
+            }
+            WaitKind::Named(name) => {
+                let (limit_ns, _) = self.least_limit(|trigger| trigger.subject == name)?;
                 Some((Candidate::named(name, outlier), limit_ns))
             }
             WaitKind::Slice(name) => {

@@ -28,6 +28,7 @@ mod snapshot;
 mod snapshot_taking;
 mod stalls;
 mod states;
+mod stretches;
 mod subject;
 mod totals;
 mod trigger;

@@ -1,8 +1,11 @@
 //! The waits that have not ended, for the triggers. The worst hang is the one that never ends.
 
-use super::Outlier;
+use super::stretches::Stretches;
+use super::{Outlier, Trigger};
 use crate::event::{KTHREADD, ThreadState};
-use crate::track::{Interval, IntervalKind, Labels, NameId, Sink, StallKind, Tasks, Thread};
+use crate::track::{
+    Interval, IntervalKind, Labels, NameId, Pattern, Side, Sink, StallKind, Tasks, Thread,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WaitKind {
@@ -10,17 +13,31 @@ pub enum WaitKind {
     Slice(NameId),
     /// With the kernel's number for the device.
     Disk(u32),
+    /// By the name of its trigger.
+    Named(&'static str),
+}
+
+/// Returns a server's exchange as a case for the trigger `response`, unless it is slow on purpose.
+pub fn response(interval: &Interval, thread: Option<&Thread>) -> Option<Outlier> {
+    let IntervalKind::Exchange(exchange) = interval.kind else { return None };
+    // Of a message that may need no answer, only an answer shows that one was awaited.
+    let least_sure = if exchange.is_answered { Pattern::Irregular } else { Pattern::First };
+    let outlier = Outlier::of(interval, thread);
+    let pid = outlier.pid.or(Some(exchange.service.pid));
+    (exchange.side == Side::Server && exchange.pattern <= least_sure)
+        .then_some(Outlier { pid, ..outlier })
 }
 
 /// The sink that lists them, each as long as it has lasted so far.
 pub struct OpenWaits<'a> {
     tasks: &'a Tasks,
+    stretches: Option<&'a Stretches>,
     pub list: Vec<(WaitKind, Outlier)>,
 }
 
 impl<'a> OpenWaits<'a> {
-    pub fn new(tasks: &'a Tasks) -> Self {
-        Self { tasks, list: Vec::new() }
+    pub fn new(tasks: &'a Tasks, stretches: Option<&'a Stretches>) -> Self {
+        Self { tasks, stretches, list: Vec::new() }
     }
 
     /// Some drivers' threads wait for work in the blocked state, from boot until they are needed.
@@ -32,7 +49,15 @@ impl<'a> OpenWaits<'a> {
 
 impl Sink for OpenWaits<'_> {
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, _: &Labels) {
+        if let (IntervalKind::State(state), Some(thread)) = (interval.kind, thread) {
+            let stretch = self.stretches.and_then(|all| all.so_far(state, interval, thread));
+            self.list.extend(stretch.map(|it| (WaitKind::Named(Trigger::RUNNING), it)));
+        }
         let kind = match interval.kind {
+            IntervalKind::Exchange(_) => {
+                let kind = WaitKind::Named(Trigger::RESPONSE);
+                return self.list.extend(response(interval, thread).map(|it| (kind, it)));
+            }
             IntervalKind::State(ThreadState::Runnable) => WaitKind::Stall(StallKind::RUN_QUEUE),
             IntervalKind::State(ThreadState::Blocked)
                 if !thread.is_some_and(|thread| self.may_be_idle(thread)) =>

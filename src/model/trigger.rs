@@ -43,6 +43,10 @@ pub struct Trigger {
 
 impl Trigger {
     pub(super) const DISK: &str = "disk";
+    /// A stretch of work with no sleep in it.
+    pub const RUNNING: &str = "running";
+    /// From a request's arrival on a socket to the first byte of its answer.
+    pub const RESPONSE: &str = "response";
 
     pub fn is_of_disks(&self) -> bool {
         self.subject.split(' ').next() == Some(Self::DISK)

@@ -8,6 +8,7 @@ pub mod heap_graph;
 pub mod layout;
 pub mod listed;
 mod readings;
+mod sockets;
 pub mod switch_states;
 pub mod wire;
 

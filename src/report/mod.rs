@@ -12,6 +12,8 @@ mod safe_json;
 mod table;
 mod text;
 mod why_json;
+mod why_phrases;
+mod why_summary;
 mod why_text;
 
 pub use events::{EventStyle, EventWriter};
@@ -24,7 +26,8 @@ pub use safe_json::write_pretty;
 pub use table::{write_table, write_top};
 pub use text::write_text;
 pub use why_json::write_answer;
-pub use why_text::{Line, answer_lines, cause_phrase, detail_lines, headline, reason};
+pub use why_phrases::{cause_phrase, headline, reason};
+pub use why_text::{Line, SCREEN_ROWS, answer_lines, detail_lines, rows_of};
 
 use crate::columns::groups::GroupBy;
 pub use crate::columns::units;

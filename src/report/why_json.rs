@@ -5,18 +5,58 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::objects::Object;
+use super::why_summary::summary;
 use super::write_pretty;
 use crate::subjects::kills;
-use crate::why::{Answer, CauseRow, Culprit, Finding, StackTime, Step, Wait};
+use crate::why::{Answer, CauseRow, Culprit, Finding, PathStep, Rival, StackTime, Step, Wait};
 
 #[derive(Serialize)]
 struct Document<'a> {
     version: u32,
+    summary: String,
+    verdict: &'static str,
     start_ns: u64,
     duration_ns: u64,
     warnings: &'a [String],
     findings: Vec<FindingObject<'a>>,
     kills: Vec<Object<'a>>,
+    responses: Option<ResponsesObject<'a>>,
+    path: Vec<PathObject<'a>>,
+}
+
+#[derive(Serialize)]
+struct ResponsesObject<'a> {
+    address: &'a str,
+    count: usize,
+    p50_ns: Option<u64>,
+    max_ns: Option<u64>,
+    owed_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct PathObject<'a> {
+    pid: i32,
+    process: &'a str,
+    command: &'a str,
+    start_ns: u64,
+    duration_ns: u64,
+    doing: CauseObject<'a>,
+}
+
+#[derive(Serialize)]
+struct StretchObject<'a> {
+    start_ns: u64,
+    duration_ns: u64,
+    cpu_ns: u64,
+    functions: Vec<FunctionObject<'a>>,
+}
+
+#[derive(Serialize)]
+struct RivalObject<'a> {
+    pid: i32,
+    process: &'a str,
+    cgroup: Option<&'a str>,
+    share: f64,
 }
 
 #[derive(Serialize)]
@@ -25,6 +65,7 @@ struct FindingObject<'a> {
     thread: &'a str,
     pid: i32,
     process: &'a str,
+    command: &'a str,
     marker: Option<&'a str>,
     context: Option<&'a str>,
     start_ns: u64,
@@ -35,6 +76,7 @@ struct FindingObject<'a> {
     causes: Vec<CauseObject<'a>>,
     chain: Vec<StepObject<'a>>,
     longest_waits: Vec<WaitObject<'a>>,
+    longest_stretch: Option<StretchObject<'a>>,
     slices: Vec<SliceObject<'a>>,
 }
 
@@ -62,6 +104,8 @@ struct CauseObject<'a> {
     max_ns: u64,
     detail: Option<&'a str>,
     by: Option<By<'a>>,
+    address: Option<&'a str>,
+    rivals: Vec<RivalObject<'a>>,
     functions: Vec<FunctionObject<'a>>,
     stacks: Vec<StackObject<'a>>,
 }
@@ -86,6 +130,7 @@ enum By<'a> {
     Cgroup { name: &'a str },
     Disk { name: &'a str },
     Irq { name: &'a str },
+    Address { name: &'a str },
 }
 
 #[derive(Serialize)]
@@ -107,11 +152,21 @@ struct WaitObject<'a> {
 pub fn write_answer(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let document = Document {
         version: 1,
+        summary: summary(answer).join(" "),
+        verdict: answer.conclusion.verdict(),
         start_ns: answer.range.start,
         duration_ns: answer.range.end - answer.range.start,
         warnings: &answer.warnings,
         findings: answer.findings.iter().map(finding).collect(),
         kills: Object::list(&kills::columns::kills(answer.trace_start), &answer.kills),
+        responses: answer.responses.as_ref().map(|it| ResponsesObject {
+            address: &it.address,
+            count: it.count,
+            p50_ns: (it.count > 0).then_some(it.median_ns),
+            max_ns: (it.count > 0).then_some(it.longest_ns),
+            owed_ns: it.owed_ns,
+        }),
+        path: answer.path.iter().map(path_step).collect(),
     };
     write_pretty(out, &document)
 }
@@ -123,6 +178,7 @@ fn finding(finding: &Finding) -> FindingObject<'_> {
         thread: &finding.thread.thread,
         pid: finding.thread.pid,
         process: &finding.thread.process,
+        command: &finding.thread.command,
         marker: finding.marker.as_deref(),
         context: finding.context.as_deref(),
         start_ns: finding.time.start,
@@ -140,6 +196,12 @@ fn finding(finding: &Finding) -> FindingObject<'_> {
         causes: finding.causes.iter().map(cause).collect(),
         chain: finding.chain.iter().map(step).collect(),
         longest_waits: finding.longest_waits.iter().map(wait).collect(),
+        longest_stretch: finding.longest_stretch.as_ref().map(|it| StretchObject {
+            start_ns: it.time.start,
+            duration_ns: it.time.end - it.time.start,
+            cpu_ns: it.running.ns,
+            functions: it.running.places.functions.iter().filter_map(function).collect(),
+        }),
         slices: Vec::from_iter(
             finding.slices.iter().map(|(name, ns)| SliceObject { name, self_ns: *ns }),
         ),
@@ -154,6 +216,7 @@ fn cause(row: &CauseRow) -> CauseObject<'_> {
         Culprit::Cgroup(name) => By::Cgroup { name },
         Culprit::Disk(name) => By::Disk { name },
         Culprit::Irq(name) => By::Irq { name },
+        Culprit::Address(name) => By::Address { name },
     });
     let CauseRow { ns, count, longest_ns: max_ns, .. } = *row;
     CauseObject {
@@ -163,8 +226,31 @@ fn cause(row: &CauseRow) -> CauseObject<'_> {
         max_ns,
         detail: row.detail.as_deref(),
         by,
+        address: row.address.as_deref(),
+        rivals: row.rivals.iter().map(rival).collect(),
         functions: row.places.functions.iter().filter_map(function).collect(),
         stacks: row.places.stacks.iter().map(stack).collect(),
+    }
+}
+
+fn rival(it: &Rival) -> RivalObject<'_> {
+    RivalObject {
+        pid: it.pid,
+        process: &it.process,
+        cgroup: it.cgroup.as_deref(),
+        share: it.share(),
+    }
+}
+
+fn path_step(PathStep { thread, start, ns, doing }: &PathStep) -> PathObject<'_> {
+    let (process, command) = (&thread.process, &thread.command);
+    PathObject {
+        pid: thread.pid,
+        process,
+        command,
+        start_ns: *start,
+        duration_ns: *ns,
+        doing: cause(doing),
     }
 }
 

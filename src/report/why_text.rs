@@ -1,30 +1,29 @@
-//! Findings in words, for a ticket and for the dashboard alike.
+//! An answer as lines of text, for a ticket and for the dashboard alike.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::place_text::place_words;
-use crate::columns::units::{clock, duration, percent};
-use crate::event::cgroup_path::short_path;
-use crate::event::text::printable;
-use crate::subjects::kills::Kill;
-use crate::subjects::kills::columns as kills;
-use crate::track::TaskId;
-use crate::why::{Answer, Cause, CauseRow, Culprit, Finding, Step, ThreadName, Wait};
+use unicode_width::UnicodeWidthStr;
 
-const MOST_FINDINGS: usize = 10;
+use super::place_text::place_words;
+use super::why_phrases::{
+    LEAST_LOST_SHARE, LEAST_SHARE, culprit, culprit_rows, name, name_of, phrase,
+};
+use super::why_phrases::{phrase_of, program, rival_words, share, starts_chain, step_words};
+use super::why_summary::{is_deadlock, kill_words, summary};
+use crate::columns::units::{clock, duration, percent};
+use crate::event::text::printable;
+use crate::track::TaskId;
+use crate::why::{Answer, Cause, CauseRow, Conclusion, Finding, PathStep, Step, ThreadName, Wait};
+
+/// A small terminal has so many rows and columns.
+pub const SCREEN_ROWS: usize = 24;
+const SCREEN_COLUMNS: usize = 80;
 /// Of the threads that lost nothing, where none did.
 const MOST_UNHARMED: usize = 3;
-/// Of one name and main cause, where not all fit.
-const MOST_ALIKE: usize = 2;
-const MOST_CAUSES: usize = 6;
+const MOST_CULPRITS: usize = 3;
 const MOST_KILLS: usize = 5;
-/// Less than this share of a finding gets no line of its own.
-const LEAST_SHARE: f64 = 0.005;
-/// A thread that lost less than this share is not shown beside those that lost more.
-const LEAST_LOST_SHARE: f64 = 0.02;
-/// A step whose culprit has less than this share of its cause gives the whole cause too.
-const MOST_OF_CAUSE: f64 = 0.8;
 const INDENT: &str = "       ";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,104 +50,121 @@ impl Line {
     }
 }
 
-fn length(finding: &Finding) -> u64 {
-    finding.time.end - finding.time.start
+/// Returns how many rows of a small terminal some text takes.
+pub fn rows_of(text: &str) -> usize {
+    text.width().div_ceil(SCREEN_COLUMNS).max(1)
 }
 
-fn unknown_ns(finding: &Finding) -> u64 {
-    finding.ns_of(Cause::Unknown)
+fn rows_of_all(lines: &[Line]) -> usize {
+    lines.iter().map(|line| rows_of(&line.text)).sum()
 }
 
 fn is_mostly_unknown(finding: &Finding) -> bool {
-    unknown_ns(finding) > length(finding) / 2
+    finding.ns_of(Cause::Unknown) > finding.whole_ns / 2
 }
 
-fn share(ns: u64, whole: u64) -> f64 {
-    ns as f64 / whole.max(1) as f64
-}
-
-pub fn answer_lines(answer: &Answer) -> Vec<Line> {
-    let kill_line = |kill: &Kill| {
-        let at = clock(kill.ts.saturating_sub(answer.trace_start), 3);
-        Line::plain(format!("At {at} {}.", kills::sentence(kill)))
+/// Returns the conclusion, and as much of the rest as fits so many rows. With `usize::MAX`, nothing is left out.
+pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
+    /// A blank line, and the count of what is left out.
+    const FOOTER_ROWS: usize = 2;
+    let shows_all = most_rows == usize::MAX;
+    let mut lines = Vec::from_iter(summary(answer).iter().map(Line::plain));
+    let mut is_cut = false;
+    // The first part is cut to fit, and a later one is left out whole.
+    let mut add = |part: Vec<Line>, is_first: bool| {
+        let mut room = most_rows.saturating_sub(rows_of_all(&lines) + FOOTER_ROWS + 1);
+        let fits = rows_of_all(&part) <= room;
+        is_cut |= !fits;
+        let has_room =
+            |line: &Line| room.checked_sub(rows_of(&line.text)).map(|left| room = left).is_some();
+        let part =
+            Vec::from_iter(part.into_iter().take_while(has_room).filter(|_| fits || is_first));
+        let is_added = !part.is_empty();
+        lines.extend(is_added.then(Line::default).into_iter().chain(part));
+        is_added
     };
-    let earlier = answer.kills.len().saturating_sub(MOST_KILLS);
-    let mut lines = Vec::from_iter(
-        (earlier > 0).then(|| Line::plain(format!("There were {earlier} earlier kills."))),
-    );
-    lines.extend(answer.kills[earlier..].iter().map(kill_line));
-    if !lines.is_empty() && answer.findings.is_empty() {
-        return lines;
-    }
-    lines.extend((!lines.is_empty()).then(Line::default));
-    lines.extend(loss_lines(answer));
-    lines
-}
-
-fn loss_lines(answer: &Answer) -> Vec<Line> {
-    let all = &answer.findings;
-    if all.is_empty() {
-        let length = duration(answer.range.end - answer.range.start);
-        return vec![Line::plain(match answer.is_well_seen {
-            true if answer.waiting_in_background > 0 => format!(
-                "In these {length}, only background threads waited long ({} at nice 19 or in SCHED_IDLE). \
-                 To see why, name one with --pid.",
-                answer.waiting_in_background
-            ),
-            true => format!(
-                "Calm for {length}: no long waits for CPU, quota, disk or memory. For locks, name a process."
-            ),
-            false if answer.range.is_empty() => "There is no traced time to explain.".into(),
-            false => format!("Too little of these {length} was seen to say who lost time."),
-        })];
-    }
-    let is_much = |it: &Finding, ns: u64| share(ns, length(it)) >= LEAST_LOST_SHARE;
-    // A short life makes a small loss a large share, and no larger loss may hide behind it.
-    let least_shown_ns = all.iter().filter(|it| is_much(it, it.lost_ns)).map(|it| it.lost_ns).min();
-    let is_harmed = |it: &&Finding| {
-        it.marker.is_some()
-            || least_shown_ns.is_some_and(|ns| it.lost_ns >= ns)
-            || is_much(it, it.states.blocked_ns.min(unknown_ns(it)))
-    };
-    let mut shown = varied(all.iter().filter(is_harmed).collect());
-    let mut lines = Vec::new();
-    if shown.is_empty() {
-        shown.extend(all.iter().take(MOST_UNHARMED));
-        if all.len() > 1 && !all.iter().any(is_mostly_unknown) && answer.warnings.is_empty() {
-            lines.push(Line::plain(format!("None of these {} threads was held up.", all.len())));
+    add(kill_lines(answer, shows_all), true);
+    let has_path = add(path_lines(answer, shows_all), true);
+    let is_wanted = harm_test(answer);
+    let wanted = answer
+        .groups
+        .iter()
+        .enumerate()
+        .filter(|&(place, it)| shows_all || !has_path && is_wanted(place, it));
+    let mut shown = BTreeSet::new();
+    for (place, group) in wanted {
+        if !add(finding_lines(group, answer.trace_start, shows_all), shown.is_empty()) {
+            break;
         }
+        shown.insert(place);
     }
-    for finding in &shown {
-        lines.extend((!lines.is_empty()).then(Line::default));
-        lines.extend(finding_lines(finding, answer.trace_start));
-    }
-    let others = all.iter().filter(|it| !shown.iter().any(|shown| std::ptr::eq(*shown, *it)));
-    if let Some(most) = others.clone().map(|finding| finding.lost_ns).max() {
-        let count = all.len() - shown.len();
-        let threads = if count == 1 { "thread" } else { "threads" };
-        let lost = if most == 0 { "nothing".into() } else { format!("at most {}", duration(most)) };
-        let doubt =
-            if others.into_iter().any(is_mostly_unknown) { ", as far as is known" } else { "" };
-        let text = format!("{count} more {threads} lost {lost}{doubt}.");
-        lines.extend([Line::default(), Line::plain(text)]);
-    }
+    let others =
+        answer.groups.iter().enumerate().filter(|(place, _)| !shown.contains(place)).map(|it| it.1);
+    let footer = footer(&Vec::from_iter(others), shown.is_empty(), is_cut);
+    lines.extend(footer.into_iter().flat_map(|text| [Line::default(), Line::plain(text)]));
     lines
 }
 
-/// Where not all fit, a build's many waiting shells must not hide its compilers.
-fn varied(mut findings: Vec<&Finding>) -> Vec<&Finding> {
-    if findings.len() > MOST_FINDINGS {
-        let mut counts = BTreeMap::<_, usize>::new();
-        findings.retain(|it| {
-            let count = counts
-                .entry((&it.thread.thread, it.causes.first().map(|row| row.cause)))
-                .or_default();
-            *count += 1;
-            *count <= MOST_ALIKE
-        });
+/// Returns a test for whether the group at some place is worth its lines.
+fn harm_test(answer: &Answer) -> impl Fn(usize, &Finding) -> bool {
+    let is_much = |it: &Finding, ns: u64| share(ns, it.whole_ns) >= LEAST_LOST_SHARE;
+    // A short life makes a small loss a large share, and no larger loss may hide behind it.
+    let least_shown_ns =
+        answer.groups.iter().filter(|it| is_much(it, it.lost_ns)).map(|it| it.lost_ns).min();
+    move |place, it| {
+        place < if least_shown_ns.is_some() { 1 } else { MOST_UNHARMED }
+            || it.marker.is_some()
+            || least_shown_ns.is_some_and(|ns| it.lost_ns >= ns)
+            || is_much(it, it.states.blocked_ns.min(it.ns_of(Cause::Unknown)))
     }
-    findings.truncate(MOST_FINDINGS);
-    findings
+}
+
+fn footer(others: &[&Finding], are_all: bool, is_cut: bool) -> Option<String> {
+    const FLAG: &str = "`why --all` shows everything.";
+    let Some(most) = others.iter().map(|it| it.lost_ns / it.thread_count as u64).max() else {
+        return is_cut.then(|| FLAG.into());
+    };
+    let count: usize = others.iter().map(|it| it.thread_count).sum();
+    let noun = if others[0].marker.is_some() {
+        ""
+    } else if count == 1 {
+        " thread"
+    } else {
+        " threads"
+    };
+    if are_all {
+        return Some(format!("`why --all` shows each of the {count}{noun}."));
+    }
+    let lost = if most == 0 { "nothing".into() } else { format!("up to {}", duration(most)) };
+    let doubt =
+        if others.iter().any(|it| is_mostly_unknown(it)) { ", as far as is known" } else { "" };
+    Some(format!("{count} more{noun} lost {lost}{doubt}. {FLAG}"))
+}
+
+fn kill_lines(answer: &Answer, shows_all: bool) -> Vec<Line> {
+    let is_told = answer.conclusion == Conclusion::Killed;
+    let kills = &answer.kills[..answer.kills.len().saturating_sub(is_told.into())];
+    let earlier = if shows_all { 0 } else { kills.len().saturating_sub(MOST_KILLS) };
+    let count = (earlier > 0).then(|| format!("There were {earlier} earlier kills"));
+    let sentences =
+        count.into_iter().chain(kills[earlier..].iter().map(|it| kill_words(it, answer)));
+    sentences.map(|sentence| Line::plain(sentence + ".")).collect()
+}
+
+fn path_lines(answer: &Answer, shows_all: bool) -> Vec<Line> {
+    const MOST_STEPS: usize = 12;
+    let mut steps = Vec::from_iter(&answer.path);
+    steps.sort_by_key(|step| Reverse(step.ns));
+    steps.truncate(if shows_all { usize::MAX } else { MOST_STEPS });
+    steps.sort_by_key(|step| step.start);
+    let line = |PathStep { thread, start, ns, doing }: &PathStep| {
+        let (at, took) = (clock(start.saturating_sub(answer.trace_start), 3), duration(*ns));
+        let text =
+            format!("  {at} {took:>6}  {} ({}), {}", program(thread), thread.pid, phrase(doing));
+        Line { wait: Some((thread.id, *start..start + ns)), ..Line::about(text, Some(thread)) }
+    };
+    let title = (!steps.is_empty()).then(|| Line::plain("The path that set the wall time"));
+    title.into_iter().chain(steps.into_iter().map(line)).collect()
 }
 
 /// Where in its own code a marked stretch went.
@@ -156,7 +172,7 @@ fn slices_line(finding: &Finding) -> Option<Line> {
     const LEAST_SLICE_SHARE: f64 = 0.1;
     const LONGEST_NAME: usize = 60;
     let large =
-        finding.slices.iter().filter(|(_, ns)| share(*ns, length(finding)) >= LEAST_SLICE_SHARE);
+        finding.slices.iter().filter(|(_, ns)| share(*ns, finding.whole_ns) >= LEAST_SLICE_SHARE);
     let words = |(name, ns): &(String, u64)| {
         format!("{} in {}", duration(*ns), String::from_iter(name.chars().take(LONGEST_NAME)))
     };
@@ -164,8 +180,8 @@ fn slices_line(finding: &Finding) -> Option<Line> {
     (!words.is_empty()).then(|| Line::plain(format!("{INDENT}By slice: {}", words.join(", "))))
 }
 
-fn finding_lines(finding: &Finding, trace_start: u64) -> Vec<Line> {
-    let whole = length(finding);
+fn heading(finding: &Finding, trace_start: u64) -> String {
+    let (whole, lost_ns) = (finding.whole_ns, finding.lost_ns);
     let mut heading = name(&finding.thread);
     if let Some(marker) = &finding.marker {
         heading = format!(
@@ -173,41 +189,41 @@ fn finding_lines(finding: &Finding, trace_start: u64) -> Vec<Line> {
             clock(finding.time.start.saturating_sub(trace_start), 3)
         );
     }
-    let lost = if finding.lost_ns == 0 { "none".into() } else { duration(finding.lost_ns) };
-    heading += &match is_mostly_unknown(finding) && share(finding.lost_ns, whole) < LEAST_LOST_SHARE
-    {
-        true => format!(
+    if finding.thread_count > 1 {
+        heading += &format!(" and {} like it", finding.thread_count - 1);
+    }
+    heading += &if is_mostly_unknown(finding) && share(lost_ns, whole) < LEAST_LOST_SHARE {
+        format!(
             " went unexplained for {} of {}",
-            duration(unknown_ns(finding)),
+            duration(finding.ns_of(Cause::Unknown)),
             duration(whole)
-        ),
-        false => format!(" lost {lost} of {}", duration(whole)),
+        )
+    } else {
+        format!(
+            " lost {} of {}",
+            if lost_ns == 0 { "none".into() } else { duration(lost_ns) },
+            duration(whole)
+        )
     };
     if finding.similar > 0 {
         heading += &format!(", and so did {} more like it", finding.similar);
     }
+    heading
+}
+
+fn finding_lines(finding: &Finding, trace_start: u64, shows_all: bool) -> Vec<Line> {
     let mut lines =
         Vec::from_iter(finding.context.iter().map(|text| Line::plain(format!("{text}."))));
-    lines.push(Line::about(heading, Some(&finding.thread)));
-    let mut chain = Some(&finding.chain);
-    let is_shown = |row: &&CauseRow| share(row.ns, whole) >= LEAST_SHARE;
-    let shown = finding.causes.iter().take(MOST_CAUSES).take_while(is_shown).count();
-    for row in &finding.causes[..shown] {
-        let times = match row.count {
-            2.. if row.cause.is_lost() => {
-                format!(": {} times, longest {}", row.count, duration(row.longest_ns))
-            }
-            _ => String::new(),
-        };
-        let text = format!("{:>5}  {}{times}", percent(share(row.ns, whole)), phrase(row));
-        lines.push(Line::about(text, culprit(row)));
-        let place = place_words(row).filter(|_| row.is_worth_a_place(whole));
-        lines.extend(place.map(|words| Line::about(format!("{INDENT}{words}"), culprit(row))));
-        if let Some(chain) = chain.take_if(|_| starts_chain(finding, row)) {
-            lines.extend(chain.iter().enumerate().flat_map(step_lines));
-        }
+    lines.push(Line::about(heading(finding, trace_start), Some(&finding.thread)));
+    let causes = BTreeSet::from_iter(finding.causes.iter().map(|row| row.cause));
+    let mut causes =
+        Vec::from_iter(causes.into_iter().map(|cause| (Reverse(finding.ns_of(cause)), cause)));
+    causes.sort_unstable();
+    for (_, cause) in
+        causes.into_iter().filter(|(ns, _)| share(ns.0, finding.whole_ns) >= LEAST_SHARE)
+    {
+        lines.extend(cause_lines(finding, cause, shows_all));
     }
-    lines.extend(rest_lines(&finding.causes[shown..], whole));
     lines.extend(slices_line(finding));
     if is_deadlock(finding) {
         lines.push(Line::plain(format!("{INDENT}They wait for each other: a deadlock.")));
@@ -216,129 +232,68 @@ fn finding_lines(finding: &Finding, trace_start: u64) -> Vec<Line> {
     lines.into_iter().map(|line| Line { wait: wait.clone(), ..line }).collect()
 }
 
-/// A finding in one line.
-pub fn headline(finding: &Finding) -> String {
-    let others = match finding.similar {
-        0 => String::new(),
-        count => format!(" (and {count} like it)"),
-    };
-    let who = format!("{} {}{others}", finding.thread.thread, finding.thread.id.tid);
-    let Some(main) = finding.main_loss().filter(|_| !finding.is_mostly_blocked_unexplained())
-    else {
-        let blocked = duration(finding.states.blocked_ns);
-        return format!("{who} was blocked for {blocked}, and the trace does not say on what");
-    };
-    let cause_ns = finding.ns_of(main.cause);
-    let by = main.by.as_ref().map(|by| match by {
-        Culprit::Thread(thread) => thread.thread.clone(),
-        _ => name_of(by),
-    });
-    let detail = main.detail.as_ref().filter(|_| main.cause != Cause::Cpu);
-    let detail = detail.map_or(String::new(), |detail| format!(" ({detail})"));
-    let words = match by {
-        Some(by) if share(main.ns, cause_ns) < MOST_OF_CAUSE => {
-            let part = percent(share(main.ns, cause_ns));
-            format!("{}, {part} because of {by}", phrase_of(main.cause, None, ""))
+/// Returns one line for a cause. If it has several culprits, the largest are beneath it.
+fn cause_lines(finding: &Finding, cause: Cause, shows_all: bool) -> Vec<Line> {
+    let (whole, rows) = (finding.whole_ns, culprit_rows(finding, cause));
+    let sum = CauseRow::sum(cause, rows.iter());
+    let only = rows.first().filter(|first| share(sum.ns - first.ns, whole) < LEAST_SHARE);
+    let row = only.unwrap_or(&sum);
+    let times = match row.count {
+        2.. if cause.is_lost() => {
+            format!(": {} times, longest {}", row.count, duration(row.longest_ns))
         }
-        by => phrase_of(main.cause, by.as_deref(), &detail),
+        _ => String::new(),
     };
-    format!("{who} lost {} {words}", duration(cause_ns))
+    let words = only.map_or_else(|| phrase_of(cause, None, ""), phrase);
+    let mut lines = vec![Line::about(
+        format!("{:>5}  {words}{times}", percent(share(row.ns, whole))),
+        culprit(row),
+    )];
+    let is_large = row.is_worth_a_place(whole);
+    let place = place_words(row).filter(|_| is_large);
+    lines.extend(place.map(|words| Line::about(format!("{INDENT}{words}"), culprit(row))));
+
+    let least_share = if shows_all { LEAST_SHARE } else { LEAST_LOST_SHARE };
+    let large = rows.iter().filter(|it| share(it.ns, whole) >= least_share || only == Some(it));
+    let mut chain = Some(&finding.chain);
+    for part in large.take(if shows_all { usize::MAX } else { MOST_CULPRITS }) {
+        if only.is_none() {
+            let text =
+                format!("{INDENT}{:>4}  {}", percent(share(part.ns, whole)), part_words(part));
+            lines.push(Line::about(text, culprit(part)));
+        }
+        lines.extend(rival_lines(part, INDENT).filter(|_| is_large));
+        if let Some(chain) = chain.take_if(|_| starts_chain(finding, part)) {
+            lines.extend(chain.iter().enumerate().flat_map(step_lines));
+        }
+    }
+    lines
 }
 
-/// The main cause of one wait or slice, and what its culprit was doing.
-pub fn reason(finding: &Finding) -> String {
-    let whole = length(finding);
-    let part = |row: &CauseRow| {
-        let cause_ns = finding.ns_of(row.cause);
-        let words = match row.by.as_ref().filter(|_| share(row.ns, cause_ns) < MOST_OF_CAUSE) {
-            Some(by) => {
-                let (all, part) =
-                    (phrase_of(row.cause, None, ""), percent(share(row.ns, cause_ns)));
-                format!("{all} ({part} of that because of {})", name_of(by))
-            }
-            None if share(row.ns, cause_ns) < MOST_OF_CAUSE => phrase_of(row.cause, None, ""),
-            None => phrase(row),
-        };
-        match share(cause_ns, whole) {
-            share if share < 1.0 - LEAST_SHARE => format!("{} {words}", percent(share)),
-            _ => words,
-        }
-    };
-    let is_much = |row: &&CauseRow| share(finding.ns_of(row.cause), whole) >= LEAST_LOST_SHARE;
-    let loss = finding.main_loss().filter(is_much);
-    let largest = finding.main_row(|_| true).filter(|&row| Some(row) != loss);
-    let words = Vec::from_iter(largest.into_iter().chain(loss).map(part)).join(", ");
-    let place = |row: Option<&CauseRow>| {
-        row.and_then(place_words).map_or(String::new(), |it| format!(", {it}"))
-    };
-    let words = words + &place(loss.or(largest));
-    match finding.chain.first().filter(|_| loss.is_some_and(|row| starts_chain(finding, row))) {
-        Some(step) => format!("{words}; {}{}", step_words(step), place(Some(&step.doing))),
-        None => words,
+/// Returns what tells one row of a cause from the others.
+fn part_words(row: &CauseRow) -> String {
+    let address =
+        row.address.as_ref().filter(|_| culprit(row).is_some()).map(|it| format!("at {it}"));
+    let detail = address.or_else(|| row.detail.as_ref().map(|it| format!("({it})")));
+    match (&row.by, &row.detail) {
+        (Some(by), _) => Vec::from_iter([name_of(by)].into_iter().chain(detail)).join(" "),
+        (None, Some(detail)) => detail.clone(),
+        (None, None) => "others".into(),
     }
 }
 
-/// Whether the finding's chain is worth showing beneath this row. A thread that had the CPU was
-/// running, which needs no saying unless its function is known.
-fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
-    let largest = finding.causes.iter().find(|it| it.cause.is_lost() && culprit(it).is_some());
-    let is_of_row = finding.chain.first().map(|step| &step.thread) == culprit(row);
-    let has_function = finding.chain.first().and_then(|step| place_words(&step.doing)).is_some();
-    largest == Some(row) && (row.cause != Cause::Cpu || has_function) && is_of_row
+fn rival_lines(row: &CauseRow, indent: &str) -> impl Iterator<Item = Line> {
+    row.rivals
+        .iter()
+        .map(move |rival| Line::plain(format!("{indent}{}", rival_words(rival, row.cause))))
 }
 
-/// Whether the chain comes back to its start, and each thread in it did nothing but wait once.
-fn is_deadlock(finding: &Finding) -> bool {
-    let is_stuck = |row: &CauseRow| row.cause == Cause::Lock && row.longest_ns == length(finding);
-    let last_culprit = finding.chain.last().and_then(|step| culprit(&step.doing));
-    last_culprit == Some(&finding.thread)
-        && finding.causes.iter().chain(finding.chain.iter().map(|step| &step.doing)).all(is_stuck)
-}
-
-/// Many small culprits can add up to the main cause.
-fn rest_lines(rest: &[CauseRow], whole: u64) -> Vec<Line> {
-    let mut sums = BTreeMap::<Cause, (u64, usize)>::new();
-    for row in rest {
-        let (ns, count) = sums.entry(row.cause).or_default();
-        (*ns, *count) = (*ns + row.ns, *count + 1);
-    }
-    let mut sums =
-        Vec::from_iter(sums.into_iter().filter(|(_, (ns, _))| share(*ns, whole) >= LEAST_SHARE));
-    sums.sort_by_key(|(_, (ns, _))| std::cmp::Reverse(*ns));
-    let lines = |(cause, (ns, count)): (Cause, (u64, usize))| {
-        let rows = rest.iter().filter(move |row| row.cause == cause);
-        let words = match rows.clone().next() {
-            Some(only) if count == 1 => phrase(only),
-            _ => format!("{}, in {count} smaller parts", phrase_of(cause, None, "")),
-        };
-        let sum = CauseRow::sum(cause, rows);
-        let place = place_words(&sum).filter(|_| sum.is_worth_a_place(whole));
-        let first = format!("{:>5}  {words}", percent(share(ns, whole)));
-        [first].into_iter().chain(place.map(|words| format!("{INDENT}{words}"))).map(Line::plain)
-    };
-    sums.into_iter().flat_map(lines).collect()
-}
-
-fn step_lines((depth, step): (usize, &Step)) -> impl Iterator<Item = Line> {
+fn step_lines((depth, step): (usize, &Step)) -> Vec<Line> {
     let indent = format!("{INDENT}{}", "  ".repeat(depth));
     let place = place_words(&step.doing).map(|words| format!("{indent}  {words}"));
     let texts = [format!("{indent}└ {}", step_words(step))].into_iter().chain(place);
-    texts.map(|text| Line::about(text, culprit(&step.doing).or(Some(&step.thread))))
-}
-
-fn step_words(Step { thread, doing, out_of_ns, cause_ns }: &Step) -> String {
-    let part = |ns: u64| percent(share(ns, *out_of_ns));
-    let words = match doing.by.as_ref().filter(|_| share(doing.ns, *cause_ns) < MOST_OF_CAUSE) {
-        Some(by) => format!(
-            "{} for {} of that, {} because of {}",
-            phrase_of(doing.cause, None, ""),
-            part(*cause_ns),
-            part(doing.ns),
-            name_of(by)
-        ),
-        None => format!("{} for {} of that", phrase(doing), part(doing.ns)),
-    };
-    format!("{} was {words}", thread.thread)
+    let lines = texts.map(|text| Line::about(text, culprit(&step.doing).or(Some(&step.thread))));
+    lines.chain(rival_lines(&step.doing, &format!("{indent}  "))).collect()
 }
 
 /// What a thread's page adds to its finding.
@@ -374,70 +329,4 @@ fn wait_lines(wait: &Wait, trace_start: u64) -> Vec<Line> {
     let stack = (!wait.stack.is_empty())
         .then(|| Line::plain(format!("{INDENT}in {}", wait.stack.join(" < "))));
     [Line::about(text, culprit(&wait.cause))].into_iter().chain(stack).collect()
-}
-
-fn culprit(row: &CauseRow) -> Option<&ThreadName> {
-    match &row.by {
-        Some(Culprit::Thread(thread)) => Some(thread),
-        _ => None,
-    }
-}
-
-fn name(thread: &ThreadName) -> String {
-    let ThreadName { id, thread, process, .. } = thread;
-    if process.is_empty() {
-        return format!("{thread} ({})", id.tid).trim_start().into();
-    }
-    if thread.is_empty() || process.contains(thread.as_str()) {
-        return format!("{process} ({})", id.tid);
-    }
-    format!("{process}/{thread} ({})", id.tid)
-}
-
-fn name_of(culprit: &Culprit) -> String {
-    match culprit {
-        Culprit::Thread(thread) => name(thread),
-        Culprit::Cgroup(path) => format!("/{}", short_path(path)),
-        Culprit::Disk(name) | Culprit::Irq(name) => name.clone(),
-    }
-}
-
-fn phrase(row: &CauseRow) -> String {
-    let detail = row.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
-    let by = row.by.as_ref().map(name_of);
-    phrase_of(row.cause, by.as_deref(), &detail)
-}
-
-/// Returns words such as `waiting for a lock that indexer held`.
-pub fn cause_phrase(cause: Cause, by: Option<&str>) -> String {
-    phrase_of(cause, by, "")
-}
-
-/// It follows "the thread was".
-fn phrase_of(cause: Cause, by: Option<&str>, detail: &str) -> String {
-    match (cause, by) {
-        (Cause::Running, _) => "running".into(),
-        (Cause::Cpu, Some(by)) => format!("waiting for a CPU that {by} had{detail}"),
-        (Cause::Cpu, None) => format!("waiting for a CPU{detail}"),
-        (Cause::Quota, by) => {
-            format!("throttled by the CPU quota of cgroup {}", by.unwrap_or("limits"))
-        }
-        (Cause::Interrupt, Some(by)) => format!("interrupted by {by}"),
-        (Cause::Interrupt, None) => "interrupted".into(),
-        (Cause::Disk, Some(by)) => format!("waiting for disk {by}{detail}"),
-        (Cause::Disk, None) => format!("waiting for storage{detail}"),
-        (Cause::Memory, Some(by)) => {
-            format!("waiting for memory{detail} at the limit of cgroup {by}")
-        }
-        (Cause::Memory, None) => format!("waiting for memory{detail}"),
-        (Cause::Lock, Some(by)) => format!("waiting for a lock{detail} that {by} held"),
-        (Cause::Lock, None) => format!("waiting for a lock{detail}"),
-        (Cause::Peer, Some(by)) => format!("waiting for an answer{detail} from {by}"),
-        (Cause::Peer, None) => format!("waiting for an answer{detail}"),
-        (Cause::Gpu, _) => format!("waiting for the GPU{detail}"),
-        (Cause::Stopped, _) => format!("stopped{detail}"),
-        (Cause::Sleep, _) => "asleep on its own timer".into(),
-        (Cause::Idle, _) => format!("idle{detail}"),
-        (Cause::Unknown, _) => format!("unexplained{detail}"),
-    }
 }

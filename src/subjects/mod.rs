@@ -9,6 +9,7 @@ mod disks;
 pub mod frames;
 mod interrupts;
 pub mod kills;
+pub mod services;
 pub mod startups;
 
 use std::io::{self, Write};
@@ -26,6 +27,7 @@ pub const ALL: &[Subject] = &[
     frames::SUBJECT,
     startups::SUBJECT,
     binder::SUBJECT,
+    services::SUBJECT,
 ];
 
 pub struct Subject {

@@ -160,7 +160,7 @@ impl Sink for SpanSink {
             (IntervalKind::State(_), None) | (IntervalKind::LimitMet { .. }, _) => {}
             (IntervalKind::Frame(_) | IntervalKind::Startup(_), _) => {}
             (IntervalKind::DiskRequest { .. } | IntervalKind::Interrupt { .. }, _) => {}
-            (IntervalKind::BinderCall { .. }, _) => {}
+            (IntervalKind::BinderCall { .. } | IntervalKind::Exchange(_), _) => {}
         }
     }
 
@@ -203,6 +203,7 @@ impl Sink for SpanSink {
             Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::Hardware(_) => {}
             Sample::StallSummary { times: None, .. } | Sample::Frequency { .. } => {}
             Sample::FrameLayer { .. } | Sample::FrameSoFar { .. } | Sample::BinderCall { .. } => {}
+            Sample::Retransmit(_) | Sample::Dirtied { .. } => {}
             Sample::Resident { .. } | Sample::CgroupMove { .. } => {}
             Sample::UnmatchedEnd | Sample::DroppedPair => {}
         }

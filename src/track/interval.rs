@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::android::{LaunchMarkers, StartKind};
 use super::cpu_counters::Hardware;
+use super::exchange::{Exchange, Service, Side};
 use super::frame::{Frame, Jank};
 use super::labels::{LimitId, StallKind};
 use super::names::NameId;
@@ -111,6 +112,9 @@ pub enum IntervalKind {
     BinderCall {
         server: TaskId,
     },
+    /// Its thread is the one that read the answer or sent it, or else the last to use the socket. Its waker
+    /// is the thread at the other end, if that is on this machine.
+    Exchange(Exchange),
     /// Between two readings of a cgroup's counter. For a quota, `per_million` is how much of that
     /// time it was throttled, summed over CPUs. One that is not whole repeats the last reading.
     LimitMet {
@@ -130,6 +134,7 @@ impl IntervalKind {
     pub fn counts_at_its_start(self) -> bool {
         match self {
             Self::Frame(_) | Self::Startup(_) | Self::BinderCall { .. } => true,
+            Self::Exchange(_) => true,
             Self::State(_) | Self::Idle | Self::MemoryStall(_) | Self::Slice { .. } => false,
             Self::DiskRequest { .. } | Self::Interrupt { .. } => false,
             Self::LimitMet { .. } | Self::Gap(_) => false,
@@ -142,6 +147,7 @@ impl IntervalKind {
             Self::State(state) => matches!(state, ThreadState::Runnable | ThreadState::Blocked),
             Self::Slice { .. } | Self::Frame(_) | Self::BinderCall { .. } => true,
             Self::MemoryStall(_) | Self::DiskRequest { .. } => true,
+            Self::Exchange(exchange) => exchange.side == Side::Server,
             Self::Idle | Self::Startup(_) | Self::Interrupt { .. } => false,
             Self::LimitMet { .. } | Self::Gap(_) => false,
         }
@@ -232,6 +238,12 @@ pub enum Sample {
     BinderCall {
         server: TaskId,
         is_one_way: bool,
+    },
+    /// One end of a connection to this service has sent a segment again.
+    Retransmit(Service),
+    /// The thread has written to some pages that are to go to this disk.
+    Dirtied {
+        device: u32,
     },
     /// Of the thread's process. Its shared memory is unknown until that changes.
     Resident {

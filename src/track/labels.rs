@@ -1,9 +1,10 @@
 //! The names behind the small numbers that intervals and samples carry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::exchange::Service;
 use super::mm_event::USUAL_TYPES;
 use super::names::Names;
 use super::slice_paths::SlicePaths;
@@ -114,6 +115,10 @@ pub struct Labels {
     pub cgroups: Names,
     /// The names of the processes that were killed.
     pub victims: Names,
+    /// Of sockets and of hosts, such as `10.0.0.7:5432`, `10.0.0.7` or a path.
+    pub addresses: Names,
+    /// Those that listen now.
+    pub services: Arc<BTreeSet<Service>>,
     stalls: Vec<StallLabel>,
 }
 
@@ -135,6 +140,8 @@ impl Default for Labels {
             limits: Vec::new(),
             cgroups: Names::default(),
             victims: Names::default(),
+            addresses: Names::default(),
+            services: Arc::default(),
             stalls: BUILT_IN_STALLS.map(label).into(),
         }
     }

@@ -5,6 +5,8 @@ mod cgroup_limits;
 mod cgroups;
 mod coverage;
 mod cpu_counters;
+mod dirtying;
+mod exchange;
 mod faults;
 mod forgetting;
 mod frame;
@@ -38,8 +40,10 @@ mod wait_stacks;
 use rustc_hash::FxHashSet;
 
 pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKind};
-use self::coverage::{Coverage, GroupId};
+use self::coverage::Coverage;
+pub use self::coverage::GroupId;
 pub use self::cpu_counters::Hardware;
+pub use self::exchange::{Exchange, Pattern, Service, Side};
 pub use self::forgetting::Folded;
 pub use self::frame::{Frame, Jank};
 pub use self::interval::{Interval, IntervalKind, Sample, StallTimes, Unit, Waker};
@@ -76,6 +80,7 @@ fn all_trackers() -> Vec<Box<dyn AnyTracker>> {
         boxed::<mm_event::MmEvent>(),
         boxed::<reclaim::Reclaim>(),
         boxed::<faults::Faults>(),
+        boxed::<dirtying::Dirtying>(),
         boxed::<markers::Markers>(),
         boxed::<gpu::Gpu>(),
         boxed::<wait_stacks::WaitStacks>(),
@@ -96,7 +101,7 @@ pub fn event_groups() -> Vec<&'static EventGroup> {
     scheduler::EVENTS.iter().chain(others).collect()
 }
 
-fn group_id(group: &EventGroup) -> Option<GroupId> {
+pub fn group_id(group: &EventGroup) -> Option<GroupId> {
     event_groups().iter().position(|it| it.name == group.name).map(GroupId)
 }
 
@@ -213,6 +218,7 @@ impl Trackers {
         let names = labels.slices.count()
             + labels.slice_paths.count()
             + labels.counters.count()
+            + labels.addresses.count()
             + labels.stacks.node_count()
             + 4 * labels.cgroups.count();
         40_000 + tasks.slot_count() * (size_of::<Thread>() + 40) + names * 100 + open * 100

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::view::{Fetched, Needs, View};
 use super::view_state::{OwnUsage, ViewState};
+use crate::event::Demand;
 use crate::session::{Mode, Session};
 use crate::source::live::Request;
 use crate::source::proc::own_usage;
@@ -141,7 +142,11 @@ impl Refresher {
             session.request(Request::TimeFaults(needs.timed_faults));
         }
         if needs.timed_interrupts != self.met.timed_interrupts {
-            session.request(Request::TimeInterrupts(needs.timed_interrupts));
+            session.request(Request::Trace(Demand::Interrupts, needs.timed_interrupts));
+        }
+        let needs_sockets = |needs: &Needs| needs.sockets || needs.explained.is_some();
+        if needs_sockets(needs) != needs_sockets(&self.met) {
+            session.request(Request::Trace(Demand::Sockets, needs_sockets(needs)));
         }
         if needs.query.cgroups != self.met.query.cgroups {
             session.request(Request::WatchCgroups(needs.query.cgroups));

@@ -27,6 +27,8 @@ pub struct Needs {
     /// Whether the probes that time page faults are to be armed.
     pub timed_faults: bool,
     pub timed_interrupts: bool,
+    /// Whether messages on sockets are to be traced, as they are for a thread that is explained.
+    pub sockets: bool,
     /// A thread whose process is to get stacks for its sleeps.
     pub explained: Option<i32>,
     /// The width of a timeline, which needs the session's summary.

@@ -2,7 +2,7 @@
 
 use super::cause::Cause;
 use super::evidence::Evidence;
-use super::finding::{CauseRow, Finding};
+use super::finding::Finding;
 use super::hints::naming_hints;
 use super::times::{common, length};
 use crate::event::UserStack;
@@ -14,15 +14,14 @@ const NO_WAKINGS: &str = "the trace has no wakings, so nobody can be blamed for 
 const GAPS: &str = "part of the time lies in gaps, and is unknown; `tracetop report` lists them";
 const CUT_SHORT: &str = "there are too many events to hold, so only the first part is explained; \
     use a shorter time";
-const NO_STACKS: &str = "there are no kernel stacks, so many waits have no reason; as root and without \
-    --top-level, `tracetop why --pid` and `tracetop record --pid` take them, and `doctor` says if \
-    they can. On a phone, Perfetto's `symbolize_ksyms` names the function in sched/sched_blocked_reason";
+const NO_STACKS: &str = "there are no kernel stacks, so many waits have no reason; `tracetop why --pid` \
+    and `tracetop record --pid` take them, and `tracetop doctor` says if they can";
+const NO_STACKS_ON_PHONE: &str = "there are no kernel stacks, so many waits have no reason; Perfetto's \
+    `symbolize_ksyms` names the function in sched/sched_blocked_reason";
 const NO_SLEEP_STACKS: &str = "ordinary sleeps have stacks only in processes that were named when the \
     trace was made; trace again, with --pid on `tracetop record` or a live `tracetop why`";
 const NO_FLAGS: &str = "the trace does not say which wakings came from interrupts, so a thread that is \
     blamed for a wait may only have been running as a timer ended it; a newer Perfetto records that";
-const ALL_ON_FUTEXES: &str = "every thread waits on a futex throughout: the process is idle, or \
-    deadlocked on semaphores or conditions, and only a debugger can tell which";
 const NO_DISK_EVENTS: &str = "no disk can be named, as the trace has no requests; either block/block_rq_issue \
     and block/block_rq_complete were not recorded, or the wait is not for a disk's driver";
 
@@ -78,16 +77,14 @@ pub fn warnings(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
         .iter()
         .flat_map(|finding| &finding.causes)
         .any(|row| matches!(row.cause, Cause::Lock | Cause::Peer) && row.by.is_some());
-    let is_on_futex_throughout = |finding: &Finding| {
-        let is_condition = |row: &CauseRow| row.detail.as_deref() == Some("condition");
-        matches!(&finding.causes[..], [only] if only.count == 1 && is_condition(only))
-    };
     let conditions = [
-        (lacks_stacks && !has_stacks, NO_STACKS),
+        (
+            lacks_stacks && !has_stacks,
+            if evidence.is_of_phone { NO_STACKS_ON_PHONE } else { NO_STACKS },
+        ),
         (lacks_stacks && has_stacks, NO_SLEEP_STACKS),
         (lacks_disks, NO_DISK_EVENTS),
         (blames_wakers && !evidence.tells_interrupts, NO_FLAGS),
-        (findings.len() > 1 && findings.iter().all(is_on_futex_throughout), ALL_ON_FUTEXES),
     ];
     [about_the_trace(evidence), those_that_hold(conditions), naming_hints(main_stacks(findings))]
         .concat()

@@ -92,6 +92,7 @@ pub fn judge_monitor(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdi
         cause: Cause::Lock,
         by: owner.or(span.waking_thread()).map(By::Thread),
         detail: with_method.map_or(Detail::Words("monitor"), |&(name, _)| Detail::Monitor(name)),
+        is_routine: false,
     }
 }
 

@@ -13,6 +13,7 @@ pub enum Cause {
     Memory,
     Lock,
     Peer,
+    Gc,
     Gpu,
     Stopped,
     Sleep,
@@ -31,6 +32,7 @@ impl Cause {
             Self::Memory => "memory",
             Self::Lock => "lock",
             Self::Peer => "peer",
+            Self::Gc => "gc",
             Self::Gpu => "gpu",
             Self::Stopped => "stopped",
             Self::Sleep => "sleep",
@@ -52,6 +54,8 @@ pub enum By {
     Cgroup(LimitId),
     Disk(u32),
     Irq(NameId),
+    /// A peer that has no thread here. It is in `Labels::addresses`.
+    Address(NameId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +69,8 @@ pub enum Detail {
     Monitor(NameId),
     /// With no stack, that is no reason to blame it.
     WokenBy(ThreadIndex),
+    /// With the address that was dialled.
+    Socket(&'static str, NameId),
 }
 
 impl Detail {
@@ -79,11 +85,13 @@ pub struct Verdict {
     pub cause: Cause,
     pub by: Option<By>,
     pub detail: Detail,
+    /// Whether healthy programs lose time in this way, as in a quick answer or a long poll.
+    pub is_routine: bool,
 }
 
 impl Verdict {
     pub fn plain(cause: Cause) -> Self {
-        Self { cause, by: None, detail: Detail::None }
+        Self { cause, by: None, detail: Detail::None, is_routine: false }
     }
 
     pub fn new(cause: Cause, detail: &'static str) -> Self {
@@ -92,6 +100,16 @@ impl Verdict {
 
     pub fn by(self, by: Option<By>) -> Self {
         Self { by, ..self }
+    }
+
+    pub fn with(self, detail: Detail) -> Self {
+        Self { detail, ..self }
+    }
+
+    /// Returns whether it is a loss that is worth telling unasked. A wait for a peer that never answers may
+    /// be a wait for work.
+    pub fn is_notable(&self) -> bool {
+        self.cause.is_lost() && !self.is_routine && (self.cause != Cause::Peer || self.by.is_some())
     }
 }
 
@@ -102,6 +120,8 @@ pub struct ThreadName {
     /// The thread's own id and name, where its process is unknown.
     pub pid: i32,
     pub process: String,
+    /// The program and its script, or else the name of the process.
+    pub command: String,
 }
 
 /// A culprit by name.
@@ -111,4 +131,5 @@ pub enum Culprit {
     Cgroup(String),
     Disk(String),
     Irq(String),
+    Address(String),
 }

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::ThreadName;
+use super::exchanges::Exchanges;
 use super::functions::ThreadStacks;
 use super::futex_waits::Signalled;
+use super::rivals::Usage;
+use super::sites::{Site, Sites};
 use super::times::{Time, Times, common, during, length};
 use crate::event::text::lossy;
 use crate::event::{Gap, Hit, MILLISECOND, ThreadState, WaitSample};
@@ -40,6 +43,8 @@ pub struct Span {
     pub stack: Option<StackId>,
     /// It had none, and has that of the thread's other waits.
     pub has_borrowed_stack: bool,
+    /// Where its user stack says that it waited. It is a place in [`Evidence::sites`].
+    pub site: Option<u32>,
 }
 
 impl Span {
@@ -69,6 +74,9 @@ pub struct Thread {
     /// Itself, where its process is unknown.
     pub process: TaskId,
     pub process_name: Arc<str>,
+    pub cmdline: Option<Arc<str>>,
+    /// The pid of its process's parent.
+    pub ppid: Option<i32>,
     pub parent: Option<TaskId>,
     pub ended_at: Option<u64>,
     pub priority: Option<i16>,
@@ -102,6 +110,7 @@ pub struct Thread {
     pub monitors: Vec<(Time, NameId)>,
     pub on_fence: Times,
     pub signalled: Signalled,
+    pub exchanges: Exchanges,
     /// Only in a run that is summed in periods, and not in the thread's first.
     pub earlier: Option<Earlier>,
 }
@@ -148,6 +157,11 @@ impl Thread {
         self.binder_calls.get(first).filter(|(call, _)| call.start <= wait.start).map(|it| it.1)
     }
 
+    /// Returns its name without digits, which the threads of a pool share.
+    pub fn kind_of_name(&self) -> Vec<u8> {
+        without_digits(self.comm.bytes())
+    }
+
     /// As far as it was kept.
     pub fn life(&self) -> Time {
         let ends = self.spans.first().zip(self.spans.last());
@@ -160,8 +174,13 @@ impl Thread {
             thread: lossy(self.comm.bytes()),
             pid: self.process.tid,
             process: self.process_name.to_string(),
+            command: self.cmdline.as_ref().unwrap_or(&self.process_name).to_string(),
         }
     }
+}
+
+pub fn without_digits(name: &[u8]) -> Vec<u8> {
+    name.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
 }
 
 /// Requests to one disk.
@@ -234,6 +253,13 @@ pub struct Evidence {
     /// When any thread was reclaiming memory for the whole machine.
     pub reclaiming: Times,
     pub limits_met: BTreeMap<u16, Vec<LimitMet>>,
+    pub sites: Sites,
+    /// By process, when it was keeping a client waiting for long.
+    pub owing: FxHashMap<TaskId, Times>,
+    /// When sockets were traced.
+    pub with_sockets: Times,
+    pub usage: Usage,
+    pub is_of_phone: bool,
     pub gaps: Vec<Gap>,
     pub kills: Kills,
     pub labels: Labels,
@@ -267,6 +293,10 @@ impl Evidence {
 
     pub fn reason_of(&self, span: &Span) -> Option<Reason> {
         Some(self.labels.stacks.reason(span.stack?))
+    }
+
+    pub fn site_of(&self, span: &Span) -> Option<&Site> {
+        Some(&self.sites.list[span.site? as usize])
     }
 
     pub fn limits_met(&self, cgroup: LimitId) -> &[LimitMet] {

@@ -10,6 +10,8 @@ use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
 use super::functions::{Places, has_stacks, share_out};
 use super::pieces::{Judge, Piece};
+use super::rivals::{self, Rival};
+use super::stretch::{Stretch, longest_stretch};
 use super::times::{Time, common, during, keep_innermost, length};
 use crate::event::ThreadState;
 use crate::event::rounding::duration;
@@ -34,7 +36,7 @@ pub struct Finding {
     pub time: Time,
     pub lost_ns: u64,
     pub states: StateTimes,
-    /// The largest first. They add up to the length of `time`.
+    /// The largest first. They add up to `whole_ns`.
     pub causes: Vec<CauseRow>,
     /// From the culprit of the largest lost cause.
     pub chain: Vec<Step>,
@@ -44,6 +46,25 @@ pub struct Finding {
     pub preempters: Vec<(ThreadName, u64)>,
     /// How many more threads of this name lost time in the same way, and are not listed.
     pub similar: usize,
+    /// The part of `lost_ns` that a healthy program would not lose.
+    pub notable: Notable,
+    pub longest_stretch: Option<Stretch>,
+    /// How many threads it is the sum of. All but the causes and the times are then the first one's.
+    pub thread_count: usize,
+    /// The time of all those threads together.
+    pub whole_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Notable {
+    pub ns: u64,
+    pub longest_ns: u64,
+}
+
+impl Notable {
+    pub fn and(self, other: Self) -> Self {
+        Self { ns: self.ns + other.ns, longest_ns: self.longest_ns.max(other.longest_ns) }
+    }
 }
 
 impl Finding {
@@ -54,6 +75,10 @@ impl Finding {
             marker: None,
             context: None,
             slices: Vec::new(),
+            notable: Notable::default(),
+            longest_stretch: None,
+            thread_count: 1,
+            whole_ns: length(&time),
             time,
             lost_ns: 0,
             states: StateTimes::default(),
@@ -118,19 +143,42 @@ pub struct CauseRow {
     pub longest_ns: u64,
     /// It is empty without user stacks.
     pub places: Places,
+    /// Of the socket on which most of its time was spent.
+    pub address: Option<String>,
+    /// For a disk and for memory, who else took most of it.
+    pub rivals: Vec<Rival>,
 }
 
 impl CauseRow {
-    /// Returns one row for several of the same cause. It has no culprit and no detail.
-    pub fn sum<'a>(cause: Cause, rows: impl Iterator<Item = &'a Self> + Clone) -> Self {
+    pub fn empty(cause: Cause) -> Self {
         Self {
             cause,
             by: None,
             detail: None,
+            ns: 0,
+            count: 0,
+            longest_ns: 0,
+            places: Places::default(),
+            address: None,
+            rivals: Vec::new(),
+        }
+    }
+
+    /// Returns one row for several that say the same. It says what the first of them does.
+    pub fn merge<'a>(rows: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
+        let first = rows.clone().next()?.clone();
+        let Self { ns, count, longest_ns, places, .. } = Self::sum(first.cause, rows);
+        Some(Self { ns, count, longest_ns, places, ..first })
+    }
+
+    /// Returns one row for several of the same cause. It has no culprit and no detail.
+    pub fn sum<'a>(cause: Cause, rows: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        Self {
             ns: rows.clone().map(|row| row.ns).sum(),
             count: rows.clone().map(|row| row.count).sum(),
             longest_ns: rows.clone().map(|row| row.longest_ns).max().unwrap_or(0),
             places: Places::sum(rows.map(|row| &row.places)),
+            ..Self::empty(cause)
         }
     }
 
@@ -166,6 +214,7 @@ pub struct Sum {
     pub ns: u64,
     count: u64,
     pub longest_ns: u64,
+    pub notable: Notable,
     /// The span that was added to last, and how much of it this has.
     last_span: Option<(Option<usize>, u64)>,
     details: Vec<(Detail, u64)>,
@@ -188,6 +237,9 @@ impl Sum {
         let of_span = earlier_ns.unwrap_or(0) + ns;
         self.last_span = Some((piece.span, of_span));
         self.longest_ns = self.longest_ns.max(of_span);
+        if piece.verdict.is_notable() {
+            self.notable = self.notable.and(Notable { ns, longest_ns: of_span });
+        }
         let has_room =
             self.details.len() < MOST_DETAILS || matches!(piece.verdict.detail, Detail::Words(_));
         match self.details.iter_mut().find(|(detail, _)| *detail == piece.verdict.detail) {
@@ -233,7 +285,7 @@ fn sums_by(
     let mut sums = FxHashMap::<(Key, bool), Sum>::default();
     for time in times {
         judge.cut(thread, time, &mut |piece| {
-            let Verdict { cause, by, detail } = piece.verdict;
+            let Verdict { cause, by, detail, .. } = piece.verdict;
             let is_unseen = cause == Cause::Unknown && detail == Detail::NOT_SEEN;
             sums.entry((row_of((cause, by)), is_unseen)).or_default().add(&piece);
         });
@@ -268,7 +320,7 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
     let evidence = judge.evidence;
     let thread = evidence.thread(index);
     let sums = sums(judge, index, std::slice::from_ref(&time));
-    let largest_loss = sums.iter().map(|(key, _)| *key).find(|(cause, _)| cause.is_lost());
+    let largest_loss = largest_loss(&sums);
     let sums = fold_small_culprits(judge, index, &time, sums);
     let lost = sums.iter().filter(|((cause, _), _)| cause.is_lost());
     let mut states = StateTimes { unknown_ns: length(&time), ..StateTimes::default() };
@@ -278,6 +330,8 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
     }
     Finding {
         lost_ns: lost.map(|(_, sum)| sum.ns).sum(),
+        notable: sums.iter().fold(Notable::default(), |all, (_, sum)| all.and(sum.notable)),
+        longest_stretch: longest_stretch(judge, index, &time),
         states,
         causes: rows_with_places(judge, index, std::slice::from_ref(&time), &sums, true),
         chain: largest_loss.map_or(Vec::new(), |key| chain(judge, index, key, &time)),
@@ -286,6 +340,35 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         preempters: preempters(evidence, index, &time),
         ..Finding::empty(thread.name(), time)
     }
+}
+
+/// Returns the largest row of the cause that lost most time. A server may start a thread for each request, and
+/// each of those is then a small culprit.
+fn largest_loss(sums: &[(Key, Sum)]) -> Option<Key> {
+    let mut totals = BTreeMap::<Cause, u64>::new();
+    sums.iter().for_each(|((cause, _), sum)| *totals.entry(*cause).or_default() += sum.ns);
+    let lost = sums.iter().map(|(key, _)| *key).filter(|(cause, _)| cause.is_lost());
+    lost.min_by_key(|(cause, _)| Reverse(totals[cause]))
+}
+
+/// Returns the largest row of the cause that took most of these times, and all of that cause's time.
+pub fn main_cause(
+    judge: &Judge,
+    index: ThreadIndex,
+    times: &[Time],
+) -> Option<(Key, CauseRow, u64)> {
+    let (sums, whole_ns) = (sums(judge, index, times), times.iter().map(length).sum::<u64>());
+    let mut by_cause = BTreeMap::<Cause, u64>::new();
+    for ((cause, _), sum) in &sums {
+        *by_cause.entry(*cause).or_default() += sum.ns;
+    }
+    // A culprit's first waits have no stack, as it had not been found yet.
+    let is_telling = |cause: Cause, ns| cause != Cause::Unknown && ns > whole_ns / 4;
+    let (cause, cause_ns) =
+        by_cause.into_iter().max_by_key(|&(cause, ns)| (is_telling(cause, ns), ns))?;
+    let at = sums.iter().position(|(key, _)| key.0 == cause)?;
+    let row = rows_with_places(judge, index, times, &sums[at..=at], false).swap_remove(0);
+    Some((sums[at].0, row, cause_ns))
 }
 
 fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<Step> {
@@ -304,21 +387,11 @@ fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<S
             });
         }
         let out_of_ns = waits.iter().map(length).sum();
-        let sums = sums(judge, culprit, &waits);
-        let mut by_cause = BTreeMap::<Cause, u64>::new();
-        for ((cause, _), sum) in &sums {
-            *by_cause.entry(*cause).or_default() += sum.ns;
-        }
-        // A culprit's first waits have no stack, as it had not been found yet.
-        let is_telling = |cause: Cause, ns| cause != Cause::Unknown && ns > out_of_ns / 4;
-        let main = by_cause.into_iter().max_by_key(|&(cause, ns)| (is_telling(cause, ns), ns));
-        let Some((cause, cause_ns)) = main else { break };
-        let Some(at) = sums.iter().position(|(key, _)| key.0 == cause) else { break };
-        let doing = rows_with_places(judge, culprit, &waits, &sums[at..=at], false).swap_remove(0);
+        let Some((next_key, doing, cause_ns)) = main_cause(judge, culprit, &waits) else { break };
         let thread = judge.evidence.thread(culprit).name();
         steps.push(Step { thread, doing, out_of_ns, cause_ns });
         visited.push(culprit);
-        (key, times) = (sums[at].0, waits);
+        (key, times) = (next_key, waits);
     }
     steps
 }
@@ -333,15 +406,12 @@ fn row(evidence: &Evidence, victim: ThreadIndex, (cause, by): Key, sum: &Sum) ->
     };
     let detail = detail.map(|detail| detail + &hidden_part(sum, main));
     let by = by.map(|by| culprit(evidence, by));
-    CauseRow {
-        cause,
-        by,
-        detail,
-        ns: sum.ns,
-        count: sum.count,
-        longest_ns: sum.longest_ns,
-        places: Places::default(),
-    }
+    let address = match main {
+        Detail::Socket(_, address) => Some(evidence.labels.addresses[address].text.to_string()),
+        _ => None,
+    };
+    let Sum { ns, count, longest_ns, .. } = *sum;
+    CauseRow { by, detail, ns, count, longest_ns, address, ..CauseRow::empty(cause) }
 }
 
 /// Returns the rows of these sums, each with its user stacks. With `is_folded`, a cause's row that has no
@@ -355,6 +425,9 @@ fn rows_with_places(
 ) -> Vec<CauseRow> {
     let mut rows =
         Vec::from_iter(wanted.iter().map(|(key, sum)| row(judge.evidence, thread, *key, sum)));
+    for (row, (key, _)) in rows.iter_mut().zip(wanted) {
+        row.rivals = rivals::find(judge, thread, *key, times);
+    }
     if has_stacks(judge.evidence, thread) {
         let is_seen = |sum: &Sum| sum.details.first().is_none_or(|it| it.0 != Detail::NOT_SEEN);
         let keys = wanted.iter().map(|(key, sum)| (*key, is_seen(sum)));
@@ -379,6 +452,7 @@ pub fn culprit(evidence: &Evidence, by: By) -> Culprit {
         By::Thread(thread) => Culprit::Thread(evidence.thread(thread).name()),
         By::Cgroup(cgroup) => Culprit::Cgroup(labels.limit(cgroup).path.to_string()),
         By::Disk(device) => Culprit::Disk(labels.disk_name(device)),
+        By::Address(name) => Culprit::Address(labels.addresses[name].text.to_string()),
         By::Irq(name) => Culprit::Irq(labels.interrupts[name].text.to_string()),
     }
 }
@@ -387,7 +461,7 @@ pub fn detail_words(evidence: &Evidence, detail: Detail) -> Option<String> {
     let labels = &evidence.labels;
     match detail {
         Detail::None => None,
-        Detail::Words(words) => Some(words.to_owned()),
+        Detail::Words(words) | Detail::Socket(words, _) => Some(words.to_owned()),
         Detail::Stall(kind) => Some(labels.stall(kind).name.to_string()),
         Detail::Stack(id) => {
             let is_telling = |name: &&str| {

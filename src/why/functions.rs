@@ -90,7 +90,7 @@ impl ThreadStacks {
         }
     }
 
-    fn of_span(&self, at: usize) -> Option<&UserStack> {
+    pub fn of_span(&self, at: usize) -> Option<&UserStack> {
         Some(&self.samples[(*self.of_spans.get(at)?)? as usize].stack)
     }
 

@@ -1,20 +1,29 @@
 //! Whether a wait on a futex was for a lock or for work. The kernel can't tell the two apart.
+//!
+//! A user stack that names a mutex or a condition decides. Otherwise there are only hints: the futex's value, what
+//! the waker was doing, and whether threads take turns.
 
 use super::cause::{By, Cause, Verdict};
-use super::evidence::{Evidence, Span, Thread, Waker};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
+use super::lock_holders::holders;
+use super::sites::Class;
 use super::times::length;
 use super::wakers::was_busy;
 use crate::event::{MILLISECOND, ThreadState};
 use crate::track::TaskId;
-use crate::track::reason::Kind;
+use crate::track::reason::{Kind, Reason};
 
 /// A wait that times out sooner than this and at once begins again is one wait, as for Python's
 /// interpreter lock.
 const LONGEST_RETRY: u64 = 25 * MILLISECOND;
 const MOST_BETWEEN_TRIES: u64 = 2 * MILLISECOND;
 const MOST_SPANS_OF_RETRIES: usize = 200;
-/// A thread that ends this soon after it woke another was being joined.
-const JOIN_WITHIN: u64 = 5 * MILLISECOND;
+/// A thread that ends this soon after it woke another, and does not sleep before, was being joined.
+const JOIN_WITHIN: u64 = 50 * MILLISECOND;
+/// The kernel's stack and the futex's value are those of a wait for glibc's mutex.
+const LIKE_MUTEX: Reason = Reason { kind: Kind::Lock, detail: "futex" };
+
+pub const LOCK_OR_QUEUE: &str = "on a futex that may be a lock or a queue";
 
 /// Whose waits on a condition or a semaphore a thread has ended.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -53,30 +62,92 @@ fn is_futex(evidence: &Evidence, span: &Span) -> bool {
     evidence.reason_of(span).is_some_and(|reason| reason.kind == Kind::Futex)
 }
 
-/// It is taken for a lock if whoever ended it had been busy meanwhile, and was not handing out work.
-pub fn judge(evidence: &Evidence, thread: &Thread, index: usize) -> Verdict {
-    let time = &thread.spans[index].time;
-    let last = last_try(evidence, thread, index);
+pub fn is_any_futex(reason: Reason) -> bool {
+    reason.kind == Kind::Futex || reason == LIKE_MUTEX
+}
+
+/// Returns `None` unless the wait's user stack shows that it was held up. The holder of a lock is left to
+/// [`holders`], since there may be several.
+pub fn judge_by_site(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verdict> {
+    let site = evidence.site_of(span)?;
+    // A pool of Rust's threads may share a channel under a mutex, and all but one then wait for that.
+    let receiving = evidence.sites.receiving.get(&(thread.process, site.function));
+    match site.class {
+        Class::Lock(_) if receiving.is_some_and(|it| it.covers_most_of(&span.time)) => {
+            Some(Verdict::new(Cause::Idle, "its turn at a queue"))
+        }
+        Class::Lock(kind) => Some(Verdict::new(Cause::Lock, kind)),
+        Class::Gil => Some(Verdict::new(Cause::Lock, "GIL")),
+        Class::Gc => Some(Verdict::new(Cause::Gc, "safepoint")),
+        _ => None,
+    }
+}
+
+/// Returns whether the threads of one pool wake each other at this site, and others of them were awake for
+/// most of this wait. In a queue, wakings go one way.
+fn takes_turns(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> bool {
+    let (thread, sites) = (evidence.thread(waiter), &evidence.sites);
+    let span = &thread.spans[index];
+    let Some(site) = span.site.filter(|&site| sites.waking.contains(&(waiter, site))) else {
+        return false;
+    };
+    let is_fellow = |holder: ThreadIndex| {
+        sites.woken.contains(&(holder, site))
+            && evidence.thread(holder).kind_of_name() == thread.kind_of_name()
+    };
+    let parts = holders(evidence, thread, index)
+        .into_iter()
+        .filter(|(_, holder)| holder.is_some_and(is_fellow));
+    parts.map(|(time, _)| length(&time)).sum::<u64>() > length(&span.time) / 2
+}
+
+pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, reason: Reason) -> Verdict {
+    let thread = evidence.thread(waiter);
+    let span = &thread.spans[index];
+    let is_sampled = !thread.stacks.samples.is_empty();
+    if reason == LIKE_MUTEX && !is_sampled {
+        return Verdict::new(Cause::Lock, reason.detail).by(span.waking_thread().map(By::Thread));
+    }
+    let (idle, last) = (Verdict::new(Cause::Idle, "condition"), last_try(evidence, thread, index));
     let Some(waker) = thread.spans[last].waking_thread() else {
         let is_cut_by_gap = thread.spans[last].waker == Waker::Unknown
             && thread.spans.get(last + 1).is_some_and(|next| next.state == ThreadState::Unknown);
-        return match is_cut_by_gap {
-            true => Verdict::new(Cause::Unknown, "on a futex, until a gap"),
-            false => Verdict::new(Cause::Idle, "condition"),
+        return if is_cut_by_gap {
+            Verdict::new(Cause::Unknown, "on a futex, until a gap")
+        } else {
+            idle
         };
     };
     let (other, by) = (evidence.thread(waker), Some(By::Thread(waker)));
-    let ended_after = other.ended_at.and_then(|at| at.checked_sub(thread.spans[last].time.end));
-    if ended_after.is_some_and(|after| after < JOIN_WITHIN) {
-        return Verdict::new(Cause::Peer, "a thread's end").by(by);
+    let is_in_slice = thread.in_slice.covers_most_of(&span.time);
+    if is_ending(other, thread.spans[last].time.end) {
+        let cause = if is_in_slice { Cause::Peer } else { Cause::Idle };
+        return Verdict::new(cause, "a thread's end").by(by.filter(|_| is_in_slice));
     }
     // Those who share a lock pass it on to each other. A pool's workers only take.
     let is_pool = other.signalled == Signalled::Several && thread.signalled == Signalled::Nobody;
-    if (!is_pool && was_busy(evidence, waker, time)) || thread.in_slice.covers_most_of(time) {
-        Verdict::new(Cause::Lock, "futex or condition").by(by)
-    } else {
-        Verdict::new(Cause::Idle, "condition")
+    let may_be_holder = || !is_pool && was_busy(evidence, waker, &span.time);
+    let lock = Verdict::new(Cause::Lock, "futex or condition").by(by);
+    match evidence.site_of(span).map_or(Class::Untelling, |site| site.class) {
+        _ if is_in_slice => lock,
+        Class::Parked if takes_turns(evidence, waiter, index) => {
+            Verdict::new(Cause::Unknown, LOCK_OR_QUEUE)
+        }
+        Class::Untelling if takes_turns(evidence, waiter, index) => lock,
+        // With no user stacks at all, a busy waker is the best sign that there is.
+        Class::Untelling if may_be_holder() => match reason == LIKE_MUTEX || !is_sampled {
+            true => lock,
+            false => Verdict::new(Cause::Unknown, LOCK_OR_QUEUE),
+        },
+        _ => idle,
     }
+}
+
+fn is_ending(waker: &Thread, woke_at: u64) -> bool {
+    let rest = waker.ended_at.map(|at| woke_at..at).filter(|rest| length(rest) < JOIN_WITHIN);
+    rest.is_some_and(|rest| {
+        waker.spans_during(&rest).iter().all(|it| it.state != ThreadState::Sleeping)
+    })
 }
 
 /// The wait that ends a run of short timeouts, or this one if it is no such timeout.

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::evidence::{Evidence, LimitMet, Requests, Slice, Span, Thread, ThreadIndex, Waker};
+use super::exchanges::{Exchange, settle_exchanges};
 use super::fuse_waits::find_fuse_servers;
 use super::futex_waits::find_who_signals;
 use super::memory_waits::find_reclaim;
 use super::own_requests::{credit_io_threads, find_who_wakes_on_completions};
+use super::rivals::Issued;
+use super::sites::find_sites;
 use super::sleeps::fill_in_stacks;
 use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
@@ -17,6 +20,7 @@ use crate::event::{Batch, Feed, Gap, Limit, Record, SECOND, SideEvent, ThreadSta
 use crate::event::{StackSample, Taken};
 use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::{Kill, Kills};
+use crate::subjects::services;
 use crate::subjects::startups::Startups;
 use crate::track::{
     self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Operation, Sample, Sink,
@@ -51,19 +55,13 @@ pub struct Kept {
 impl Gatherer {
     /// `checkpoint` must be from before the range.
     pub fn new(checkpoint: Trackers, range: Time) -> Self {
-        let mut kept = Kept::new(&checkpoint, range);
-        for thread in checkpoint.tasks().threads() {
-            thread.last_wait_stack.iter().for_each(|sample| kept.user_stack(sample, thread));
-        }
-        Self { kept, trackers: checkpoint }
+        Self { kept: Kept::new(&checkpoint, range), trackers: checkpoint }
     }
 
     /// Returns whether it needs the next batch too.
     pub fn add(&mut self, batch: &Batch) -> bool {
-        for (_, side_event) in &batch.side_events {
-            if let SideEvent::Hit(hit) = side_event {
-                self.kept.evidence.hit.get_or_insert_with(|| hit.clone());
-            }
+        for (ts, side_event) in &batch.side_events {
+            self.kept.side_event(*ts, side_event);
         }
         let needs_more = self.trackers.add_up_to(batch, self.kept.wanted.end, &mut self.kept);
         self.kept.evidence.is_cut_short = needs_more && self.kept.count > MAX_INTERVALS;
@@ -98,6 +96,11 @@ impl Kept {
             disks: BTreeMap::new(),
             reclaiming: Times::default(),
             limits_met: BTreeMap::new(),
+            sites: Default::default(),
+            owing: FxHashMap::default(),
+            with_sockets: Times::default(),
+            usage: Default::default(),
+            is_of_phone: false,
             gaps: Vec::new(),
             kills: Kills::default(),
             labels: Labels::default(),
@@ -117,7 +120,28 @@ impl Kept {
             late_stacks: Vec::new(),
         };
         checkpoint.gaps_ahead(&mut kept);
+        kept.note_enabled(0, checkpoint.enabled().unwrap_or_default());
+        for thread in checkpoint.tasks().threads().filter(|_| checkpoint.has_user_stacks()) {
+            thread.last_wait_stack.iter().for_each(|sample| kept.user_stack(sample, thread));
+        }
         kept
+    }
+
+    fn side_event(&mut self, ts: u64, side_event: &SideEvent) {
+        match side_event {
+            SideEvent::Hit(hit) => drop(self.evidence.hit.get_or_insert_with(|| hit.clone())),
+            SideEvent::Enabled(events) => self.note_enabled(ts, events),
+            other if self.wanted.contains(&ts) => self.evidence.usage.add_memory(other),
+            _ => {}
+        }
+    }
+
+    fn note_enabled(&mut self, ts: u64, events: &[String]) {
+        let times = &mut self.evidence.with_sockets.0;
+        if let Some(last) = times.last_mut() {
+            last.end = last.end.min(ts);
+        }
+        times.extend(services::are_traced(events).then_some(ts..u64::MAX));
     }
 
     pub fn interval_count(&self) -> usize {
@@ -145,13 +169,16 @@ impl Kept {
         }
         let mut evidence = self.evidence;
         let comms = FxHashMap::from_iter(evidence.threads.iter().map(|it| (it.id, it.comm)));
-        let long_names = tasks.processes().iter().filter_map(|it| Some((it.id, it.name.clone()?)));
-        let long_names = FxHashMap::from_iter(long_names);
+        let processes = FxHashMap::from_iter(tasks.processes().iter().map(|it| (it.id, it)));
         for thread in &mut evidence.threads {
             let leader = tasks.find_unless_reused(thread.process);
             let comm =
                 comms.get(&thread.process).or(leader.map(|it| &it.comm)).unwrap_or(&thread.comm);
-            let long_name = long_names.get(&thread.process).cloned();
+            let process = processes.get(&thread.process);
+            let long_name = process.and_then(|it| it.name.clone());
+            thread.cmdline = process.and_then(|it| it.cmdline.clone());
+            let forked_by = || Some(tasks.find_unless_reused(leader?.parent?)?.process_id().tid);
+            thread.ppid = process.and_then(|it| it.ppid).or_else(forked_by);
             thread.process_name = long_name.unwrap_or_else(|| lossy(comm.bytes()).into());
             settle(thread);
         }
@@ -169,6 +196,10 @@ impl Kept {
         credit_io_threads(&mut evidence);
         let of_threads = evidence.threads.iter_mut().flat_map(|it| it.requests.values_mut());
         of_threads.chain(evidence.disks.values_mut()).for_each(Requests::settle);
+        evidence.with_sockets.settle();
+        evidence.is_of_phone = trackers.system().release.contains("android")
+            || signs.has_frame_timeline
+            || evidence.threads.iter().any(|it| it.comm.bytes() == b"surfaceflinger");
         let labels = trackers.labels().clone();
         let mut evidence = Evidence {
             range: common(&evidence.range, &(trackers.start()..trackers.now())),
@@ -184,6 +215,8 @@ impl Kept {
         find_who_wakes_on_completions(&mut evidence);
         fill_in_stacks(&mut evidence);
         find_who_signals(&mut evidence);
+        find_sites(&mut evidence);
+        settle_exchanges(&mut evidence);
         evidence
     }
 }
@@ -287,8 +320,15 @@ impl Kept {
         if state == ThreadState::Running {
             self.add_turn(it.cpu, time.clone(), Some(index));
         }
-        let span =
-            Span { time, state, cpu: it.cpu, waker, stack: it.stack, has_borrowed_stack: false };
+        let span = Span {
+            time,
+            state,
+            cpu: it.cpu,
+            waker,
+            stack: it.stack,
+            has_borrowed_stack: false,
+            site: None,
+        };
         self.thread(index).spans.push(span);
     }
 
@@ -339,6 +379,13 @@ impl Sink for Kept {
                 }
                 self.thread(index).in_binder_call.0.push(time)
             }
+            (IntervalKind::Exchange(facts), Some(index)) => {
+                let peer = match it.waker {
+                    Some(track::Waker::Thread(peer)) => Some(self.index_of(peer)),
+                    _ => None,
+                };
+                self.thread(index).exchanges.add(Exchange { time, facts, peer });
+            }
             (IntervalKind::Frame(_), _) if self.evidence.range.contains(&it.start) => {
                 self.evidence.frames.extend(TimedFrame::of(it))
             }
@@ -357,6 +404,8 @@ impl Sink for Kept {
                 if let Some(issuer) = issuer {
                     add_to(&mut self.thread(issuer).requests);
                 }
+                let is_read = transfer.operation == Operation::Read;
+                self.evidence.usage.requests.push(Issued { device, issuer, time, is_read });
             }
             (IntervalKind::LimitMet { cgroup, per_million }, _) => {
                 let met = LimitMet { time, per_million, is_read: it.is_whole };
@@ -367,7 +416,7 @@ impl Sink for Kept {
             }
             // These are nobody's, or are ruled out above.
             (IntervalKind::State(_) | IntervalKind::Interrupt { .. }, None) => {}
-            (IntervalKind::BinderCall { .. }, None) => {}
+            (IntervalKind::BinderCall { .. } | IntervalKind::Exchange(_), None) => {}
             (IntervalKind::MemoryStall(_) | IntervalKind::Slice { .. }, _) => {}
             (IntervalKind::Frame(_) | IntervalKind::Startup(_), _) => {}
         }
@@ -396,6 +445,10 @@ impl Sink for Kept {
                 let index = self.index(thread);
                 self.late_stacks.push((index, record.ts, stack));
             }
+            (Sample::Dirtied { device }, Some(thread)) if self.wanted.contains(&record.ts) => {
+                let index = self.index(thread);
+                *self.evidence.usage.dirtied.entry((device, index)).or_default() += 1;
+            }
             // These are no evidence, or are ruled out above.
             (Sample::CgroupMove { .. } | Sample::LateStack(_) | Sample::Kill { .. }, _) => {}
             (Sample::Switch | Sample::Instant(_) | Sample::Counter { .. }, _) => {}
@@ -405,6 +458,7 @@ impl Sink for Kept {
                 _,
             ) => {}
             (Sample::DiskQueue { .. } | Sample::Resident { .. }, _) => {}
+            (Sample::Dirtied { .. } | Sample::Retransmit(_), _) => {}
             (Sample::UnmatchedEnd | Sample::DroppedPair, _) => {}
         }
     }

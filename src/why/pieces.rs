@@ -1,10 +1,15 @@
 //! Cuts a stretch of a thread's time into consecutive pieces, each with one cause.
 
+use std::cell::OnceCell;
+
 use super::cause::{By, Cause, Detail, Verdict};
 use super::cpu_waits::queue_of;
 use super::evidence::{Evidence, Thread, ThreadIndex};
+use super::lock_holders::holders;
 use super::memory_waits::{is_memory_short, limit_met};
 use super::quota::Throttling;
+use super::rivals::Queues;
+use super::sites::Class;
 use super::sleeps;
 use super::times::{Time, cut};
 use crate::event::{Limit, ThreadState};
@@ -20,13 +25,20 @@ pub struct Piece {
 pub struct Judge<'a> {
     pub evidence: &'a Evidence,
     throttling: Throttling,
+    /// They are worked out only if some thread has waited for a disk.
+    pub queues: OnceCell<Queues>,
     /// Sharing each wait for a CPU among those who ran is most of the work, and a ranking can do without.
     pub finds_who_ran: bool,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(evidence: &'a Evidence) -> Self {
-        Self { evidence, throttling: Throttling::find(evidence), finds_who_ran: true }
+        Self {
+            evidence,
+            throttling: Throttling::find(evidence),
+            queues: OnceCell::new(),
+            finds_who_ran: true,
+        }
     }
 
     /// The pieces come in order, and cover `time` exactly.
@@ -42,19 +54,39 @@ impl<'a> Judge<'a> {
                 next += usize::from(span.is_some());
                 let mut each = |time, verdict| each(Piece { time, verdict, span: place });
                 match span.map(|span| span.state).zip(place) {
-                    None | Some((ThreadState::Unknown, _)) => each(
-                        part,
-                        Verdict { cause: Cause::Unknown, by: None, detail: Detail::NOT_SEEN },
-                    ),
+                    None | Some((ThreadState::Unknown, _)) => {
+                        each(part, Verdict::plain(Cause::Unknown).with(Detail::NOT_SEEN))
+                    }
                     Some((ThreadState::Running, _)) => self.cut_running(thread, &part, &mut each),
                     Some((ThreadState::Runnable, at)) => {
                         self.cut_runnable(index, at, &part, &mut each)
                     }
-                    Some((_, at)) => {
-                        let verdict = sleeps::judge(self.evidence, index, at);
-                        self.cut_at_stalls(thread, &part, verdict, &mut each);
-                    }
+                    Some((_, at)) => self.cut_wait(index, at, &part, &mut each),
                 }
+            },
+        );
+    }
+
+    fn cut_wait(
+        &self,
+        index: ThreadIndex,
+        at: usize,
+        time: &Time,
+        each: &mut dyn FnMut(Time, Verdict),
+    ) {
+        let (thread, verdict) =
+            (self.evidence.thread(index), sleeps::judge(self.evidence, index, at));
+        let class = self.evidence.site_of(&thread.spans[at]).map(|site| site.class);
+        if !matches!((class, verdict.detail), (Some(Class::Lock(kind)), Detail::Words(words)) if kind == words)
+        {
+            return self.cut_at_stalls(thread, time, verdict, each);
+        }
+        cut(
+            time,
+            &holders(self.evidence, thread, at),
+            |(time, _)| time,
+            |part, held| {
+                each(part, verdict.by(held.and_then(|(_, holder)| holder.map(By::Thread))));
             },
         );
     }
@@ -102,7 +134,7 @@ impl<'a> Judge<'a> {
                     let is_of_cgroup = kind == StallKind::CGROUP_RECLAIM;
                     let by = limit_met(self.evidence, thread, &part, is_of_cgroup)
                         .filter(|_| !is_of_machine);
-                    each(part, Verdict { cause: Cause::Memory, by, detail: Detail::Stall(kind) });
+                    each(part, Verdict::plain(Cause::Memory).by(by).with(Detail::Stall(kind)));
                 }
                 _ => each(part, otherwise),
             },

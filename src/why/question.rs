@@ -6,11 +6,14 @@ use rustc_hash::FxHashSet;
 
 use super::advice::warnings;
 use super::android::{explain_frame, explain_startup, explain_timed_frame};
+use super::conclusion::{Conclusion, Scope, conclude};
+use super::critical_path::{PathStep, critical_path};
 use super::crowds::explain_all;
 use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
 use super::finding::{Finding, explain, explain_named};
 use super::pieces::Judge;
 use super::ranking::worst_off;
+use super::responses::{Responses, responses};
 use super::times::{Time, common, length};
 use crate::event::cgroup_path::{CgroupPattern, cgroup_name, lineage};
 use crate::event::text::lossy;
@@ -61,6 +64,14 @@ pub struct Answer {
     pub trace_start: u64,
     /// Those that lost most first.
     pub findings: Vec<Finding>,
+    /// The same, with threads that are alike summed, and the one that the conclusion is about first.
+    pub groups: Vec<Finding>,
+    pub conclusion: Conclusion,
+    /// It is `None` unless the threads in question have served some client.
+    pub responses: Option<Responses>,
+    /// Of a command that has started others, the steps that set its wall time.
+    pub path: Vec<PathStep>,
+    pub is_of_phone: bool,
     /// Of the processes in question, the oldest first.
     pub kills: Vec<Kill>,
     pub warnings: Vec<String>,
@@ -84,8 +95,10 @@ impl Question {
     pub fn answer(&self, evidence: &Evidence) -> Result<Answer, NoMatch> {
         let mut judge = Judge::new(evidence);
         let mut waiting_in_background = 0;
+        let (mut scope, mut served, mut path) = (Scope::Stretches, None, Vec::new());
         let mut findings = match self {
             Self::Anyone => {
+                scope = Scope::Machine;
                 let mut findings;
                 (findings, waiting_in_background) = worst_off(&mut judge);
                 findings.extend(of_hit(&judge, &findings));
@@ -107,9 +120,12 @@ impl Question {
                 of_slices(&judge, vec![slice.ok_or_else(|| no_match("slice of one thread there"))?])
             }
             _ => {
-                let threads = self.threads(evidence)?.into_iter();
-                let lives =
-                    threads.map(|it| (it, common(&evidence.thread(it).life(), &evidence.range)));
+                let threads = self.threads(evidence)?;
+                (scope, served) = (Scope::Threads, responses(&judge, &threads));
+                path = self.path(&judge, &threads).unwrap_or_default();
+                let lives = threads
+                    .into_iter()
+                    .map(|it| (it, common(&evidence.thread(it).life(), &evidence.range)));
                 let lives = Vec::from_iter(lives.filter(|(_, time)| !time.is_empty()));
                 if lives.is_empty() {
                     return Err(no_match("sign of it in this time"));
@@ -120,7 +136,8 @@ impl Question {
         // The parts of a frame stay together, and the longest frame or start comes first.
         if !matches!(self, Self::Frame { .. } | Self::Frames(_) | Self::Startups(_)) {
             findings.sort_by_key(|it| {
-                (Reverse(it.lost_ns), Reverse(it.states.running_ns), it.thread.id, it.time.start)
+                let lost_ns = if scope == Scope::Machine { it.notable.ns } else { it.lost_ns };
+                (Reverse(lost_ns), Reverse(it.states.running_ns), it.thread.id, it.time.start)
             });
         }
         let seen_ns = |turns: &Vec<(Time, _)>| {
@@ -131,7 +148,7 @@ impl Question {
         let is_in_question = |kill: &&Kill| {
             *self == Self::Anyone || findings.iter().any(|it| it.thread.pid == kill.process.tid)
         };
-        Ok(Answer {
+        let mut answer = Answer {
             kills: evidence.kills.listed.iter().filter(is_in_question).cloned().collect(),
             range: evidence.range.clone(),
             trace_start: evidence.trace_start,
@@ -140,7 +157,30 @@ impl Question {
                 && least_seen_ns.is_some_and(|ns| ns > length(&evidence.range) / 2),
             findings,
             waiting_in_background,
-        })
+            responses: served,
+            path,
+            is_of_phone: evidence.is_of_phone,
+            ..Answer::default()
+        };
+        conclude(&mut answer, scope, evidence);
+        Ok(answer)
+    }
+
+    /// A server's children end one by one too, so only a process that has ended is taken for a command.
+    fn path(&self, judge: &Judge, threads: &[ThreadIndex]) -> Option<Vec<PathStep>> {
+        let evidence = judge.evidence;
+        let root = *threads
+            .iter()
+            .min_by_key(|&&it| (evidence.thread(it).id.born, evidence.thread(it).id.tid))?;
+        let first = evidence.thread(root);
+        let is_command = match self {
+            Self::Command(_) => true,
+            Self::Processes(_) | Self::Process(_) => {
+                first.ended_at.is_some_and(|at| at <= evidence.range.end)
+            }
+            _ => false,
+        };
+        is_command.then(|| critical_path(judge, root, &descendants(evidence, first.process.tid)))
     }
 
     pub(super) fn threads(&self, evidence: &Evidence) -> Result<Vec<ThreadIndex>, NoMatch> {

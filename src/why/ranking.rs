@@ -6,7 +6,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause};
-use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker, without_digits};
 use super::finding::{Finding, Key, explain, sums};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
@@ -34,6 +34,11 @@ const KERNEL_WORKERS: [&str; 10] = [
     "rcu_",
 ];
 
+/// Returns whether so much time, with so much of it at once, is worth telling.
+pub fn is_much(ns: u64, longest_ns: u64, out_of_ns: u64) -> bool {
+    ns >= NOTABLE_NS.max(out_of_ns / NOTABLE_PART) || longest_ns >= NOTABLE_AT_ONCE
+}
+
 /// What the ranking must know of a thread. `B` is the type of a culprit.
 pub struct Standing<B> {
     pub id: TaskId,
@@ -53,9 +58,8 @@ pub struct Standing<B> {
 impl<B> Standing<B> {
     /// Returns mostly what the thread lost its time to, if that is worth telling unasked.
     fn notable_cause(&self, range_ns: u64) -> Option<(Cause, Option<&B>)> {
-        let least_ns = NOTABLE_NS.max(range_ns / NOTABLE_PART);
-        if self.lost_ns < least_ns && self.longest_ns < NOTABLE_AT_ONCE {
-            return (self.unexplained_ns >= least_ns).then_some((Cause::Unknown, None));
+        if !is_much(self.lost_ns, self.longest_ns, range_ns) {
+            return is_much(self.unexplained_ns, 0, range_ns).then_some((Cause::Unknown, None));
         }
         let (cause, by) = self.main.as_ref()?;
         (!is_kernel_worker(&self.comm) || *cause == Cause::Cpu).then_some((*cause, by.as_ref()))
@@ -80,7 +84,7 @@ pub fn rank<B: Eq + Hash>(
     let mut listed = Vec::<(usize, usize)>::new();
     let mut rows = FxHashMap::<_, usize>::default();
     for (place, thread, cause) in losers {
-        let name = Vec::from_iter(thread.comm.bytes().iter().filter(|byte| !byte.is_ascii_digit()));
+        let name = without_digits(thread.comm.bytes());
         let key = (name, cause, thread.has_slept);
         if let Some(&row) = rows.get(&key) {
             listed[row].1 += 1;
@@ -119,11 +123,6 @@ pub fn can_lose_unasked(evidence: &Evidence, thread: &Thread) -> bool {
     !matches!(spans, [only] if is_still(only)) && !evidence.tracetops.contains(&thread.process)
 }
 
-/// A wait for a peer that never answers may be a wait for work.
-pub fn is_lost_unasked((cause, by): &Key) -> bool {
-    cause.is_lost() && (*cause != Cause::Peer || by.is_some())
-}
-
 fn is_kernel_worker(comm: &Comm) -> bool {
     KERNEL_WORKERS.iter().any(|start| comm.bytes().starts_with(start.as_bytes()))
 }
@@ -139,15 +138,16 @@ fn standing(judge: &Judge, index: ThreadIndex) -> Standing<By> {
     let thread = evidence.thread(index);
     let time = common(&thread.life(), &evidence.range);
     let mut sums = sums(judge, index, std::slice::from_ref(&time));
-    sums.retain(|(key, _)| is_lost_unasked(key));
+    sums.retain(|(_, sum)| sum.notable.ns > 0);
+    sums.sort_by_key(|(_, sum)| Reverse(sum.notable.ns));
     let without_thread = |(cause, by): Key| (cause, by.filter(|by| !matches!(by, By::Thread(_))));
     Standing {
         id: thread.id,
         comm: thread.comm,
         is_background: thread.is_background,
         has_slept: thread.spans_during(&evidence.range).iter().any(Span::is_wait),
-        lost_ns: sums.iter().map(|(_, sum)| sum.ns).sum(),
-        longest_ns: sums.iter().map(|(_, sum)| sum.longest_ns).max().unwrap_or(0),
+        lost_ns: sums.iter().map(|(_, sum)| sum.notable.ns).sum(),
+        longest_ns: sums.iter().map(|(_, sum)| sum.notable.longest_ns).max().unwrap_or(0),
         main: sums.first().map(|(key, _)| without_thread(*key)),
         unexplained_ns: match is_of_kernel(evidence, thread) {
             true => 0,

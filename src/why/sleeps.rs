@@ -7,9 +7,10 @@ use super::cause::{By, Cause, Detail, Verdict};
 use super::disk_waits::disk_of;
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
-use super::futex_waits;
+use super::futex_waits::{self, is_any_futex, judge_by_site};
 use super::memory_waits::{is_memory_short, limit_met};
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
+use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
 use crate::track::StackId;
@@ -90,6 +91,31 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
     let thread = evidence.thread(waiter);
     let span = &thread.spans[index];
     let reason = evidence.reason_of(span).unwrap_or(Reason::UNKNOWN);
+    // A lock's own functions may sleep for other reasons, such as a page fault.
+    let may_be_at_site = is_any_futex(reason) || reason.kind == Kind::Poll || span.stack.is_none();
+    let is_marked = || thread.on_monitor.covers_most_of(&span.time);
+    let at_site = judge_by_site(evidence, thread, span).filter(|_| may_be_at_site && !is_marked());
+    let verdict = at_site.unwrap_or_else(|| judge_by_reason(evidence, waiter, index, reason));
+    if thread.exchanges.is_empty() || at_site.is_some() || verdict.cause == Cause::Disk {
+        return verdict;
+    }
+    let is_open =
+        verdict.cause == Cause::Idle || verdict.cause == Cause::Unknown && is_any_futex(reason);
+    let owed = || judge_owed(evidence, thread, index, reason).filter(|_| is_open);
+    match judge_asked(evidence, thread, index, reason) {
+        Some(asked) if asked.cause == Cause::Unknown => owed().unwrap_or(asked),
+        asked => asked.or_else(owed).unwrap_or(verdict),
+    }
+}
+
+fn judge_by_reason(
+    evidence: &Evidence,
+    waiter: ThreadIndex,
+    index: usize,
+    reason: Reason,
+) -> Verdict {
+    let thread = evidence.thread(waiter);
+    let span = &thread.spans[index];
     let waker = span.waking_thread().map(By::Thread);
     let of = |cause| Verdict::new(cause, reason.detail);
     let for_memory =
@@ -107,9 +133,13 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
         {
             judge_monitor(evidence, thread, span)
         }
+        Kind::Lock if is_any_futex(reason) => futex_waits::judge(evidence, waiter, index, reason),
         Kind::Lock | Kind::Rwsem => of(Cause::Lock).by(waker),
         Kind::FileLock => judge_file_lock(evidence, thread, span),
-        Kind::Futex => futex_waits::judge(evidence, thread, index),
+        Kind::Futex => futex_waits::judge(evidence, waiter, index, reason),
+        Kind::Read if is_socket_read(reason) && awaits_request(evidence, thread, index) => {
+            Verdict::new(Cause::Idle, "waiting for a request")
+        }
         Kind::Read if is_feeding(evidence, waiter, span) => of(Cause::Idle),
         Kind::Peer | Kind::Child | Kind::Read => of(Cause::Peer).by(waker),
         Kind::Binder | Kind::Unknown if thread.in_binder_call.covers_most_of(&span.time) => {
@@ -174,10 +204,7 @@ fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Ve
             None => Detail::ASLEEP_WITHOUT_STACK,
         };
         let stack = span.stack.filter(|&id| evidence.labels.stacks.has_names(id));
-        Verdict {
-            detail: stack.map_or(without_stack, Detail::Stack),
-            ..Verdict::plain(Cause::Unknown)
-        }
+        Verdict::plain(Cause::Unknown).with(stack.map_or(without_stack, Detail::Stack))
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the thread that ended a wait had to do with it.
 
-use super::evidence::{Evidence, Span, ThreadIndex};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::futex_waits::last_try;
 use super::own_requests::{awaited_disk, outstanding_on};
+use super::sites::Class;
 use super::times::{Time, common, length};
 use crate::event::ThreadState;
+use crate::track::Pattern;
 use crate::track::reason::Kind;
 
 /// At this many moments of a wait, its waker is looked at.
@@ -21,6 +23,20 @@ pub fn was_busy(evidence: &Evidence, waker: ThreadIndex, time: &Time) -> bool {
     let seen = common(time, &(thread.earlier.as_ref().map_or(life.start, |it| it.since)..life.end));
     let moments = (0..LOOKS).map(|look| seen.start + length(&seen) / (2 * LOOKS) * (2 * look + 1));
     moments.filter(|&ts| is_held_up(evidence, waker, ts)).count() as u64 * 2 > LOOKS
+}
+
+/// Returns the thread that ended a wait, and when. A wait that times out may begin again, so later waits count
+/// as parts of it for as long as `goes_on` says so.
+pub fn waker_after_timeouts(
+    thread: &Thread,
+    index: usize,
+    goes_on: impl Fn(&Span) -> bool,
+) -> Option<(ThreadIndex, u64)> {
+    const MOST_TRIES: usize = 64;
+    let sleeps = thread.spans[index..].iter().filter(|span| span.state == ThreadState::Sleeping);
+    let mut tries = sleeps.take(MOST_TRIES).take_while(|span| goes_on(span));
+    let last = tries.find(|span| span.waker != Waker::Interrupt)?;
+    Some((last.waking_thread()?, last.time.end))
 }
 
 /// Whether a read was a wait for work: the writer is of the same process, had not been asked for
@@ -48,6 +64,22 @@ fn leads_to_work(evidence: &Evidence, thread: ThreadIndex, ts: u64, steps: u8) -
         return thread.earlier.as_ref().is_some_and(|it| !it.busy.during(&moment).is_empty());
     };
     let kind = evidence.reason_of(span).map(|reason| reason.kind);
+    if thread
+        .exchanges
+        .asked_in(at)
+        .is_some_and(|it| it.facts.is_answered && it.facts.pattern < Pattern::LongPoll)
+    {
+        return true;
+    }
+    let class = evidence.site_of(span).map(|site| site.class);
+    // Some libraries give a condition's futex the value that marks a mutex in others.
+    let kind = match class {
+        Some(Class::Gc | Class::Gil) => return true,
+        Some(Class::Condition | Class::Channel | Class::Scheduler) if kind == Some(Kind::Lock) => {
+            Some(Kind::Futex)
+        }
+        _ => kind,
+    };
     match (span.state, kind) {
         (_, Some(Kind::Completion)) => outstanding_on(thread, span).is_some(),
         (_, Some(Kind::Poll)) => awaited_disk(evidence, thread, span).is_some(),

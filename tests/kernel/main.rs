@@ -22,6 +22,7 @@ mod neighbours;
 mod on_host;
 mod output_file;
 mod phone;
+mod programs;
 mod recording;
 mod sampler;
 mod secrets;

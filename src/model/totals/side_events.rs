@@ -69,7 +69,7 @@ impl Totals {
             SideEvent::Running(_) | SideEvent::OpenSlices(_) | SideEvent::ThreadSettings(_) => {}
             SideEvent::Waits(_) | SideEvent::Disks(_) | SideEvent::Cgroups { .. } => {}
             SideEvent::Tasks(_) | SideEvent::ThreadStates(_) | SideEvent::Gone { .. } => {}
-            SideEvent::Interrupts { .. } | SideEvent::UserStacks(_) => {}
+            SideEvent::Interrupts { .. } | SideEvent::UserStacks(_) | SideEvent::Sockets(_) => {}
         }
     }
 

@@ -3,8 +3,9 @@
 use super::Totals;
 use crate::event::{Gap, GapReason, Record, ThreadState};
 use crate::model::markers::{CounterKey, Slices};
-use crate::model::open_waits::WaitKind;
+use crate::model::open_waits::{WaitKind, response};
 use crate::model::stalls::Outlier;
+use crate::model::trigger::Trigger;
 use crate::model::window::{Merge, Tally};
 use crate::track::{
     Interval, IntervalKind, Labels, Sample, Sink, StallKind, StallTimes, Step, SummedFrom, Sums,
@@ -13,6 +14,11 @@ use crate::track::{
 
 impl Totals {
     fn add_state(&mut self, state: ThreadState, it: &Interval, thread: &Thread, labels: &Labels) {
+        if let Some(stretch) =
+            self.hits.stretches.as_mut().and_then(|all| all.add(state, it, thread))
+        {
+            self.hits.check(WaitKind::Named(Trigger::RUNNING), stretch, labels);
+        }
         let account = self.accounts.thread(thread);
         account.states.add(state, it.start..it.end, &self.clock);
         match (state, it.cpu) {
@@ -215,6 +221,7 @@ impl Totals {
             Sample::DroppedPair => self.dropped_pairs += 1,
             Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::DiskQueue { .. } => {}
             Sample::FrameLayer { .. } | Sample::BinderCall { .. } => {}
+            Sample::Retransmit(_) | Sample::Dirtied { .. } => {}
         }
         self.for_each_subject(thread, labels, |sums, context| {
             sums.add_sample(sample, record.ts, context)
@@ -255,6 +262,11 @@ impl Sink for Totals {
             IntervalKind::Gap(reason) => {
                 self.add_gap(Gap { cpu: it.cpu, start: it.start, end: it.end, reason });
             }
+            IntervalKind::Exchange(_) => {
+                if let Some(answer) = response(it, thread).filter(|it| self.hits.could_hit(it.ns)) {
+                    self.hits.check(WaitKind::Named(Trigger::RESPONSE), answer, labels);
+                }
+            }
             // These meet no trigger.
             IntervalKind::Startup(_) | IntervalKind::BinderCall { .. } => {}
             IntervalKind::Interrupt { .. } | IntervalKind::LimitMet { .. } => {}
@@ -288,7 +300,11 @@ impl Sink for Totals {
 
     #[inline(always)]
     fn summed_from(&self) -> SummedFrom {
-        SummedFrom::all(self.clock.tick_start)
+        SummedFrom::all(if self.hits.stretches.is_some() {
+            u64::MAX
+        } else {
+            self.clock.tick_start
+        })
     }
 
     #[inline(always)]

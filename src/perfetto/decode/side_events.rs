@@ -11,8 +11,8 @@ use crate::event::{ProcessDetails, Stuck, ThreadSettings};
 use crate::perfetto::from_text::STAND_IN_RELEASE;
 use crate::perfetto::number::*;
 use crate::perfetto::proto::{self, Extension};
-use crate::perfetto::readings;
 use crate::perfetto::wire::Malformed;
+use crate::perfetto::{readings, sockets};
 use crate::smaps::{Mapping, Usage};
 
 /// The kinds of packet that `read` takes.
@@ -137,6 +137,7 @@ pub fn from_extension(extension: Extension) -> Result<Vec<SideEvent>, Malformed>
         };
         side_events.push(SideEvent::Disks(extension.disks.iter().map(disk).collect()));
     }
+    side_events.extend(extension.sockets.iter().map(sockets::list).map(SideEvent::Sockets));
     if let Some(cgroups) = extension.cgroups {
         let last_read = cgroups.last_read();
         let samples = cgroups.samples.into_iter().map(cgroup).collect();

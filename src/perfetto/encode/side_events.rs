@@ -8,7 +8,7 @@ use crate::event::{OnCpu, OpenSlice, ThreadSettings};
 use crate::perfetto::compress::Deflater;
 use crate::perfetto::proto::thread_states::State;
 use crate::perfetto::proto::{self, Extension, TracePacket};
-use crate::perfetto::{number, readings};
+use crate::perfetto::{number, readings, sockets};
 
 const LEFT_OUT: &str = "a list of processes or mappings was left out, as it would have filled the \
     recording; raise --max-size";
@@ -111,6 +111,7 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
             let mut encoder = StackEncoder::default();
             samples.iter().for_each(|sample| encoder.put(out, sample));
         }
+        SideEvent::Sockets(list) => extension.sockets = Some(sockets::message(list)),
         SideEvent::Disks(disks) => {
             let disk = |it: &DiskName| proto::Disk {
                 device: Some(it.device),

@@ -1,8 +1,8 @@
 //! Takes the kernel's addresses out of the events that the user did not choose.
 //!
 //! One address tells where the kernel lies in memory, which it keeps secret, and recordings are made to
-//! be shared. Markers and probes hold the address of their own code, which nothing needs. A GPU's jobs
-//! are told apart by the addresses of their fences, for which a number that is as unique does as well.
+//! be shared. Markers and probes hold the address of their own code, which nothing needs. Sockets and
+//! a GPU's fences are told apart by their addresses, for which a number that is as unique does as well.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
@@ -12,8 +12,11 @@ use crate::event::sched::BLOCKED_REASON;
 use crate::event::{Batch, PROBE_GROUP};
 use crate::ftrace::{Field, Kind, Place, Schema};
 
+/// The events of these groups name the same sockets.
+const SOCKET_GROUPS: [&str; 3] = ["sock", "tcp", PROBE_GROUP];
+
 pub struct Addresses {
-    /// The events that are on by default, as `group/name`.
+    /// The events that are on by default or when needed, as `group/name`.
     defaults: BTreeSet<String>,
     chosen: BTreeSet<String>,
     /// By schema.
@@ -29,8 +32,10 @@ enum Replacement {
 
 impl Addresses {
     pub fn new(tracer: &Tracer) -> Self {
+        let on_demand = tracer.on_demand.iter().flat_map(|group| group.switchable());
+        let all = tracer.events_on().iter().cloned().chain(on_demand.map(String::from));
         Self {
-            defaults: tracer.events_on() - &tracer.chosen,
+            defaults: &BTreeSet::from_iter(all) - &tracer.chosen,
             chosen: tracer.chosen.clone(),
             fields: Vec::new(),
             secret: RandomState::new(),
@@ -66,14 +71,17 @@ impl Addresses {
             return Vec::new();
         }
         // A chosen event keeps its pointers, and the others of its group must still match them.
-        let has_chosen_sibling =
-            self.chosen.iter().any(|event| event.split('/').next() == Some(&*schema.group));
+        let family = |group| if SOCKET_GROUPS.contains(&group) { SOCKET_GROUPS[0] } else { group };
+        let mut chosen_groups = self.chosen.iter().filter_map(|event| event.split('/').next());
+        let has_chosen_sibling = chosen_groups.any(|group| family(group) == family(&schema.group));
         let replacement = |field: &Field| match &*field.name {
             name if name == "ip" || name.starts_with("__probe_") => Some(Replacement::Zero),
             _ => (!has_chosen_sibling).then_some(Replacement::Hash),
         };
+        // A kprobe declares a pointer as a number.
+        let is_address = |it: &&Field| it.kind == Kind::Address || it.name == "skaddr";
         let addresses =
-            schema.fields.iter().filter(|it| it.kind == Kind::Address && it.place == Place::Fixed);
+            schema.fields.iter().filter(is_address).filter(|it| it.place == Place::Fixed);
         addresses.filter_map(|field| Some((field.clone(), replacement(field)?))).collect()
     }
 }

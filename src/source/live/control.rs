@@ -9,13 +9,17 @@ use super::focus::Allowed;
 use super::sampling::Sampling;
 use super::shared::Shared;
 use super::{Tracefs, catalogue};
+use crate::event::Demand;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
     /// Switch an event on or off.
     Switch(String, bool),
     TimeFaults(bool),
-    TimeInterrupts(bool),
+    /// Whether a view needs these events.
+    Trace(Demand, bool),
+    /// From the reader: whether sockets have used up their budget.
+    PauseSockets(bool),
     /// Whether cgroups are on screen, and so are read in every pass.
     WatchCgroups(bool),
     /// Read this process's mappings from now on.

@@ -17,6 +17,7 @@ use crate::event::EventGroup;
 use crate::source::proc::{self, Counters};
 
 const FAULT_TIMING: &str = "fault timing";
+const SOCKETS: &str = "sockets";
 const KERNEL_STACKS: &str = "kernel stacks";
 const APP_MARKERS: &str = "app markers";
 
@@ -62,12 +63,17 @@ pub fn examine(tracefs: Option<&Path>, groups: &[&'static EventGroup]) -> Vec<Ch
         Ok(top) => {
             checks.extend([tracefs_access(&top), own_buffer(&top)]);
             checks.extend(catalogue::defaults(groups).map(|group| event_group(&top, group)));
-            checks.extend([fault_timing(&top), app_markers(&top, groups), kernel_stacks(&top)]);
+            checks.extend([
+                fault_timing(&top),
+                app_markers(&top, groups),
+                kernel_stacks(&top),
+                sockets(&top),
+            ]);
         }
         Err(error) => {
             checks.push(refused("tracefs", &error));
             let names = catalogue::defaults(groups).map(|group| group.name);
-            for name in names.chain([FAULT_TIMING, APP_MARKERS, KERNEL_STACKS]) {
+            for name in names.chain([FAULT_TIMING, APP_MARKERS, KERNEL_STACKS, SOCKETS]) {
                 checks.push(fails(name, "needs tracefs", "see tracefs above"));
             }
         }
@@ -163,6 +169,18 @@ fn fault_timing(top: &Tracefs) -> Check {
         works(FAULT_TIMING, reason)
     } else {
         fails(FAULT_TIMING, "may not add kprobes", to_write_in(top))
+    }
+}
+
+fn sockets(top: &Tracefs) -> Check {
+    const LACK: &str = "so waiting for an answer looks like waiting for work";
+    if !top.path("kprobe_events").exists() || !top.has_event("tcp/tcp_rcv_space_adjust") {
+        let fix = "use Linux 4.20 or later, with CONFIG_KPROBE_EVENTS";
+        fails(SOCKETS, format!("this kernel lacks kprobe or TCP events, {LACK}"), fix)
+    } else if may_make_instance(top) && top.can_write("kprobe_events") {
+        works(SOCKETS, "requests and answers can be traced")
+    } else {
+        fails(SOCKETS, format!("may not add kprobes, {LACK}"), to_write_in(top))
     }
 }
 

@@ -28,6 +28,7 @@ mod sampler_thread;
 #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "no_sampling.rs")]
 pub mod sampling;
 mod shared;
+mod socket_budget;
 mod stacks;
 mod starvation;
 mod steering;
@@ -59,6 +60,7 @@ use self::reader::Reader;
 use self::sampler_thread::SamplerThread;
 use self::sampling::Sampling;
 use self::shared::Shared;
+use self::socket_budget::SocketBudget;
 use self::stacks::Stacks;
 use self::steering::Steering;
 pub use self::tracefs::Tracefs;
@@ -151,6 +153,8 @@ impl Live {
             stacks.schema = pipes.decoder.add_schema(stacks.own_schema());
             Steering::new(stacks, requests.clone(), started)
         });
+        let socket_budget =
+            SocketBudget::new(&options.groups, proc::cpu_count() as usize, requests.clone());
         let (wake_reader, wake_writer) = io::pipe()?;
         let (closes_when_clean, cleaned_up) = bounded(0);
         let shared = Arc::new(Shared {
@@ -189,6 +193,7 @@ impl Live {
             encoder: options.encodes_from_pages().then(PageEncoder::default),
             packer: options.takes_rows.then(Packer::default),
             steering,
+            socket_budget,
             symbols,
             addresses,
             wake_pipe: wake_reader,
@@ -215,11 +220,13 @@ impl Live {
             requests: request_receiver,
             side_events: side_event_sender,
             keep_faults: options.faults,
-            keep_interrupts: options.times_interrupts(),
+            kept_demands: options.demands(),
+            needs_sockets: false,
             wanted: Wanted {
                 evidence: evidence != Evidence::None,
                 is_only_explaining: evidence == Evidence::Only,
                 process_memory: evidence != Evidence::Only && !options.spare_processes,
+                cmdlines: !options.spare_processes,
                 whole_cmdlines: options.whole_cmdlines(),
                 cgroups: !options.has_screen,
                 ..Wanted::default()

@@ -1,9 +1,10 @@
 //! What a live run is asked to do.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::starvation::Tell;
-use crate::event::EventGroup;
+use crate::event::{Demand, EventGroup};
 use crate::source::proc::WholeCmdlines;
 
 /// How much is gathered to explain waits with.
@@ -13,7 +14,7 @@ pub enum Evidence {
     None,
     /// Stacks, and the limits that cgroups meet.
     Beside,
-    /// The run is for nothing else. Interrupts are traced too, and no process is held up for its PSS.
+    /// The run is for nothing else. Interrupts and sockets are traced too, and no process is held up for its PSS.
     Only,
 }
 
@@ -43,6 +44,8 @@ pub struct Options {
     pub try_faults: bool,
     /// Time interrupts throughout.
     pub interrupts: bool,
+    /// Trace sockets throughout, or fail.
+    pub sockets: bool,
     /// Read no process's PSS or command line.
     pub spare_processes: bool,
     /// Take no user stacks.
@@ -81,7 +84,7 @@ impl Options {
 
     /// Where threads are in question, the reader needs their wakings as records, to find culprits.
     pub(super) fn encodes_from_pages(&self) -> bool {
-        self.is_only_recorded && self.pids.is_empty() && !self.has_command
+        self.is_only_recorded && !self.has_question() && !self.sockets
     }
 
     /// A run that spares processes only adds up their time, and has no use for their functions.
@@ -89,10 +92,24 @@ impl Options {
         !self.no_sampling && !self.spare_processes
     }
 
-    pub(super) fn times_interrupts(&self) -> bool {
-        self.interrupts
-            || self.evidence == Evidence::Only
-            || (self.evidence == Evidence::Beside && !self.pids.is_empty())
+    fn has_question(&self) -> bool {
+        !self.pids.is_empty() || self.cgroup.is_some() || self.has_command
+    }
+
+    /// Returns what is traced throughout.
+    pub(super) fn demands(&self) -> BTreeSet<Demand> {
+        let explains = |has_question: bool| {
+            !self.only
+                && (self.evidence == Evidence::Only
+                    || self.evidence == Evidence::Beside && has_question)
+        };
+        let names_threads = !self.pids.is_empty() || self.cgroup.is_some();
+        let all = [
+            (Demand::Interrupts, self.interrupts || explains(names_threads)),
+            (Demand::Sockets, self.sockets || explains(self.has_question())),
+            (Demand::Dirtying, explains(self.has_question())),
+        ];
+        all.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(demand, _)| demand).collect()
     }
 
     pub(super) fn needs_atrace(&self) -> bool {
@@ -111,6 +128,7 @@ impl Options {
             || self.needs_top_level()
             || self.faults
             || self.interrupts
+            || self.sockets
             || self.buffer_kb.is_some()
             || !self.events.is_empty()
     }

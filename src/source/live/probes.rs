@@ -1,8 +1,9 @@
-//! Probes that time page faults, since no tracepoint marks a fault's end.
+//! Our kprobes: those that time page faults, and those that a group of events declares.
 //!
 //! Probes are global. Ours are in a group named after our instance, and are only ever appended to
 //! or removed from `kprobe_events` by name.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result};
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 use super::{Tracefs, instance_name};
 
 const FILE: &str = "kprobe_events";
-pub const NAMES: [&str; 2] = ["fault_begin", "fault_end"];
+pub const OF_FAULTS: [&str; 2] = ["fault_begin", "fault_end"];
 /// Faults that can be in progress at once, which is the kernel's limit. They sleep on I/O.
 const MAX_ACTIVE: u32 = 4096;
 
@@ -25,25 +26,53 @@ pub const PARTIAL: &str = "fault timing is partial, as this kernel handles many 
 pub struct Probes {
     top: Tracefs,
     group: String,
+    /// They stay defined when off, which costs nothing and keeps their event ids.
+    defined: BTreeSet<&'static str>,
 }
 
 impl Probes {
-    pub fn define(top: &Tracefs, instance: &str) -> Result<Self> {
-        let probes = Self { top: top.clone(), group: group_of(instance) };
-        add_probes(&probes.events(), |line| top.write(FILE, line)).context(REFUSED)?;
-        Ok(probes)
+    pub fn new(top: &Tracefs, instance: &str) -> Self {
+        Self { top: top.clone(), group: group_of(instance), defined: BTreeSet::new() }
     }
 
-    pub fn events(&self) -> [String; 2] {
-        NAMES.map(|name| format!("{}/{name}", self.group))
+    /// Returns the kernel's `group/name` for one of them.
+    pub fn event(&self, name: &str) -> String {
+        format!("{}/{name}", self.group)
+    }
+
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.defined.contains(name)
+    }
+
+    pub fn define(&mut self, name: &'static str, target: &str) -> Result<()> {
+        if !self.is_defined(name) {
+            let function = target.split(' ').next().unwrap_or(target);
+            let written = self.top.write(FILE, &format!("p:{} {target}", self.event(name)));
+            written
+                .with_context(|| format!("this kernel does not allow a kprobe on {function}"))?;
+            self.defined.insert(name);
+        }
+        Ok(())
+    }
+
+    pub fn define_for_faults(&mut self) -> Result<()> {
+        let events = OF_FAULTS.map(|name| self.event(name));
+        let added = add_probes(&events, |line| self.top.write(FILE, line)).context(REFUSED);
+        match added {
+            Ok(()) => self.defined.extend(OF_FAULTS),
+            Err(_) => OF_FAULTS.iter().for_each(|name| self.remove(name)),
+        }
+        added
+    }
+
+    fn remove(&self, name: &str) {
+        let _ = self.top.write(FILE, &format!("-:{}", self.event(name)));
     }
 }
 
 impl Drop for Probes {
     fn drop(&mut self) {
-        for event in self.events() {
-            let _ = self.top.write(FILE, &format!("-:{event}"));
-        }
+        self.defined.iter().for_each(|name| self.remove(name));
     }
 }
 

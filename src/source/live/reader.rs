@@ -21,6 +21,7 @@ use super::kernel_symbols::KernelSymbols;
 use super::pace::Pace;
 use super::pipes::Pipes;
 use super::shared::{READ_DELAY, Shared};
+use super::socket_budget::SocketBudget;
 use super::steering::Steering;
 use crate::event::{Batch, Packer, SideEvent};
 use crate::perfetto::encode::PageEncoder;
@@ -47,6 +48,7 @@ pub struct Reader {
     pub packer: Option<Packer>,
     /// `None` where no stacks are wanted.
     pub steering: Option<Steering>,
+    pub socket_budget: SocketBudget,
     pub symbols: Arc<KernelSymbols>,
     /// `None` where nothing is traced.
     pub addresses: Option<Addresses>,
@@ -187,6 +189,7 @@ impl Reader {
             }
             steering.take(&mut batch, &self.shared.focus());
         }
+        self.socket_budget.check(&mut batch);
         if let Some(addresses) = &mut self.addresses {
             addresses.hide(&mut batch);
         }

@@ -1,6 +1,7 @@
 //! The sampler thread. It also switches events, which can take the kernel a long time, so that
 //! neither the reader nor the screen waits for that.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -13,8 +14,10 @@ use super::focus::Focus;
 use super::sampling::Sampling;
 use super::shared::Shared;
 use super::tracer::Tracer;
-use crate::event::{MILLISECOND, SECOND, SideEvent};
-use crate::source::proc::{Pass, Sampler, Sink, Wanted, send_waits};
+use crate::event::{Demand, MILLISECOND, SECOND, SideEvent};
+use crate::source::proc::{
+    Pass, Sampler, Sink, Wanted, is_in_pid_namespace, list_sockets, send_waits,
+};
 use crate::source::wake_schedule::{WakeSchedule, receive};
 
 /// Reading every thread's state is costly, and a machine that loses events is busy already.
@@ -31,8 +34,10 @@ pub struct SamplerThread {
     pub side_events: Sender<(u64, SideEvent)>,
     /// The user asked for faults to be timed throughout.
     pub keep_faults: bool,
-    /// The same for interrupts.
-    pub keep_interrupts: bool,
+    /// What else is traced throughout, whatever is on screen.
+    pub kept_demands: BTreeSet<Demand>,
+    /// Whether sockets are traced, or would be but for their budget.
+    pub needs_sockets: bool,
     /// What is read for as long as it is on screen, or always.
     pub wanted: Wanted,
     /// Whether the kernel takes stacks for us.
@@ -47,6 +52,9 @@ impl SamplerThread {
         let _end = EndOnDrop(self.shared.clone());
         // A wait that is under way may end before the scan does.
         self.send_waits(&[]);
+        self.needs_sockets = self.kept_demands.contains(&Demand::Sockets);
+        // The first batch waits for the scan, so this list comes before every event that needs it.
+        self.send_sockets(self.shared.started);
         self.sample(Pass::First);
         // In a PID namespace there is no list to wait for.
         self.shared.note_listed(self.shared.started);
@@ -57,25 +65,18 @@ impl SamplerThread {
                 Ok(Request::Switch(event, on)) => self.switch(&event, on),
                 Ok(Request::TimeFaults(_)) if self.keep_faults => {}
                 Ok(Request::TimeFaults(on)) => self.change(|tracer| tracer.time_faults(on)),
-                Ok(Request::TimeInterrupts(on)) => {
-                    self.wanted.interrupts = on;
-                    if !self.keep_interrupts {
-                        self.change(|tracer| tracer.time_interrupts(on));
-                    }
+                Ok(Request::Trace(demand, on)) => self.meet(demand, on),
+                Ok(Request::PauseSockets(is_paused)) if self.needs_sockets => {
+                    self.change(|tracer| tracer.trace(Demand::Sockets, !is_paused));
                 }
+                Ok(Request::PauseSockets(_)) => {}
                 Ok(Request::WatchCgroups(on)) => self.wanted.cgroups = on,
                 Ok(Request::Open(pid)) => {
                     self.sampler.open(pid);
                     self.sample(Pass::Mappings);
                 }
                 Ok(Request::Explain(tid)) => self.change_focus(|focus| focus.open(tid)),
-                Ok(Request::Follow(tids)) => self.change_focus(|focus| {
-                    for tid in tids {
-                        if focus.has_room() {
-                            focus.add_culprit(tid);
-                        }
-                    }
-                }),
+                Ok(Request::Follow(tids)) => self.follow(tids),
                 Ok(Request::Arm(allowed)) => self.change_focus(|focus| focus.allowed = allowed),
                 Err(RecvTimeoutError::Timeout) => {
                     if self.shared.focus().is_stale() {
@@ -88,6 +89,9 @@ impl SamplerThread {
         }
         // Only now is it sure that a runnable thread's CPU has been seen, and which waits never end.
         self.send_waits(self.sampler.not_asleep());
+        if self.wanted.evidence {
+            self.send_sockets(self.shared.now());
+        }
         self.sampling.iter().for_each(|sampling| sampling.stop(self.shared.now()));
         self.shared.with_tracer(|tracer| {
             self.shared.was_off_at_stop.get_or_init(|| tracer.is_stopped());
@@ -122,6 +126,51 @@ impl SamplerThread {
         if pass != Pass::Routine {
             self.shared.wake_reader();
         }
+    }
+
+    fn meet(&mut self, demand: Demand, on: bool) {
+        if demand == Demand::Interrupts {
+            self.wanted.interrupts = on;
+        }
+        if !self.kept_demands.contains(&demand) {
+            self.change(|tracer| tracer.trace(demand, on));
+            if demand == Demand::Sockets {
+                self.needs_sockets = on;
+                self.send_sockets(self.shared.backdated());
+            }
+        }
+    }
+
+    /// Lists the sockets, if they are traced. A peer that never answers makes no event, so only this list
+    /// can show that it is a culprit.
+    fn send_sockets(&self, ts: u64) {
+        let is_on =
+            || self.shared.with_tracer(|tracer| tracer.is_on("tcp/tcp_probe")) == Some(true);
+        if !self.needs_sockets || !is_on() || is_in_pid_namespace() {
+            return;
+        }
+        let focus = self.shared.focus();
+        let list = list_sockets(&focus.threads(), &|| self.shared.now());
+        let awaited = list.unanswered.iter().filter(|it| focus.contains(it.tid));
+        let awaited = BTreeSet::from_iter(awaited.map(|it| (it.remote, it.local)));
+        let owing = list.unanswered.iter().filter(|it| awaited.contains(&(it.local, it.remote)));
+        let peers =
+            Vec::from_iter(owing.map(|it| it.tid).filter(|&it| it > 0 && !focus.contains(it)));
+        ToReader { shared: &self.shared, side_events: &self.side_events }
+            .send(ts, SideEvent::Sockets(list));
+        if !peers.is_empty() {
+            self.follow(peers);
+        }
+    }
+
+    fn follow(&self, culprits: Vec<i32>) {
+        self.change_focus(|focus| {
+            for tid in culprits {
+                if focus.has_room() {
+                    focus.add_culprit(tid);
+                }
+            }
+        });
     }
 
     /// Of the threads in focus, and these others.

@@ -54,6 +54,11 @@ enum Use {
         tid: u32,
         flags: Option<u32>,
     },
+    TcpSend,
+    TcpArrival {
+        local_port: Field,
+        remote_port: Field,
+    },
 }
 
 pub struct Stacks {
@@ -76,6 +81,9 @@ pub struct Stacks {
     /// Records that are to follow the switches of their time.
     added: Vec<Record>,
     hogs: Hogs,
+    /// By CPU, the thread that last sent over TCP there, and whether a client has got data from it since. A
+    /// soft interrupt delivers an answer on this machine, and it runs in the sender's thread.
+    senders: FxHashMap<u16, (i32, bool)>,
     /// Threads that woke one in focus or kept it from its CPU, and are not in it.
     pub culprits: BTreeSet<i32>,
     pub since_arming: u64,
@@ -105,6 +113,7 @@ impl Stacks {
             futex_calls: FxHashMap::default(),
             added: Vec::new(),
             hogs: Hogs::default(),
+            senders: FxHashMap::default(),
             culprits: BTreeSet::new(),
             since_arming: 0,
             budget: Budget::default(),
@@ -142,6 +151,10 @@ impl Stacks {
             "sched_switch" => {
                 Use::Switch { state: schema.word("prev_state")?, next: schema.word("next_pid")? }
             }
+            "tcp_send" => Use::TcpSend,
+            "tcp_probe" => {
+                Use::TcpArrival { local_port: int("sport")?, remote_port: int("dport")? }
+            }
             _ if self.chosen.contains(&schema.full_name()) => Use::Nothing,
             "kernel_stack" => Use::Stack { callers: schema.field("caller")?.clone() },
             BLOCKED_REASON => Use::BlockedReason {
@@ -169,7 +182,7 @@ impl Stacks {
         let uses = std::mem::take(&mut self.uses);
         let is_wanted = |it: &Use| match it {
             Use::Nothing => false,
-            Use::Waking { .. } => finds_culprits,
+            Use::Waking { .. } | Use::TcpSend | Use::TcpArrival { .. } => finds_culprits,
             Use::Switch { .. } => !focus.is_empty(),
             _ => true,
         };
@@ -195,12 +208,24 @@ impl Stacks {
             Use::Nothing => return true,
             Use::Waking { tid, flags } => {
                 let flags = flags.and_then(|at| payload.get(at as usize)).map_or(0, |flags| *flags);
-                let is_thread = record.tid > 0 && flags & IN_INTERRUPT == 0;
+                let is_answer = || self.senders.get(&record.cpu) == Some(&(record.tid, true));
+                let is_thread = record.tid > 0 && (flags & IN_INTERRUPT == 0 || is_answer());
                 let woken = u32_at(payload, *tid) as i32;
                 if focus.contains(woken) {
                     self.hogs.note_runnable(woken, record.ts);
                     self.culprits
                         .extend(Some(record.tid).filter(|&tid| is_thread && !focus.contains(tid)));
+                }
+                return true;
+            }
+            Use::TcpSend => {
+                self.senders.insert(record.cpu, (record.tid, false));
+                return true;
+            }
+            // The kernel gives clients high ports. A wrong guess costs only some stacks.
+            Use::TcpArrival { local_port, remote_port } => {
+                if let Some((_, has_answered)) = self.senders.get_mut(&record.cpu) {
+                    *has_answered = local_port.bits(payload) > remote_port.bits(payload);
                 }
                 return true;
             }

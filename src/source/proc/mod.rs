@@ -22,6 +22,8 @@ mod processes;
 mod rollups;
 mod running;
 mod scan_pace;
+mod sock_diag;
+mod sockets;
 mod stat;
 mod uname;
 mod waits;
@@ -54,6 +56,7 @@ use self::processes::Processes;
 use self::rollups::Rollups;
 pub use self::running::Keepers;
 use self::scan_pace::ScanPace;
+pub use self::sockets::list_sockets;
 use self::stat::Stat;
 pub use self::stat::own_usage;
 pub use self::uname::Uname;
@@ -94,8 +97,9 @@ pub struct Wanted {
     /// The limits that cgroups meet, with which waits are explained.
     pub evidence: bool,
     pub is_only_explaining: bool,
-    /// PSS and command lines, whose reading holds up the process that is read.
+    /// PSS, whose reading holds up the process that is read.
     pub process_memory: bool,
+    pub cmdlines: bool,
     pub whole_cmdlines: WholeCmdlines,
     /// These two are read in every pass if they are wanted, and otherwise now and then.
     pub cgroups: bool,

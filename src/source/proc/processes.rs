@@ -178,13 +178,13 @@ impl Processes {
     ) -> bool {
         let stat = &process.stat;
         let is_name_due = is_renamed || process.lacks_cmdline;
-        let needs_cmdline = wanted.process_memory || is_name_due && is_name_cut(stat);
+        let needs_cmdline = wanted.cmdlines || is_name_due && is_name_cut(stat);
         let read = if needs_cmdline { self.cmdlines.read(pid, stat) } else { Ok(None) };
         process.lacks_cmdline = read.is_err();
         let cmdline = read.unwrap_or(None);
 
         let name = is_name_due.then(|| full_name(stat, cmdline.as_ref()));
-        let cmdline = cmdline.filter(|_| wanted.process_memory);
+        let cmdline = cmdline.filter(|_| wanted.cmdlines);
         let cgroup = |hierarchy: Hierarchy| match stat.is_kernel_thread {
             true => Some("/".into()),
             false => hierarchy.path_of(pid),

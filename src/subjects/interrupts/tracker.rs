@@ -1,6 +1,6 @@
 //! Hard and soft interrupts, each from its entry to its exit.
 
-use crate::event::{Event, EventGroup, Record, SideEvent};
+use crate::event::{Demand, Event, EventGroup, Record, SideEvent};
 use crate::ftrace::{Field, Schema};
 use crate::track::{Context, Ending, IntervalKind, Labels, NameId, Pairing, Shared, Sink, Tracker};
 
@@ -40,7 +40,7 @@ impl Tracker for Interrupts {
             "irq/softirq_exit",
         ],
         is_default: false,
-        is_of_interrupts: true,
+        on_demand: Some(Demand::Interrupts),
         ..EventGroup::DEFAULTS
     }];
 

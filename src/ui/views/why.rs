@@ -29,6 +29,8 @@ use crate::ui::widgets::text::{LineWriter, wrap};
 use crate::ui::widgets::{panel, state_bar};
 use crate::why::{Answer, Question};
 
+/// The page scrolls, so it has room for more than a screen.
+const MOST_ROWS: usize = 200;
 /// A line that goes on is indented as far as the words of a cause.
 const HANGING_INDENT: &str = "         ";
 
@@ -99,7 +101,7 @@ impl Page {
 }
 
 fn lines_of(answer: &Answer) -> Vec<Line> {
-    let mut lines = answer_lines(answer);
+    let mut lines = answer_lines(answer, MOST_ROWS);
     if let [only] = &answer.findings[..] {
         lines.extend(detail_lines(only, answer.trace_start));
     }

@@ -30,7 +30,7 @@ use super::cause::Cause;
 use super::gatherer::Kept;
 use super::question::Answer;
 use crate::event::cgroup_path::ROOT;
-use crate::event::{Batch, Cursor, Record, SECOND, ThreadState};
+use crate::event::{Batch, Cursor, Record, SECOND, StackSample, Taken, ThreadState};
 use crate::model::Model;
 use crate::track::{
     Interval, IntervalKind, Labels, NameId, Sample, Sink, Step, SummedFrom, Sums, TaskId, Thread,
@@ -241,6 +241,12 @@ impl Sink for WaitLog {
         }
         if !matches!(sample, Sample::Switch | Sample::Waking) {
             self.kept.sample(sample, record, thread, labels);
+        }
+    }
+
+    fn user_stack(&mut self, sample: &StackSample, thread: &Thread) {
+        if sample.taken == Taken::Waiting {
+            self.kept.user_stack(sample, thread);
         }
     }
 

@@ -224,7 +224,8 @@ impl Recent {
 fn name_of(thread: &Thread, tasks: &Tasks) -> ThreadName {
     let process = thread.process_id();
     let (id, pid) = (thread.id, process.tid);
-    ThreadName { id, thread: lossy(thread.comm.bytes()), pid, process: tasks.process_name(process) }
+    let process = tasks.process_name(process);
+    ThreadName { id, thread: lossy(thread.comm.bytes()), pid, command: process.clone(), process }
 }
 
 /// Returns a row for each cause and culprit, the largest first, and the longest wait of each. Waits for a
@@ -233,13 +234,11 @@ fn cause_rows(cpu_ns: u64, details: &Details, range: &Time) -> (Vec<CauseRow>, V
     let wait = |cause, by, detail, ns, longest: &Time| {
         let time = common(longest, range);
         let cause = CauseRow {
-            cause,
             by,
             detail,
             ns,
-            count: 0,
             longest_ns: length(&time).min(ns),
-            places: Default::default(),
+            ..CauseRow::empty(cause)
         };
         Wait { time, cause, stack: Vec::new() }
     };

@@ -6,16 +6,17 @@ use super::cpu_waits::CpuWaits;
 use super::earlier::remember;
 use super::plain::Plain;
 use crate::event::{Limit, MILLISECOND, ThreadState};
-use crate::track::reason::Kind;
+use crate::track::reason::{Kind, Reason};
 use crate::track::{self, NameId, TaskId, Trackers};
 use crate::why::cause::{By, Cause, Culprit, Detail};
 use crate::why::evidence::{Earlier, Evidence, Span, Thread, ThreadIndex, Waker};
 use crate::why::finding::{culprit, detail_words};
+use crate::why::futex_waits::is_any_futex;
 use crate::why::gatherer::Kept;
 use crate::why::memory_waits::is_kswapd;
 use crate::why::own_requests::io_thread_owner;
 use crate::why::pieces::{Judge, Piece};
-use crate::why::ranking::{can_lose_unasked, is_lost_unasked, is_of_kernel};
+use crate::why::ranking::{can_lose_unasked, is_of_kernel};
 use crate::why::times::{Time, common, length};
 
 /// Before a quota's counter is read, only a wait at least this long can be seen to be throttled.
@@ -138,7 +139,7 @@ fn may_be_throttled(kept: &Kept, cpu_waits: &CpuWaits) -> bool {
     limited.any(|waits| is_counted || length(&waits.longest) >= LEAST_THROTTLED)
 }
 
-/// A sleep on a futex or in a read is judged by what its waker was doing meanwhile, and any thread may
+/// A sleep on a futex, in a read or for an answer is judged by what its waker was doing meanwhile, and any thread may
 /// turn out to be that waker. Only the threads that someone has asked about have stacks for such sleeps.
 fn needs_every_waker(kept: &Kept, trackers: &Trackers, tracetops: &FxHashSet<TaskId>) -> bool {
     let is_ours = |thread: &&Thread| {
@@ -146,7 +147,9 @@ fn needs_every_waker(kept: &Kept, trackers: &Trackers, tracetops: &FxHashSet<Tas
     };
     let others = kept.threads().iter().filter(|thread| !is_ours(thread));
     let mut stacks = others.flat_map(|thread| &thread.spans).filter_map(|span| span.stack);
-    stacks.any(|id| matches!(trackers.labels().stacks.reason(id).kind, Kind::Futex | Kind::Read))
+    let needs_waker = |reason: Reason| is_any_futex(reason) || reason.kind == Kind::Read;
+    stacks.any(|id| needs_waker(trackers.labels().stacks.reason(id)))
+        || kept.threads().iter().any(|thread| !thread.exchanges.is_empty())
 }
 
 /// Returns the thread's losses, and the time up to which its waits have now been summed. A wait that
@@ -191,7 +194,7 @@ fn judge_thread(
                 index,
                 &common(&span.time, &(from.max(stay.start)..stay.end)),
                 &mut |piece| {
-                    if is_lost_unasked(&(piece.verdict.cause, piece.verdict.by)) {
+                    if piece.verdict.is_notable() {
                         is_last_summed = true;
                         let began = if piece.time.start == from {
                             span.time.start
@@ -223,6 +226,7 @@ fn may_be_lost(evidence: &Evidence, thread: &Thread, span: &Span, has_cpu_waits:
         let is_io_thread = |waker| io_thread_owner(&evidence.thread(waker).comm).is_some();
         marks.iter().any(|times| !times.0.is_empty())
             || !thread.requests.is_empty()
+            || !thread.exchanges.is_empty()
             || span.waking_thread().is_some_and(is_io_thread)
     };
     match span.state {

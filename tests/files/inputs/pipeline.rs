@@ -108,7 +108,7 @@ fn explain(evidence: &Evidence) {
     let any_marker = Question::Marker { name: "*".into(), processes: Vec::new() };
     let questions = [Question::Anyone, any_marker].into_iter().chain(of_threads);
     for answer in questions.filter_map(|question| question.answer(evidence).ok()) {
-        let mut lines = answer_lines(&answer);
+        let mut lines = [24, usize::MAX].map(|rows| answer_lines(&answer, rows)).concat();
         for finding in &answer.findings {
             let sum: u64 = finding.causes.iter().map(|row| row.ns).sum();
             assert_eq!(sum, finding.time.end - finding.time.start, "causes add up");

@@ -1,9 +1,9 @@
-//! Which events a run has on: the defaults, the user's, and those that time faults and interrupts.
+//! Which events a run has on: the defaults, the user's, and those that are on when needed.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Buffer, Tracer};
-use crate::event::EventGroup;
+use crate::event::{Demand, EventGroup, PROBE_GROUP};
 use crate::source::live::catalogue::{self, MARKER_EVENT};
 use crate::source::live::probes::{self, Probes};
 use crate::source::live::{Options, access};
@@ -17,16 +17,20 @@ impl Tracer {
                 self.enable_group(group);
             }
         }
-        self.interrupt_groups =
-            options.groups.iter().copied().filter(|it| it.is_of_interrupts).collect();
-        if options.interrupts || options.times_interrupts() && !options.only {
-            self.time_interrupts(true)?;
-        }
+        self.on_demand =
+            options.groups.iter().copied().filter(|it| it.on_demand.is_some()).collect();
         if !options.events.is_empty() {
             self.enable_chosen(options)?;
         }
         for group in catalogue::defaults(&options.groups) {
             self.filter_group(group);
+        }
+        for demand in options.demands() {
+            match self.trace(demand, true) {
+                Err(cause) if demand == Demand::Sockets && options.sockets => return Err(cause),
+                // An answer says what it lacks, and `doctor` says why.
+                _ => {}
+            }
         }
         let has_events = self.switches.on.len() > 1; // The marker event needs no access.
         ensure!(has_events || options.only, "no access to any event; {}", access::more_rights());
@@ -40,20 +44,50 @@ impl Tracer {
         Ok(())
     }
 
-    /// Those of their events that the user has chosen stay on.
-    pub fn time_interrupts(&mut self, on: bool) -> Result<()> {
-        for group in self.interrupt_groups.clone() {
-            if on {
-                self.enable_group(group);
-                continue;
+    /// Switches the groups that meet a demand. Those of their events that the user has chosen stay on.
+    pub fn trace(&mut self, demand: Demand, on: bool) -> Result<()> {
+        for group in self.on_demand.clone().into_iter().filter(|it| it.on_demand == Some(demand)) {
+            let started = if on { self.start_group(group) } else { Ok(()) };
+            if !on || started.is_err() {
+                self.stop_group(group)?;
             }
-            for event in group.switchable() {
-                if self.switches.on.contains(event) && !self.chosen.contains(event) {
-                    self.disable(event)?;
-                }
+            started
+                .with_context(|| format!("cannot trace {}; {}", group.name, group.if_missing))?;
+        }
+        Ok(())
+    }
+
+    /// The probes come last, since one that is on tells that the whole group is.
+    fn start_group(&mut self, group: &EventGroup) -> Result<()> {
+        for (name, target) in group.probes {
+            self.probes()?.define(name, target)?;
+        }
+        self.enable_group(group);
+        self.filter_group(group);
+        for (name, _) in group.probes {
+            let event = self.probes()?.event(name);
+            self.enable(&event)?;
+        }
+        Ok(())
+    }
+
+    fn stop_group(&mut self, group: &EventGroup) -> Result<()> {
+        for event in group.switchable() {
+            let probe = event.strip_prefix(PROBE_GROUP).and_then(|rest| rest.strip_prefix('/'));
+            let event =
+                probe.zip(self.probes.as_ref()).map_or(event.into(), |(name, it)| it.event(name));
+            if self.switches.on.contains(&event) && !self.chosen.contains(&event) {
+                self.disable(&event)?;
             }
         }
         Ok(())
+    }
+
+    fn probes(&mut self) -> Result<&mut Probes> {
+        let Buffer::Instance(instance) = &self.buffer else {
+            bail!("kprobes need root and a buffer of our own, so not --top-level or --atrace");
+        };
+        Ok(self.probes.get_or_insert_with(|| Probes::new(&self.top, &instance.name)))
     }
 
     /// A phone refuses some events. `doctor` and the empty panels say which.
@@ -70,7 +104,12 @@ impl Tracer {
     /// An event that the user has chosen stays whole. Where no filter is allowed it only costs more.
     fn filter_group(&mut self, group: &EventGroup) {
         for (event, filter) in group.switchable().zip(group.filter.into_iter().cycle()) {
-            if self.is_on(event) && !self.chosen.contains(event) {
+            let field = filter
+                .split(|it: char| !it.is_alphanumeric() && it != '_')
+                .find(|it| !it.is_empty());
+            let format = || self.files.read(&format!("events/{event}/format")).unwrap_or_default();
+            let has_field = || field.is_some_and(|field| format().contains(&format!(" {field}")));
+            if self.is_on(event) && !self.chosen.contains(event) && has_field() {
                 let _ = self.set_filter(event, filter);
             }
         }
@@ -111,31 +150,28 @@ impl Tracer {
         self.enable(event)
     }
 
-    /// The probes stay defined when off, which costs nothing and keeps their event ids.
     pub fn time_faults(&mut self, on: bool) -> Result<()> {
         if on == self.is_timing_faults() {
             return Ok(());
         }
-        let Buffer::Instance(instance) = &self.buffer else {
-            bail!(
-                "timing faults needs root and a buffer of our own, so not --top-level or --atrace"
-            );
-        };
-        let probes = match &self.probes {
-            Some(probes) => probes,
-            None => {
-                let probes = Probes::define(&self.top, &instance.name)?;
-                self.notices.extend(probes::are_partial().then(|| probes::PARTIAL.into()));
-                self.probes.insert(probes)
-            }
-        };
-        for event in probes.events() {
+        ensure!(
+            !self.is_top_level(),
+            "timing faults needs root and a buffer of our own, so not --top-level or --atrace"
+        );
+        if !self.probes()?.is_defined(probes::OF_FAULTS[0]) {
+            self.probes()?.define_for_faults()?;
+            self.notices.extend(probes::are_partial().then(|| probes::PARTIAL.into()));
+        }
+        for name in probes::OF_FAULTS {
+            let event = self.probes()?.event(name);
             if on { self.enable(&event) } else { self.disable(&event) }?;
         }
         Ok(())
     }
 
-    pub(super) fn is_timing_faults(&self) -> bool {
-        self.probes.as_ref().is_some_and(|probes| probes.events().iter().all(|it| self.is_on(it)))
+    fn is_timing_faults(&self) -> bool {
+        let is_on =
+            |probes: &Probes| probes::OF_FAULTS.iter().all(|it| self.is_on(&probes.event(it)));
+        self.probes.as_ref().is_some_and(is_on)
     }
 }

@@ -133,11 +133,14 @@ impl Tracer {
         let is_used_up = |event: &str| {
             [FUTEX_EVENT, FUTEX_EXIT_EVENT].contains(&event) && !self.chosen.contains(event)
         };
-        let is_listed = |it: &&String| self.is_on(it) && !probes::is_ours(it) && !is_used_up(it);
-        let mut events: Vec<_> = self.switches.on.iter().filter(is_listed).cloned().collect();
-        if self.is_timing_faults() {
-            events.extend(probes::NAMES.map(|name| format!("{PROBE_GROUP}/{name}")));
-        }
+        let own_prefix = self.probes.as_ref().map(|probes| probes.event(""));
+        let listed =
+            |event: &String| match own_prefix.as_ref().and_then(|it| event.strip_prefix(it)) {
+                Some(probe) => Some(format!("{PROBE_GROUP}/{probe}")),
+                None => (!probes::is_ours(event) && !is_used_up(event)).then(|| event.clone()),
+            };
+        let events =
+            self.switches.on.iter().filter(|it| self.is_on(it)).filter_map(listed).collect();
         SideEvent::Enabled(events)
     }
 }

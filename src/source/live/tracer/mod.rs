@@ -46,7 +46,8 @@ pub struct Tracer {
     pub writes: Arc<Writes>,
     /// The events that the user asked for.
     pub chosen: BTreeSet<String>,
-    interrupt_groups: Vec<&'static EventGroup>,
+    /// The groups that are on only while they are needed.
+    pub on_demand: Vec<&'static EventGroup>,
     /// Whether the kernel's stacks reach our buffer, and can be named.
     pub can_take_stacks: bool,
     /// Whether the trigger that takes stacks is set.
@@ -113,7 +114,7 @@ impl Tracer {
             buffer_kb: 0,
             notices: Vec::new(),
             chosen: BTreeSet::new(),
-            interrupt_groups: Vec::new(),
+            on_demand: Vec::new(),
             can_take_stacks: false,
             has_trigger: false,
             switches: Switches::default(),

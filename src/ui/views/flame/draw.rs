@@ -36,7 +36,7 @@ fn look_of(cause: Cause) -> usize {
         Cause::Lock => 2,
         Cause::Peer => 3,
         Cause::Disk => 4,
-        Cause::Memory => 5,
+        Cause::Memory | Cause::Gc => 5,
         Cause::Gpu | Cause::Stopped | Cause::Unknown => 6,
         Cause::Sleep | Cause::Idle => 7,
     }

@@ -293,6 +293,7 @@ impl Timeline {
             Culprit::Disk(name) => format!("disk {name}"),
             Culprit::Cgroup(path) => format!("the limit of cgroup {path}"),
             Culprit::Irq(name) => format!("interrupt {name}"),
+            Culprit::Address(address) => format!("the peer at {address}"),
         })
     }
 

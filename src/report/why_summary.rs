@@ -1,0 +1,240 @@
+//! An answer's conclusion, in a sentence or two that can be pasted into a ticket.
+
+use super::place_text::place_words;
+use super::why_phrases::{MOST_OF_CAUSE, culprit_rows, name, name_of, phrase, phrase_of, program};
+use super::why_phrases::{reason, rival_words, share, starts_chain};
+use crate::columns::units::{clock, duration, percent};
+use crate::event::text::printable;
+use crate::subjects::kills::Kill;
+use crate::subjects::kills::columns as kills;
+use crate::why::{Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses};
+
+/// Returns its sentences, which are safe to print.
+pub fn summary(answer: &Answer) -> Vec<String> {
+    let (lead, served) = (answer.groups.first(), answer.responses.as_ref());
+    let sentences = match (answer.conclusion, lead) {
+        (Conclusion::Killed, _) => {
+            Vec::from_iter(answer.kills.last().map(|it| kill_words(it, answer)))
+        }
+        (Conclusion::Path { .. }, _) => of_path(answer),
+        (_, Some(lead @ Finding { marker: Some(marker), .. })) => {
+            vec![format!("{marker} took {}: {}", duration(lead.whole_ns), reason(lead))]
+        }
+        (Conclusion::HeldUp, Some(lead)) => of_loss(lead, answer),
+        (Conclusion::Busy, Some(lead)) => {
+            [of_work(lead)].into_iter().chain(served.and_then(slow_words)).collect()
+        }
+        (Conclusion::SlowAnswers, Some(lead)) => {
+            Vec::from_iter(served.and_then(|it| of_slow_answers(lead, it)))
+        }
+        (Conclusion::Unclear(doubt), _) => of_doubt(doubt, answer),
+        _ => of_calm(answer),
+    };
+    sentences.iter().map(|sentence| format!("{}.", printable(sentence))).collect()
+}
+
+pub fn kill_words(kill: &Kill, answer: &Answer) -> String {
+    format!("At {} {}", clock(kill.ts.saturating_sub(answer.trace_start), 3), kills::sentence(kill))
+}
+
+/// Returns a group's name, such as `shop/worker (12) and 3 like it`.
+fn who(group: &Finding) -> String {
+    match group.thread_count - 1 + group.similar {
+        0 => name(&group.thread),
+        others => format!("{} and {others} like it", name(&group.thread)),
+    }
+}
+
+fn with_place(words: String, row: &CauseRow) -> String {
+    place_words(row).map_or(words.clone(), |place| format!("{words}, {place}"))
+}
+
+fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
+    let Some(cause) = lead.main_loss().map(|row| row.cause) else { return Vec::new() };
+    let (rows, cause_ns) = (culprit_rows(lead, cause), lead.ns_of(cause));
+    let main = rows.iter().find(|row| row.by.is_some()).unwrap_or(&rows[0]);
+    let words = match main.by.as_ref().filter(|_| share(main.ns, cause_ns) < MOST_OF_CAUSE) {
+        Some(by) => {
+            let part = percent(share(main.ns, cause_ns));
+            format!("{}, {part} of that because of {}", phrase_of(cause, None, ""), name_of(by))
+        }
+        None => phrase(main),
+    };
+    let first = format!(
+        "{} spent {} of the time {words}",
+        who(lead),
+        percent(share(cause_ns, lead.whole_ns))
+    );
+    if is_deadlock(lead) {
+        return vec![first, "They wait for each other: a deadlock".into()];
+    }
+    // The last step that has a known cause is the nearest to the root of it.
+    let steps = lead.chain.iter().filter(|_| starts_chain(lead, main));
+    let root = steps.rev().find(|step| step.doing.cause != Cause::Unknown);
+    let rival_of = |row: &CauseRow| row.rivals.first().map(|rival| rival_words(rival, row.cause));
+    let second = match root {
+        Some(step) => {
+            let words = format!("Meanwhile {} was {}", name(&step.thread), phrase(&step.doing));
+            let rival = rival_of(&step.doing).map(|rival| format!("{words}, and {rival}"));
+            Some(rival.unwrap_or_else(|| with_place(words, &step.doing)))
+        }
+        None => rival_of(main).or_else(|| slow_words(answer.responses.as_ref()?)),
+    };
+    [first].into_iter().chain(second).collect()
+}
+
+/// Returns whether the chain comes back to its start, and each thread in it did nothing but wait once.
+pub fn is_deadlock(finding: &Finding) -> bool {
+    let whole_ns = finding.time.end - finding.time.start;
+    let is_stuck = |row: &CauseRow| row.cause == Cause::Lock && row.longest_ns == whole_ns;
+    let last_culprit =
+        finding.chain.last().and_then(|step| super::why_phrases::culprit(&step.doing));
+    last_culprit == Some(&finding.thread)
+        && finding.causes.iter().chain(finding.chain.iter().map(|step| &step.doing)).all(is_stuck)
+}
+
+fn of_work(lead: &Finding) -> String {
+    let part = percent(share(lead.ns_of(Cause::Running), lead.whole_ns));
+    let words = format!("{} ran for {part} of the time", who(lead));
+    match &lead.longest_stretch {
+        Some(it) => {
+            let words = format!(
+                "{words}, and for {} without a pause",
+                duration(it.time.end - it.time.start)
+            );
+            with_place(words, &it.running)
+        }
+        None => words,
+    }
+}
+
+/// Returns what the clients had to bear, unless all was quick.
+fn slow_words(served: &Responses) -> Option<String> {
+    let address = &served.address;
+    match served.owed_ns {
+        Some(ns) => Some(format!("An answer at {address} has been owed for {}", duration(ns))),
+        None if served.slowed_by.is_none() => None,
+        None if served.is_mostly_slow() => {
+            Some(format!("Answers at {address} take {}", duration(served.median_ns)))
+        }
+        None => Some(format!("Answers at {address} take up to {}", duration(served.longest_ns))),
+    }
+}
+
+fn of_slow_answers(lead: &Finding, served: &Responses) -> Option<String> {
+    let (words, row, program) =
+        (slow_words(served)?, served.slowed_by.as_ref()?, program(&lead.thread));
+    Some(match row.cause {
+        Cause::Unknown | Cause::Idle if row.cause == Cause::Idle || row.address.is_some() => {
+            format!(
+                "{words} while {program}'s threads idle, so the wait is inside its runtime: a lock, a queue or a timer"
+            )
+        }
+        _ => with_place(format!("{words}, which {program} spends {}", phrase(row)), row),
+    })
+}
+
+fn of_path(answer: &Answer) -> Vec<String> {
+    let root = answer.findings.iter().min_by_key(|it| (it.thread.id.born, it.thread.id.tid));
+    let Some((root, step)) = root.zip(answer.path.iter().max_by_key(|step| step.ns)) else {
+        return Vec::new();
+    };
+    let words = format!(
+        "{} took {}, and {} of that was {} ({}), which was {}",
+        program(&root.thread),
+        duration(root.whole_ns),
+        duration(step.ns),
+        program(&step.thread),
+        step.thread.pid,
+        phrase(&step.doing)
+    );
+    vec![with_place(words, &step.doing)]
+}
+
+fn of_calm(answer: &Answer) -> Vec<String> {
+    let length = duration(answer.range.end - answer.range.start);
+    let first = match &answer.findings[..] {
+        [] if answer.waiting_in_background > 0 => return of_background(answer),
+        [] => format!(
+            "Calm for {length}: no long waits for a CPU, a quota, a disk, memory or an answer"
+        ),
+        [only] => format!("Calm for {length}: {} was not held up", name(&only.thread)),
+        all => format!("Calm for {length}: none of these {} threads was held up", all.len()),
+    };
+    let of_answers = answer.responses.as_ref().filter(|it| it.count > 0).map(|it| {
+        let answers = if it.count == 1 { "answer" } else { "answers" };
+        format!("{} {answers} at {} took at most {}", it.count, it.address, duration(it.longest_ns))
+    });
+    let of_locks =
+        answer.findings.is_empty().then(|| "For locks, name a process with --pid".into());
+    [first].into_iter().chain(of_answers).chain(of_locks).collect()
+}
+
+fn of_background(answer: &Answer) -> Vec<String> {
+    let (length, count) =
+        (duration(answer.range.end - answer.range.start), answer.waiting_in_background);
+    let first = format!(
+        "In these {length}, only background threads waited long ({count} at nice 19 or in SCHED_IDLE)"
+    );
+    vec![first, "To see why, name one with --pid".into()]
+}
+
+fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
+    const NO_SOCKETS: &str =
+        "Sockets were not traced, so waiting for an answer looks like waiting for work";
+    let length = duration(answer.range.end - answer.range.start);
+    let Some(lead) = answer.groups.first().filter(|_| doubt != Doubt::TooLittleSeen) else {
+        let none =
+            format!("No thread waited long for a CPU, a quota, a disk or memory in these {length}");
+        return match doubt {
+            Doubt::NoSockets if answer.waiting_in_background > 0 => of_background(answer),
+            Doubt::NoSockets if answer.is_of_phone => {
+                vec![none, "For an app, try --frames or --starts".into()]
+            }
+            Doubt::NoSockets => {
+                vec![none, format!("{NO_SOCKETS}; a live `tracetop why` tells them apart")]
+            }
+            _ if answer.range.is_empty() => vec!["There is no traced time to explain".into()],
+            _ => vec![format!("Too little of these {length} was seen to say who lost time")],
+        };
+    };
+    let live = format!("a live `tracetop why --pid {}`", lead.thread.pid);
+    match doubt {
+        Doubt::Owing => {
+            let owed = answer.responses.as_ref().and_then(slow_words).unwrap_or_default();
+            let first = format!("{owed}, while {}'s threads idle", program(&lead.thread));
+            vec![
+                first,
+                "It is stuck inside its runtime, or the request is a long poll or needs no answer"
+                    .into(),
+            ]
+        }
+        Doubt::OnFutexes => vec![
+            format!("Every thread of {} waits on a condition throughout", program(&lead.thread)),
+            "It is idle or deadlocked, and only a debugger can tell which".into(),
+        ],
+        Doubt::NoSockets => {
+            vec![
+                format!("{} mostly waited in poll", who(lead)),
+                format!("{NO_SOCKETS}; {live} tells them apart"),
+            ]
+        }
+        Doubt::Unexplained | Doubt::TooLittleSeen => {
+            let row = lead.main_row(|cause| matches!(cause, Cause::Unknown | Cause::Peer));
+            let Some(row) = row else {
+                return vec![format!("The trace does not explain {}", who(lead))];
+            };
+            let part = percent(share(lead.ns_of(row.cause), lead.whole_ns));
+            let first = format!("{} spent {part} of the time {}", who(lead), phrase(row));
+            let lacks_evidence =
+                row.address.is_none() && row.places.functions.is_empty() && !answer.is_of_phone;
+            let second = match lacks_evidence {
+                true => format!(
+                    "The trace can't tell whether that was a loss; {live} takes its stacks and sockets"
+                ),
+                false => "The trace can't tell whether that was a loss".into(),
+            };
+            vec![with_place(first, row), second]
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Finds requests and answers among the messages of one socket.
+//!
+//! A client and a server both send, wait and receive, so the order of events can't tell them apart. Their
+//! roles do. A client that has spoken last awaits an answer, and a server that has heard last owes one.
+//!
+//! Some protocols break that rule: a log goes one way, a subscription is answered many times, and a long poll
+//! is answered late on purpose. No payload is seen, so each exchange only carries the [`Pattern`] of the
+//! messages around it, and the judge decides how far to trust it.
+
+use std::ops::Range;
+
+use crate::event::{MILLISECOND, SECOND};
+use crate::track::{
+    Exchange, Interval, IntervalKind, NameId, Pattern, Service, Side, TaskId, Waker,
+};
+
+/// Messages that are closer together than this are parts of one.
+const PARTS_WITHIN: u64 = 2 * MILLISECOND;
+/// After this many messages in a row with no answer, none is taken to be due.
+const MOST_UNANSWERED: u8 = 2;
+/// A request that follows the last answer at once, and takes whole seconds, is taken for a poll that timed out.
+const TIMEOUT_WITHIN: u64 = 150 * MILLISECOND;
+const ASKED_AGAIN_WITHIN: u64 = 100 * MILLISECOND;
+
+#[derive(Clone, Copy)]
+pub struct Conversation {
+    pub side: Side,
+    pub service: Service,
+    pub client_host: Option<NameId>,
+    pub is_unix: bool,
+    /// Whether it was seen to open.
+    pub is_new: bool,
+    /// The last thread to read or write.
+    pub thread: Option<TaskId>,
+    /// Whether the last answer that it sent was prompted by another client's request.
+    pub was_prompted: bool,
+    open: Option<Open>,
+    /// At a client, the first data that has come since it last spoke or read.
+    arrival: Option<Arrival>,
+    answers: u32,
+    answered_at: u64,
+    has_stray_messages: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    start: u64,
+    /// When the events began that tell of it, which is later if a list gave its start.
+    seen_from: u64,
+    /// When the server last read a part of it.
+    read_at: Option<u64>,
+    /// How many earlier messages have had no answer.
+    repeats: u8,
+    is_continued: bool,
+}
+
+impl Open {
+    fn at(start: u64, repeats: u8) -> Self {
+        Self { start, seen_from: start, read_at: None, repeats, is_continued: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub ts: u64,
+    pub sender: Option<TaskId>,
+    pub was_prompted: bool,
+}
+
+impl Conversation {
+    pub fn new(side: Side, service: Service) -> Self {
+        Self {
+            side,
+            service,
+            client_host: None,
+            is_unix: false,
+            is_new: false,
+            thread: None,
+            was_prompted: false,
+            open: None,
+            arrival: None,
+            answers: 0,
+            answered_at: 0,
+            has_stray_messages: false,
+        }
+    }
+
+    /// Returns when the request began that has had no answer yet.
+    pub fn unanswered_since(&self) -> Option<u64> {
+        let is_due = |open: &Open| !open.is_continued && open.repeats < MOST_UNANSWERED;
+        self.open.filter(is_due).filter(|_| self.arrival.is_none()).map(|open| open.start)
+    }
+
+    pub fn was_answered(&self) -> bool {
+        self.answers > 0
+    }
+
+    /// Takes a request that a list has shown at `now`, unless events have told more.
+    pub fn adopt(&mut self, since: u64, was_answered: bool, thread: Option<TaskId>, now: u64) {
+        if self.open.is_none() && self.arrival.is_none() && self.answered_at < since.max(1) {
+            let read_at = thread.map(|_| since);
+            self.open = Some(Open { seen_from: now, read_at, ..Open::at(since, 0) });
+            self.answers = self.answers.max(was_answered.into());
+            self.thread = self.thread.or(thread);
+        }
+    }
+
+    pub fn arrive(&mut self, arrival: Arrival) {
+        if self.side != Side::Server {
+            self.arrival.get_or_insert(arrival);
+            return;
+        }
+        match self.open {
+            None => self.open = Some(Open::at(arrival.ts, 0)),
+            // The server could do nothing about a request of which it had only a part.
+            Some(Open { read_at: Some(read_at), repeats, .. })
+                if arrival.ts > read_at + PARTS_WITHIN =>
+            {
+                self.open = Some(Open::at(arrival.ts, repeats.saturating_add(1)));
+                self.has_stray_messages = true;
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Returns the exchange that this ends at a client.
+    pub fn read(&mut self, ts: u64, thread: TaskId) -> Option<Interval> {
+        self.thread = Some(thread);
+        if self.side == Side::Server {
+            self.open.iter_mut().for_each(|open| open.read_at = Some(ts));
+            return None;
+        }
+        let arrival = self.arrival.take()?;
+        let open = self.open.replace(Open { is_continued: true, ..Open::at(ts, 0) })?;
+        if open.is_continued {
+            if arrival.ts < open.start + PARTS_WITHIN {
+                return None;
+            }
+            self.has_stray_messages = true;
+        }
+        Some(self.answer(open, arrival.ts, arrival.sender, arrival.was_prompted))
+    }
+
+    /// Returns the exchange that this ends at a server. `other_request` is when the thread last read from
+    /// another of its clients.
+    pub fn send(
+        &mut self,
+        ts: u64,
+        thread: TaskId,
+        other_request: Option<u64>,
+    ) -> Option<Interval> {
+        self.thread = Some(thread);
+        if self.side != Side::Server {
+            let repeats = self.open.filter(|open| !open.is_continued).map_or(0, |open| {
+                open.repeats.saturating_add((ts > open.start + PARTS_WITHIN).into())
+            });
+            self.has_stray_messages |= repeats > 0;
+            self.open = Some(Open::at(ts, repeats));
+            self.arrival = self.arrival.filter(|arrival| arrival.ts > ts);
+            return None;
+        }
+        let open = self.open.take_if(|open| open.read_at.is_some())?;
+        let has_lain_long = open.read_at.is_some_and(|read_at| ts > read_at + 25 * PARTS_WITHIN);
+        self.was_prompted = has_lain_long && other_request.is_some_and(|at| ts < at + PARTS_WITHIN);
+        Some(self.answer(open, ts, None, self.was_prompted))
+    }
+
+    fn answer(
+        &mut self,
+        open: Open,
+        ts: u64,
+        peer: Option<TaskId>,
+        was_prompted: bool,
+    ) -> Interval {
+        let is_asked_again =
+            self.answered_at > 0 && open.start < self.answered_at + ASKED_AGAIN_WITHIN;
+        let ns = ts.saturating_sub(open.start);
+        let is_timed_out = is_asked_again && ns >= SECOND && ns % SECOND < TIMEOUT_WITHIN;
+        let pattern = match self.pattern(open) {
+            Pattern::Continued => Pattern::Continued,
+            _ if was_prompted || is_timed_out => Pattern::LongPoll,
+            other => other,
+        };
+        (self.answers, self.answered_at) = (self.answers.saturating_add(1), ts);
+        let interval = self.interval(open.start..ts, pattern, true, peer);
+        Interval { is_whole: open.seen_from == open.start, ..interval }
+    }
+
+    fn pattern(&self, open: Open) -> Pattern {
+        match self.answers {
+            // A server may send a header at once, and take its time over the body.
+            1 if open.is_continued && self.is_new => Pattern::First,
+            _ if open.is_continued => Pattern::Continued,
+            _ if self.has_stray_messages => Pattern::Irregular,
+            0 if self.is_new => Pattern::First,
+            0 | 1 => Pattern::Irregular,
+            _ => Pattern::Regular,
+        }
+    }
+
+    /// Returns the exchange that is still going, as far as `now`. `peer` is the thread at the other end.
+    pub fn unfinished(&self, now: u64, peer: Option<TaskId>) -> Option<Interval> {
+        let open = self.open.filter(|open| !open.is_continued && open.repeats < MOST_UNANSWERED)?;
+        let (end, peer) = self.arrival.map_or((now, peer), |arrival| (arrival.ts, arrival.sender));
+        Some(self.interval(open.start..end, self.pattern(open), self.arrival.is_some(), peer))
+    }
+
+    /// Ends the wait for an answer that will not come, and returns it.
+    pub fn give_up(&mut self, now: u64, peer: Option<TaskId>) -> Option<Interval> {
+        let interval = self.unfinished(now, peer).filter(|_| self.arrival.is_none())?;
+        self.open = None;
+        Some(interval)
+    }
+
+    fn interval(
+        &self,
+        time: Range<u64>,
+        pattern: Pattern,
+        is_answered: bool,
+        peer: Option<TaskId>,
+    ) -> Interval {
+        let Self { side, service, client_host, is_unix, .. } = *self;
+        let exchange = Exchange { side, service, client_host, is_unix, is_answered, pattern };
+        Interval {
+            thread: self.thread,
+            waker: peer.map(Waker::Thread),
+            ..Interval::unfinished(
+                IntervalKind::Exchange(exchange),
+                time.start..time.end.max(time.start),
+            )
+        }
+    }
+}

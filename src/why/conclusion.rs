@@ -1,0 +1,175 @@
+//! What an answer comes to. "Calm" is a claim too, and is made only where the trace would have shown trouble.
+
+use std::cmp::Reverse;
+
+use super::cause::Cause;
+use super::evidence::Evidence;
+use super::finding::{CauseRow, Finding};
+use super::groups::{feeder_test, is_busy, is_held_up, merge_alike};
+use super::question::Answer;
+use super::socket_waits::LONG_POLL;
+use super::times::length;
+
+/// One that is about a thread is about the first of [`Answer::groups`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Conclusion {
+    HeldUp,
+    /// Its own work explains the time.
+    Busy,
+    /// The longest of [`Answer::path`] explains the time, and it was held up or not.
+    Path {
+        is_held_up: bool,
+    },
+    /// Its clients wait long, though it neither works nor loses time.
+    SlowAnswers,
+    Killed,
+    #[default]
+    Calm,
+    Unclear(Doubt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    TooLittleSeen,
+    /// Sockets were not traced, so a wait for an answer looks like a wait for work.
+    NoSockets,
+    /// Much of its time has no known cause, or is a wait that may be on purpose.
+    Unexplained,
+    /// It has a request that it has not answered, and that may be a long poll.
+    Owing,
+    /// Every thread waits on a condition throughout, and none is left to signal any.
+    OnFutexes,
+}
+
+impl Conclusion {
+    /// Returns the word for it in JSON.
+    pub fn verdict(self) -> &'static str {
+        match self {
+            Self::HeldUp | Self::SlowAnswers | Self::Killed | Self::Path { is_held_up: true } => {
+                "held_up"
+            }
+            Self::Busy | Self::Path { is_held_up: false } => "busy",
+            Self::Calm => "calm",
+            Self::Unclear(_) => "unclear",
+        }
+    }
+}
+
+/// How the findings were chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// They are those who lost most on the whole machine.
+    Machine,
+    Threads,
+    /// They are slices, frames or starts.
+    Stretches,
+}
+
+/// Fills in an answer's groups and its conclusion.
+pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
+    answer.groups = match scope {
+        Scope::Threads => merge_alike(&answer.findings),
+        Scope::Machine | Scope::Stretches => answer.findings.clone(),
+    };
+    let range = &answer.range;
+    let sees_sockets = evidence.with_sockets.ns_during(range) >= length(range).div_ceil(4).max(1);
+    let conclusion = match (scope, answer.groups.first()) {
+        (Scope::Threads, _) => of_threads(answer, sees_sockets, evidence),
+        (Scope::Machine, Some(first)) if first.is_mostly_blocked_unexplained() => {
+            Conclusion::Unclear(Doubt::Unexplained)
+        }
+        (_, Some(first)) => of_one(first, scope),
+        (_, None) if sees_sockets => Conclusion::Calm,
+        (_, None) => Conclusion::Unclear(Doubt::NoSockets),
+    };
+    answer.conclusion = match conclusion {
+        Conclusion::HeldUp => conclusion,
+        _ if !answer.kills.is_empty() => Conclusion::Killed,
+        Conclusion::Calm | Conclusion::Unclear(Doubt::NoSockets) if !answer.is_well_seen => {
+            Conclusion::Unclear(Doubt::TooLittleSeen)
+        }
+        _ => conclusion,
+    };
+}
+
+/// Within a stretch that someone has asked about, a timer's sleep is part of its own doing.
+fn of_one(finding: &Finding, scope: Scope) -> Conclusion {
+    let own_ns = finding.ns_of(Cause::Running) + finding.ns_of(Cause::Sleep);
+    let open_ns = finding.whole_ns.saturating_sub(own_ns + finding.lost_ns);
+    if finding.lost_ns > 0
+        && (scope == Scope::Machine || finding.lost_ns >= (own_ns / 4).max(open_ns))
+    {
+        Conclusion::HeldUp
+    } else if own_ns >= open_ns {
+        Conclusion::Busy
+    } else {
+        Conclusion::Unclear(Doubt::Unexplained)
+    }
+}
+
+/// Moves the group with the highest score to the front. Returns whether any has a score.
+fn lead_with(groups: &mut [Finding], score: impl Fn(&Finding) -> Option<u64>) -> bool {
+    let scores = groups
+        .iter()
+        .enumerate()
+        .filter_map(|(place, group)| Some((score(group)?, Reverse(place))));
+    scores.max().map(|(_, Reverse(place))| groups[..=place].rotate_right(1)).is_some()
+}
+
+fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> Conclusion {
+    if let Some(longest) = answer.path.iter().max_by_key(|step| step.ns) {
+        return Conclusion::Path { is_held_up: longest.doing.cause.is_lost() };
+    }
+    let Answer { groups, findings, responses, range, .. } = answer;
+    let (range_ns, is_feeder) = (length(range), feeder_test(findings));
+    groups.sort_by_key(|group| (is_feeder(group), Reverse(group.notable.ns)));
+    let held_up = |group: &Finding| is_held_up(group, range_ns).then_some(group.notable.ns);
+    let running_ns = |group: &Finding| group.ns_of(Cause::Running);
+    let slowed_by = responses.as_ref().and_then(|it| it.slowed_by.as_ref()).map(|row| row.cause);
+    if lead_with(groups, |it| held_up(it).filter(|_| !is_feeder(it))) {
+        return Conclusion::HeldUp;
+    }
+    let is_slow_at_work = slowed_by == Some(Cause::Running);
+    if lead_with(groups, |it| (is_busy(it, range_ns) || is_slow_at_work).then(|| running_ns(it))) {
+        return Conclusion::Busy;
+    }
+    if lead_with(groups, held_up) {
+        return Conclusion::HeldUp;
+    }
+    if slowed_by.is_some() {
+        return Conclusion::SlowAnswers;
+    }
+    if responses.as_ref().is_some_and(|it| it.owed_ns.is_some()) {
+        return Conclusion::Unclear(Doubt::Owing);
+    }
+    let if_most = |group: &Finding, is_it: &dyn Fn(&CauseRow) -> bool| {
+        let ns = group.causes.iter().filter(|row| is_it(row)).map(|row| row.ns).sum::<u64>();
+        (ns > group.whole_ns / 2 && ns >= range_ns / 10).then_some(ns)
+    };
+    let is_doubtful = |row: &CauseRow| {
+        row.cause == Cause::Unknown
+            || row.cause == Cause::Peer
+                && (row.by.is_none() || row.detail.as_deref() == Some(LONG_POLL))
+    };
+    // A shell waits for its child for good.
+    let is_child = |row: &CauseRow| row.detail.as_deref() == Some("child");
+    if lead_with(groups, |it| if_most(it, &|row| is_doubtful(row) && !is_child(row))) {
+        return Conclusion::Unclear(Doubt::Unexplained);
+    }
+    // Quick answers can still add up to most of the time of a program that serves nobody.
+    let is_answer = |row: &CauseRow| row.cause == Cause::Peer && row.address.is_some();
+    if responses.is_none() && lead_with(groups, |it| if_most(it, &is_answer)) {
+        return Conclusion::HeldUp;
+    }
+    let is_poll =
+        |row: &CauseRow| row.cause == Cause::Idle && row.detail.as_deref() == Some("poll");
+    if !sees_sockets && !evidence.is_of_phone && lead_with(groups, |it| if_most(it, &is_poll)) {
+        return Conclusion::Unclear(Doubt::NoSockets);
+    }
+    let is_on_futex_throughout = |finding: &Finding| matches!(&finding.causes[..], [only] if only.count == 1 && only.detail.as_deref() == Some("condition"));
+    if findings.len() > 1 && findings.iter().all(is_on_futex_throughout) {
+        return Conclusion::Unclear(Doubt::OnFutexes);
+    }
+    lead_with(groups, |it| Some(running_ns(it)));
+    Conclusion::Calm
+}

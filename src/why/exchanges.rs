@@ -1,0 +1,133 @@
+//! Which request or answer each wait of a thread lay in.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::evidence::{Evidence, Span, ThreadIndex};
+use super::times::{Time, length};
+use crate::event::{MILLISECOND, ThreadState};
+use crate::track::{self, Pattern, Side};
+
+/// Healthy services answer sooner than this.
+pub const SLOW_ANSWER: u64 = 100 * MILLISECOND;
+
+#[derive(Clone)]
+pub struct Exchange {
+    pub time: Time,
+    pub facts: track::Exchange,
+    /// The thread at the other end.
+    pub peer: Option<ThreadIndex>,
+}
+
+#[derive(Default)]
+pub struct Exchanges {
+    /// As a client, and as a server. Each is in the order of their starts, and they may overlap.
+    pub asked: Vec<Exchange>,
+    pub owed: Vec<Exchange>,
+    /// By a span's place, the place in each list of the one that it lay in.
+    of_spans: [Vec<Option<u32>>; 2],
+}
+
+impl Exchanges {
+    pub fn add(&mut self, exchange: Exchange) {
+        let list =
+            if exchange.facts.side == Side::Server { &mut self.owed } else { &mut self.asked };
+        list.push(exchange);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.asked.is_empty() && self.owed.is_empty()
+    }
+
+    pub fn asked_in(&self, span: usize) -> Option<&Exchange> {
+        Some(&self.asked[(*self.of_spans[0].get(span)?)? as usize])
+    }
+
+    pub fn owed_in(&self, span: usize) -> Option<&Exchange> {
+        Some(&self.owed[(*self.of_spans[1].get(span)?)? as usize])
+    }
+}
+
+pub fn settle_exchanges(evidence: &mut Evidence) {
+    for thread in &mut evidence.threads {
+        thread.exchanges.owed.sort_by_key(|it| it.time.end);
+    }
+    for index in evidence.indices() {
+        let asked = std::mem::take(&mut evidence.threads[index.0 as usize].exchanges.asked);
+        let with_peer = |it: Exchange| match it.facts.is_unix {
+            true => with_unix_peer(evidence, index, it),
+            false => Some(it),
+        };
+        let asked = asked.into_iter().filter_map(with_peer).collect();
+        evidence.threads[index.0 as usize].exchanges.asked = asked;
+    }
+    for thread in evidence.threads.iter_mut().filter(|it| !it.exchanges.is_empty()) {
+        let Exchanges { asked, owed, of_spans } = &mut thread.exchanges;
+        for (list, places) in [&mut *asked, &mut *owed].into_iter().zip(of_spans) {
+            list.sort_by_key(|it| (it.time.start, it.time.end));
+            *places = covering(list, &thread.spans);
+        }
+        let is_sure = |it: &&Exchange| {
+            it.facts.pattern
+                <= if it.facts.is_answered { Pattern::Irregular } else { Pattern::First }
+        };
+        let slow = owed.iter().filter(is_sure).filter(|it| length(&it.time) >= SLOW_ANSWER);
+        evidence.owing.entry(thread.process).or_default().0.extend(slow.map(|it| it.time.clone()));
+    }
+    evidence.owing.values_mut().for_each(|times| times.settle());
+}
+
+/// A unix socket has no soft interrupt, so the thread that ended the client's last wait is the one that
+/// answered. Returns `None` if the client did not wait, or if nothing shows that it is a client.
+fn with_unix_peer(
+    evidence: &Evidence,
+    client: ThreadIndex,
+    exchange: Exchange,
+) -> Option<Exchange> {
+    /// From the start of a send until it wakes the reader.
+    const SENT_WITHIN: u64 = 20 * MILLISECOND;
+    let Exchange { time, mut facts, .. } = exchange;
+    if !facts.is_answered {
+        return (facts.side == Side::Client).then_some(Exchange { time, facts, peer: None });
+    }
+    let mut spans = evidence.thread(client).spans_during(&time).iter().rev();
+    let wait = spans.find(|span| span.state == ThreadState::Sleeping)?;
+    let (peer, end) = (wait.waking_thread()?, wait.time.end);
+    let answers = &evidence.thread(peer).exchanges.owed;
+    let answer = answers[..answers.partition_point(|it| it.time.end <= end)].last();
+    match answer
+        .filter(|it| it.facts.is_unix && it.facts.is_answered && end < it.time.end + SENT_WITHIN)
+    {
+        Some(answer) => {
+            facts.service = answer.facts.service;
+            if answer.facts.pattern == Pattern::LongPoll {
+                facts.pattern = facts.pattern.max(Pattern::LongPoll);
+            }
+        }
+        None if facts.side == Side::Unknown => return None,
+        None => {}
+    }
+    Some(Exchange { time: time.start..end, facts, peer: Some(peer) })
+}
+
+/// Gives each sleep an exchange that covers its middle. Of several, the surest is taken, and then the one
+/// that ends first. A thread that serves many clients sleeps until any of them has news.
+fn covering(exchanges: &[Exchange], spans: &[Span]) -> Vec<Option<u32>> {
+    let (mut begun, mut later) = (BinaryHeap::new(), (0..).zip(exchanges).peekable());
+    let of_span = |span: &Span| {
+        let middle = span.time.start + length(&span.time) / 2;
+        while let Some((place, it)) = later.next_if(|(_, it)| it.time.start <= middle) {
+            let is_doubtful = it.facts.pattern > Pattern::Irregular;
+            begun.push(Reverse((is_doubtful, !it.facts.is_answered, it.time.end, place)));
+        }
+        while begun.peek().is_some_and(|&Reverse((_, _, end, _))| end <= middle) {
+            begun.pop();
+        }
+        // A short exchange in the middle of a long sleep did not cause that sleep.
+        let (_, _, end, place): (_, _, u64, u32) = begun.peek()?.0;
+        let start = exchanges[place as usize].time.start.max(span.time.start);
+        let is_most = end.min(span.time.end) - start > length(&span.time) / 2;
+        (is_most && span.state == ThreadState::Sleeping).then_some(place)
+    };
+    spans.iter().take(if exchanges.is_empty() { 0 } else { usize::MAX }).map(of_span).collect()
+}

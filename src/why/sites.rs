@@ -1,0 +1,162 @@
+//! What a wait's user stack says of it. To the kernel, a lock and a queue are both a futex.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::evidence::{Evidence, Thread, ThreadIndex};
+use super::times::Times;
+use crate::event::{ThreadState, UserFrame, UserStack};
+use crate::track::{StackId, TaskId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    /// With what kind of lock it is.
+    Lock(&'static str),
+    /// Python's global interpreter lock.
+    Gil,
+    /// A runtime has stopped the thread, nearly always to collect garbage.
+    Gc,
+    /// A condition, or a thread's end.
+    Condition,
+    /// The receiving end of one of Rust's channels.
+    Channel,
+    /// Java parks a thread for its queues and for its own locks alike.
+    Parked,
+    /// A runtime's thread has nothing to run. Whatever its tasks wait for is out of sight.
+    Scheduler,
+    Untelling,
+}
+
+/// So many of the innermost frames are searched.
+const DEPTH: usize = 12;
+/// A wait with no user stack is taken to be like the thread's others, if this share of those agree.
+const LEAST_AGREEMENT: f64 = 0.9;
+
+/// Parts of functions' names. The first row that any frame has decides, so a runtime's functions come before
+/// those of libc that they call.
+#[rustfmt::skip]
+const TABLE: &[(Class, &[&str])] = &[
+    (Class::Gc, &[
+        "SafepointSynchronize::block", "SafepointMechanism::process", "VMThread::execute",
+        "VMThread::wait_until_executed", "::mem_allocate", "::attempt_allocation", "::allocate_new_tlab",
+        "GCLocker::stall_until_clear", "::alloc_page_stall", "handle_alloc_failure", "Heap::WaitForGcToComplete",
+    ]),
+    (Class::Lock("monitor"), &[
+        "ObjectMonitor::enter", "ObjectMonitor::EnterI", "ObjectMonitor::ReenterI", "ObjectMonitor::reenter",
+        "art::Monitor::Lock",
+    ]),
+    (Class::Lock("database lock"), &["ProcSleep", "LWLockAcquire", "lock_wait_suspend_thread"]),
+    (Class::Lock("ReentrantLock"), &["ReentrantLock.lock", "ReentrantLock$Sync.lock", "Lock$WriteLock.lock", "Lock$ReadLock.lock"]),
+    (Class::Gil, &["take_gil"]),
+    (Class::Scheduler, &["runtime.futex", "runtime.notesleep", "runtime.netpoll", "runtime.epollwait", "tokio::runtime::scheduler"]),
+    (Class::Channel, &["sync::mpmc::", "sync::mpsc::", "crossbeam_channel::"]),
+    (Class::Condition, &["ConditionObject.await", "FutureTask.", "ForkJoinPool.", "ObjectMonitor::wait"]),
+    (Class::Parked, &["Unsafe_Park", "Parker::park"]),
+    (Class::Condition, &[
+        "pthread_cond_", "pthread_join", "pthread_clockjoin", "pthread_timedjoin", "pthread_barrier_wait", "cnd_wait",
+        "cnd_timedwait", "Condvar", "condition_variable", "thread::park", "Thread::park", "Parker", "WorkerThread::",
+    ]),
+    (Class::Lock("mutex"), &[
+        "pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock", "pthread_rwlock_", "lll_lock_wait",
+        "mtx_lock", "lock_contended", "read_contended", "write_contended", "RawMutex::lock_slow", "RawRwLock::lock_",
+    ]),
+];
+
+/// A place in a program at which threads wait.
+pub struct Site {
+    pub class: Class,
+    /// It is a hash of the program's own innermost function.
+    pub function: u64,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    /// Equal stacks have one entry.
+    pub list: Vec<Site>,
+    /// The sites at which each thread has been woken by another, and at which it has woken another.
+    pub woken: FxHashSet<(ThreadIndex, u32)>,
+    pub waking: FxHashSet<(ThreadIndex, u32)>,
+    /// By process and function, when some thread was waiting there for a channel.
+    pub receiving: FxHashMap<(TaskId, u64), Times>,
+}
+
+fn class_of(stack: &UserStack) -> Class {
+    let frames = &stack.0[..stack.0.len().min(DEPTH)];
+    let has = |parts: &[&str]| {
+        frames.iter().any(|it| parts.iter().any(|part| it.function.contains(part)))
+    };
+    // Python's own locks are semaphores, so the only condition that it waits on is the interpreter's.
+    let is_of_python = |it: &UserFrame| {
+        ["python", "libpython"].iter().any(|name| it.file_name().starts_with(name))
+    };
+    let is_gil =
+        |pair: &[UserFrame]| pair[0].function.contains("pthread_cond_") && is_of_python(&pair[1]);
+    if frames.windows(2).any(is_gil) {
+        return Class::Gil;
+    }
+    TABLE.iter().find(|(_, parts)| has(parts)).map_or(Class::Untelling, |(class, _)| *class)
+}
+
+/// Gives each sleep its site, and fills in [`Evidence::sites`].
+pub fn find_sites(evidence: &mut Evidence) {
+    let Evidence { threads, sites, .. } = evidence;
+    let (mut by_address, mut by_stack) = (FxHashMap::default(), FxHashMap::default());
+    for (index, thread) in
+        (0..).map(ThreadIndex).zip(threads).filter(|it| !it.1.stacks.samples.is_empty())
+    {
+        for (at, span) in
+            thread.spans.iter_mut().enumerate().filter(|it| it.1.state == ThreadState::Sleeping)
+        {
+            let Some(stack) = thread.stacks.of_span(at) else { continue };
+            let add = || {
+                let own = stack.0.iter().find(|frame| frame.is_own());
+                sites
+                    .list
+                    .push(Site { class: class_of(stack), function: FxBuildHasher.hash_one(own) });
+                sites.list.len() as u32 - 1
+            };
+            let site = || *by_stack.entry(stack.clone()).or_insert_with(add);
+            span.site = Some(*by_address.entry(stack.address()).or_insert_with(site));
+        }
+        borrow_sites(thread, &sites.list);
+        for span in &thread.spans {
+            let Some(site) = span.site else { continue };
+            if let Some(waker) = span.waking_thread() {
+                sites.woken.insert((index, site));
+                sites.waking.insert((waker, site));
+            }
+            if let Site { class: Class::Channel, function } = sites.list[site as usize] {
+                sites
+                    .receiving
+                    .entry((thread.process, function))
+                    .or_default()
+                    .0
+                    .push(span.time.clone());
+            }
+        }
+    }
+    sites.receiving.values_mut().for_each(Times::settle);
+}
+
+/// Gives a sleep that was not sampled the site of the thread's others that have the same kernel stack.
+fn borrow_sites(thread: &mut Thread, sites: &[Site]) {
+    let mut counts = FxHashMap::<StackId, FxHashMap<Class, (u64, u32)>>::default();
+    for (stack, site) in thread.spans.iter().filter_map(|span| span.stack.zip(span.site)) {
+        counts
+            .entry(stack)
+            .or_default()
+            .entry(sites[site as usize].class)
+            .or_insert((0, site))
+            .0 += 1;
+    }
+    let usual = |classes: &FxHashMap<Class, (u64, u32)>| {
+        let all: u64 = classes.values().map(|(count, _)| count).sum();
+        classes.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT).map(|it| it.1)
+    };
+    let usual =
+        FxHashMap::from_iter(counts.iter().map(|(stack, classes)| (*stack, usual(classes))));
+    for span in thread.spans.iter_mut().filter(|span| span.site.is_none()) {
+        span.site = span.stack.and_then(|stack| *usual.get(&stack)?);
+    }
+}

@@ -1,0 +1,116 @@
+//! Locks, pauses and idle pools of Go, the JVM, Python, node, musl and Rust, and a build's slow step.
+
+use super::*;
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_go_server_with_a_contended_mutex_is_slow_while_its_threads_idle() {
+    let _guest = Guest::enter();
+    for answer in Staged::new("go", "sick").about_victim() {
+        assert_says(&answer, "held_up", &["Answers at 127.0.0.1:8081 take", "inside its runtime"]);
+        assert!(numbers(&answer["responses"], ["p50_ns"])[0] > 200_000_000, "{answer:#}");
+    }
+    assert_twin_blames_nobody("go");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn healthy_pools_and_a_join_are_idle() {
+    let _guest = Guest::enter();
+    ["pool-glibc", "pool-musl", "pool-rust", "executor"]
+        .into_iter()
+        .for_each(assert_twin_blames_nobody);
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_monitor_is_blamed_on_its_holder_and_not_on_fellow_victims() {
+    let _guest = Guest::enter();
+    for answer in Staged::new("monitor", "sick").about_victim() {
+        let clerks = rows(&answer["findings"])
+            .iter()
+            .filter(|it| it["thread"].as_str().unwrap().starts_with("clerk"));
+        assert_eq!(
+            Vec::from_iter(clerks.map(|it| blame(&it["causes"][0]))),
+            ["lock indexer"; 4],
+            "{answer:#}"
+        );
+        assert_says(&answer, "held_up", &["3 like it", "monitor", "indexer"]);
+    }
+    assert_twin_blames_nobody("monitor");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_collection_is_a_cause_of_its_own() {
+    let _guest = Guest::enter();
+    for answer in Staged::new("gc", "sick").about_victim() {
+        assert_says(&answer, "held_up", &["clerk-0", "garbage collection"]);
+    }
+    assert_twin_blames_nobody("gc");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn the_gil_is_one_lock() {
+    let _guest = Guest::enter();
+    for answer in Staged::new("gil", "sick").about_victim() {
+        assert_says(&answer, "held_up", &["GIL"]);
+        for finding in &rows(&answer["findings"])[..3] {
+            let locks = rows(&finding["causes"]).iter().filter(|row| row["cause"] == "lock");
+            assert_eq!(Vec::from_iter(locks.map(|row| &row["detail"])), ["GIL"], "{answer:#}");
+        }
+    }
+    assert_twin_blames_nobody("gil");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn node_with_a_long_handler_is_busy_and_meets_a_trigger() {
+    let _guest = Guest::enter();
+    let wait = |staged: &Staged, time| {
+        let pid = staged.pid("victim");
+        run(&format!(
+            "tracetop record -o hit.pftrace --when 'running>500ms' --after 0 --pid {pid} -d {time}"
+        ))
+        .succeeded()
+        .err
+    };
+    let _maps = change("mount -t tmpfs maps /tmp", "umount -l /tmp");
+    let staged = Staged::new("node", "sick");
+    for answer in staged.about_victim() {
+        assert_says(&answer, "busy", &["without a pause", "renderReport"]);
+        let stretches = rows(&answer["findings"])
+            .iter()
+            .map(|it| it["longest_stretch"]["duration_ns"].as_u64());
+        assert!(stretches.max().flatten() > Some(590_000_000), "{answer:#}");
+    }
+    assert_has(&wait(&staged, "60s"), "hit: running took");
+    drop(staged);
+    let twin = Staged::new("node", "well");
+    twin.about_victim().iter().for_each(assert_blames_nobody);
+    assert!(!wait(&twin, "2s").contains("hit:"));
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_build_is_explained_by_the_path_that_set_its_time() {
+    let _guest = Guest::enter();
+    let makefile = "all: link\nlink: slow a b c d e\n\tsleep 0.5\nslow: first\n\ttimeout 3 sha256sum /dev/zero || true\n\
+                    first:\n\tsleep 0.5\na b c d e:\n\ttail -f /dev/null --pid=999999 -s 0.2\n";
+    std::fs::write("Makefile", makefile).unwrap();
+    let live = run("tracetop why --json -- make -sj4").report().0;
+    sh("tracetop record -o make.pftrace -- make -sj4");
+    for answer in [live, run("tracetop why make.pftrace --json --pid make").report().0] {
+        let long_steps = rows(&answer["path"])
+            .iter()
+            .filter(|it| numbers(it, ["duration_ns"])[0] >= 500_000_000);
+        let names =
+            long_steps.map(|step| step["process"].as_str().unwrap()).filter(|it| *it != "make");
+        assert_eq!(Vec::from_iter(names), ["sleep", "sha256sum", "sleep"], "{answer:#}");
+        assert_says(&answer, "busy", &["make took", "sha256sum"]);
+    }
+    assert!(sh("tracetop why make.pftrace --pid make").lines().count() <= 24);
+    let twin = run("tracetop why --json -- make -s first").report().0;
+    assert_says(&twin, "busy", &["sleep", "asleep on its own timer"]);
+}
