@@ -16,6 +16,7 @@ from statistics import median
 import tools
 from figures import Samples, ratio, show
 from sampling import stacks
+from sockets import sockets
 from tools import OUTPUT, RUNS, SCHED, Tool, wait_until
 
 TRIPS = 50_000
@@ -217,6 +218,6 @@ def inputs() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in [busy, ring, culprit, why, stacks, idle, flood, faults, soak, inputs]}
+    parts = {part.__name__: part for part in [busy, ring, culprit, why, stacks, sockets, idle, flood, faults, soak, inputs]}
     for part_name in sys.argv[1:]:
         parts[part_name]()

@@ -61,7 +61,7 @@ const SYSTEM_FUNCTIONS: &str = "_start start_thread clone clone3 thread_start sy
     pwrite pread64 pwrite64 readv writev recv send recvfrom sendto recvmsg sendmsg accept accept4 connect \
     open open64 openat close fsync fdatasync sync msync flock fcntl ioctl poll ppoll select pselect \
     epoll_wait epoll_pwait nanosleep clock_nanosleep usleep sleep pause wait wait4 waitpid waitid \
-    sched_yield clock_gettime malloc calloc realloc free memcpy memmove memset memcmp strlen";
+    sched_yield sccp clock_gettime malloc calloc realloc free memcpy memmove memset memcmp strlen";
 
 /// One function of a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -82,11 +82,17 @@ pub fn reason(finding: &Finding) -> String {
 /// Whether the finding's chain is worth showing beneath this row. A thread that had the CPU was
 /// running, which needs no saying unless its function is known.
 pub fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
-    let is_main = finding.main_loss().is_some_and(|main| main.cause == row.cause);
+    let first = finding.chain.first().map(|step| &step.thread);
+    let start = finding.causes.iter().find(|it| it.cause.is_lost() && culprit(it) == first);
+    // A row of peers may stand for several threads of one process.
+    let is_culprit = |it: &ThreadName| {
+        Some(it) == first
+            || row.cause == Cause::Peer && first.is_some_and(|first| first.pid == it.pid)
+    };
     let is_of_row =
-        finding.chain.first().map(|step| step.thread.pid) == culprit(row).map(|it| it.pid);
+        start.is_some_and(|it| it.cause == row.cause) && culprit(row).is_some_and(is_culprit);
     let has_function = finding.chain.first().and_then(|step| place_words(&step.doing)).is_some();
-    is_main && (row.cause != Cause::Cpu || has_function) && is_of_row
+    is_of_row && (row.cause != Cause::Cpu || has_function)
 }
 
 pub fn step_words(Step { thread, doing, out_of_ns, cause_ns }: &Step) -> String {
@@ -132,7 +138,7 @@ pub fn rival_words(rival: &Rival, cause: Cause) -> String {
 pub fn program(thread: &ThreadName) -> String {
     let file_name = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
     let command = Vec::from_iter(thread.command.split(' ').map(file_name)).join(" ");
-    let says_more = command.contains(' ')
+    let says_more = command.split(' ').count() == 2
         && command.contains(&thread.process)
         && command.len() <= LONGEST_COMMAND;
     if says_more { command } else { thread.process.clone() }

@@ -7,7 +7,7 @@ use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::subjects::kills::Kill;
 use crate::subjects::kills::columns as kills;
-use crate::why::{Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses};
+use crate::why::{Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime};
 
 /// Returns its sentences, which are safe to print.
 pub fn summary(answer: &Answer) -> Vec<String> {
@@ -45,14 +45,23 @@ fn who(group: &Finding) -> String {
     }
 }
 
+/// A function that has no name would only make the sentence longer.
 fn with_place(words: String, row: &CauseRow) -> String {
-    place_words(row).map_or(words.clone(), |place| format!("{words}, {place}"))
+    let is_named = |it: &StackTime| {
+        it.stack
+            .own_part()
+            .first()
+            .is_some_and(|it| !it.is_unnamed() && !it.function.starts_with('['))
+    };
+    let place = place_words(row).filter(|_| row.places.functions.first().is_some_and(is_named));
+    place.map_or(words.clone(), |place| format!("{words}, {place}"))
 }
 
 fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     let Some(cause) = lead.main_loss().map(|row| row.cause) else { return Vec::new() };
     let (rows, cause_ns) = (culprit_rows(lead, cause), lead.ns_of(cause));
-    let main = rows.iter().find(|row| row.by.is_some()).unwrap_or(&rows[0]);
+    let main =
+        rows.iter().find(|row| row.by.is_some() && row.ns >= cause_ns / 4).unwrap_or(&rows[0]);
     let words = match main.by.as_ref().filter(|_| share(main.ns, cause_ns) < MOST_OF_CAUSE) {
         Some(by) => {
             let part = percent(share(main.ns, cause_ns));

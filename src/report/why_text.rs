@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::place_text::place_words;
 use super::why_phrases::{
-    LEAST_LOST_SHARE, LEAST_SHARE, culprit, culprit_rows, name, name_of, phrase,
+    LEAST_LOST_SHARE, LEAST_SHARE, MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase,
 };
 use super::why_phrases::{phrase_of, program, rival_words, share, starts_chain, step_words};
 use super::why_summary::{is_deadlock, kill_words, summary};
@@ -68,7 +68,11 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
     /// A blank line, and the count of what is left out.
     const FOOTER_ROWS: usize = 2;
     let shows_all = most_rows == usize::MAX;
-    let mut lines = Vec::from_iter(summary(answer).iter().map(Line::plain));
+    let lead = answer.groups.first();
+    let wait = lead.map(|it| (it.thread.id, it.time_to_see()));
+    let of_lead =
+        |text| Line { wait: wait.clone(), ..Line::about(text, lead.map(|it| &it.thread)) };
+    let mut lines = Vec::from_iter(summary(answer).into_iter().map(of_lead));
     let mut is_cut = false;
     // The first part is cut to fit, and a later one is left out whole.
     let mut add = |part: Vec<Line>, is_first: bool| {
@@ -100,7 +104,7 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
     }
     let others =
         answer.groups.iter().enumerate().filter(|(place, _)| !shown.contains(place)).map(|it| it.1);
-    let footer = footer(&Vec::from_iter(others), shown.is_empty(), is_cut);
+    let footer = footer(&Vec::from_iter(others), answer, shown.is_empty(), is_cut);
     lines.extend(footer.into_iter().flat_map(|text| [Line::default(), Line::plain(text)]));
     lines
 }
@@ -119,9 +123,13 @@ fn harm_test(answer: &Answer) -> impl Fn(usize, &Finding) -> bool {
     }
 }
 
-fn footer(others: &[&Finding], are_all: bool, is_cut: bool) -> Option<String> {
+fn footer(others: &[&Finding], answer: &Answer, are_all: bool, is_cut: bool) -> Option<String> {
     const FLAG: &str = "`why --all` shows everything.";
-    let Some(most) = others.iter().map(|it| it.lost_ns / it.thread_count as u64).max() else {
+    // A group has the thread and the time of the one in it that lost most.
+    let firsts = BTreeSet::from_iter(others.iter().map(|it| (it.thread.id, it.time.start)));
+    let hidden =
+        answer.findings.iter().filter(|it| firsts.contains(&(it.thread.id, it.time.start)));
+    let Some(most) = hidden.map(|it| it.lost_ns).max() else {
         return is_cut.then(|| FLAG.into());
     };
     let count: usize = others.iter().map(|it| it.thread_count).sum();
@@ -236,7 +244,9 @@ fn finding_lines(finding: &Finding, trace_start: u64, shows_all: bool) -> Vec<Li
 fn cause_lines(finding: &Finding, cause: Cause, shows_all: bool) -> Vec<Line> {
     let (whole, rows) = (finding.whole_ns, culprit_rows(finding, cause));
     let sum = CauseRow::sum(cause, rows.iter());
-    let only = rows.first().filter(|first| share(sum.ns - first.ns, whole) < LEAST_SHARE);
+    let only = rows.first().filter(|first| {
+        share(sum.ns - first.ns, whole) < LEAST_SHARE && share(first.ns, sum.ns) >= MOST_OF_CAUSE
+    });
     let row = only.unwrap_or(&sum);
     let times = match row.count {
         2.. if cause.is_lost() => {

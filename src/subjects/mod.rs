@@ -34,7 +34,7 @@ pub struct Subject {
     /// It is `None` if another tracker makes the subject's intervals.
     pub tracker: Option<fn() -> Box<dyn AnyTracker>>,
     pub sums: fn() -> Box<dyn AnySums>,
-    /// Its name needs an initial that no key has.
+    /// Its key is the first letter of its name that no earlier view has, which no other action may have.
     pub view: fn() -> Box<dyn View>,
     /// The key of its table in `report --json`.
     pub json_key: &'static str,

@@ -177,8 +177,10 @@ impl App {
     /// Of the views that the source has filled so far, and of the one that the user has asked for.
     fn tabs(&self) -> Vec<Tab> {
         let shown = (0..self.tab_count()).filter(|&view| self.was_filled[view] || view == self.tab);
+        let keys = Vec::from_iter(global_keys::view_keys(&self.view_names()));
         let tab = |view: usize| Tab {
             view,
+            key: keys[view],
             name: self.views[view].name(),
             short_name: self.views[view].short_name(),
         };

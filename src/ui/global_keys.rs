@@ -62,13 +62,15 @@ const KEYS: Keymap<Action> = Keymap(&[
     Binding::new("q", "quit", &[(Letter('q'), Quit), (Ctrl('c'), Quit)]).in_bar("quit", 1),
 ]);
 
-/// The first nine views have the digits, and each of the others its capital letter.
-pub fn view_key(index: usize, name: &str) -> char {
-    char::from_digit(index as u32 + 1, 10).or(name.chars().next()).unwrap_or_default()
-}
-
-fn view_keys(names: &[&str]) -> impl Iterator<Item = char> {
-    names.iter().enumerate().map(|(index, name)| view_key(index, name))
+/// The first nine views have the digits. Each of the others has the first letter of its name that no earlier
+/// view has, as a capital.
+pub fn view_keys(names: &[&str]) -> impl Iterator<Item = char> + use<> {
+    let mut keys = Vec::new();
+    for (number, name) in (1..).zip(names) {
+        let letter = name.chars().map(|it| it.to_ascii_uppercase()).find(|it| !keys.contains(it));
+        keys.push(char::from_digit(number, 10).or(letter).unwrap_or_default());
+    }
+    keys.into_iter()
 }
 
 /// `views` are the names of those that can have a tab.
@@ -82,7 +84,7 @@ pub fn hints(views: &[&str], is_useful: impl Fn(Action) -> bool) -> Vec<KeyHint>
     let letters = Vec::from_iter(view_keys(views).filter(char::is_ascii_alphabetic));
     let of_letters = KeyHint {
         label: Vec::from_iter(letters.iter().map(char::to_string)).join(" ").into(),
-        help: "the view with that initial",
+        help: "the view with that letter",
         keys: letters.into_iter().map(Letter).collect(),
         in_bar: None,
         works_anywhere: false,

@@ -9,6 +9,7 @@ use super::groups::{feeder_test, is_busy, is_held_up, merge_alike};
 use super::question::Answer;
 use super::socket_waits::LONG_POLL;
 use super::times::length;
+use crate::event::Hit;
 
 /// One that is about a thread is about the first of [`Answer::groups`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,7 +84,7 @@ pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
         (_, None) => Conclusion::Unclear(Doubt::NoSockets),
     };
     answer.conclusion = match conclusion {
-        Conclusion::HeldUp => conclusion,
+        Conclusion::HeldUp if !evidence.hit.as_ref().is_some_and(Hit::is_kill) => conclusion,
         _ if !answer.kills.is_empty() => Conclusion::Killed,
         Conclusion::Calm | Conclusion::Unclear(Doubt::NoSockets) if !answer.is_well_seen => {
             Conclusion::Unclear(Doubt::TooLittleSeen)
@@ -126,6 +127,10 @@ fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> C
     let held_up = |group: &Finding| is_held_up(group, range_ns).then_some(group.notable.ns);
     let running_ns = |group: &Finding| group.ns_of(Cause::Running);
     let slowed_by = responses.as_ref().and_then(|it| it.slowed_by.as_ref()).map(|row| row.cause);
+    // A loss beside the point must not hide answers that are slow for another reason.
+    let is_apart = slowed_by.is_some_and(|cause| !cause.is_lost());
+    let least_ns = responses.as_ref().filter(|_| is_apart).map_or(0, |it| it.slow_ns);
+    let held_up = |group: &Finding| held_up(group).filter(|&ns| ns > least_ns);
     if lead_with(groups, |it| held_up(it).filter(|_| !is_feeder(it))) {
         return Conclusion::HeldUp;
     }

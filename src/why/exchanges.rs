@@ -94,7 +94,8 @@ fn with_unix_peer(
     let wait = spans.find(|span| span.state == ThreadState::Sleeping)?;
     let (peer, end) = (wait.waking_thread()?, wait.time.end);
     let answers = &evidence.thread(peer).exchanges.owed;
-    let answer = answers[..answers.partition_point(|it| it.time.end <= end)].last();
+    // Reading a request wakes its sender too, so the answer may come after the last wait has ended.
+    let answer = answers[..answers.partition_point(|it| it.time.end <= time.end)].last();
     match answer
         .filter(|it| it.facts.is_unix && it.facts.is_answered && end < it.time.end + SENT_WITHIN)
     {

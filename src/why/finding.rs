@@ -320,7 +320,7 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
     let evidence = judge.evidence;
     let thread = evidence.thread(index);
     let sums = sums(judge, index, std::slice::from_ref(&time));
-    let largest_loss = largest_loss(&sums);
+    let largest_loss = sums.iter().map(|(key, _)| *key).find(|(cause, _)| cause.is_lost());
     let sums = fold_small_culprits(judge, index, &time, sums);
     let lost = sums.iter().filter(|((cause, _), _)| cause.is_lost());
     let mut states = StateTimes { unknown_ns: length(&time), ..StateTimes::default() };
@@ -340,15 +340,6 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         preempters: preempters(evidence, index, &time),
         ..Finding::empty(thread.name(), time)
     }
-}
-
-/// Returns the largest row of the cause that lost most time. A server may start a thread for each request, and
-/// each of those is then a small culprit.
-fn largest_loss(sums: &[(Key, Sum)]) -> Option<Key> {
-    let mut totals = BTreeMap::<Cause, u64>::new();
-    sums.iter().for_each(|((cause, _), sum)| *totals.entry(*cause).or_default() += sum.ns);
-    let lost = sums.iter().map(|(key, _)| *key).filter(|(cause, _)| cause.is_lost());
-    lost.min_by_key(|(cause, _)| Reverse(totals[cause]))
 }
 
 /// Returns the largest row of the cause that took most of these times, and all of that cause's time.

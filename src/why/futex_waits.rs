@@ -66,7 +66,7 @@ pub fn is_any_futex(reason: Reason) -> bool {
     reason.kind == Kind::Futex || reason == LIKE_MUTEX
 }
 
-/// Returns `None` unless the wait's user stack shows that it was held up. The holder of a lock is left to
+/// Returns `None` unless the wait's user stack decides it. The holder of a lock is left to
 /// [`holders`], since there may be several.
 pub fn judge_by_site(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verdict> {
     let site = evidence.site_of(span)?;
@@ -77,6 +77,7 @@ pub fn judge_by_site(evidence: &Evidence, thread: &Thread, span: &Span) -> Optio
             Some(Verdict::new(Cause::Idle, "its turn at a queue"))
         }
         Class::Lock(kind) => Some(Verdict::new(Cause::Lock, kind)),
+        Class::Timer => Some(Verdict::new(Cause::Sleep, "timer")),
         Class::Gil => Some(Verdict::new(Cause::Lock, "GIL")),
         Class::Gc => Some(Verdict::new(Cause::Gc, "safepoint")),
         _ => None,

@@ -17,6 +17,8 @@ pub struct Responses {
     pub longest_ns: u64,
     /// How long the oldest request that has had no answer has waited, if that is long.
     pub owed_ns: Option<u64>,
+    /// The time in slow answers, summed over threads.
+    pub slow_ns: u64,
     /// If answers were slow, what mostly took the time of the thread that had most of those.
     pub slowed_by: Option<CauseRow>,
 }
@@ -60,6 +62,7 @@ pub fn responses(judge: &Judge, threads: &[ThreadIndex]) -> Option<Responses> {
         count: lengths.len(),
         median_ns: lengths.get(lengths.len() / 2).copied().unwrap_or(0),
         longest_ns,
+        slow_ns,
         // One that has only just arrived may be as slow as the others, and is no news.
         owed_ns: unanswered
             .iter()

@@ -17,6 +17,8 @@ pub enum Class {
     Gil,
     /// A runtime has stopped the thread, nearly always to collect garbage.
     Gc,
+    /// A runtime's own way to sleep for a time.
+    Timer,
     /// A condition, or a thread's end.
     Condition,
     /// The receiving end of one of Rust's channels.
@@ -49,6 +51,7 @@ const TABLE: &[(Class, &[&str])] = &[
     (Class::Lock("database lock"), &["ProcSleep", "LWLockAcquire", "lock_wait_suspend_thread"]),
     (Class::Lock("ReentrantLock"), &["ReentrantLock.lock", "ReentrantLock$Sync.lock", "Lock$WriteLock.lock", "Lock$ReadLock.lock"]),
     (Class::Gil, &["take_gil"]),
+    (Class::Timer, &["JVM_Sleep", "JavaThread::sleep"]),
     (Class::Scheduler, &["runtime.futex", "runtime.notesleep", "runtime.netpoll", "runtime.epollwait", "tokio::runtime::scheduler"]),
     (Class::Channel, &["sync::mpmc::", "sync::mpsc::", "crossbeam_channel::"]),
     (Class::Condition, &["ConditionObject.await", "FutureTask.", "ForkJoinPool.", "ObjectMonitor::wait"]),

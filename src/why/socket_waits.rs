@@ -96,7 +96,7 @@ fn is_at_work(evidence: &Evidence, peer: ThreadIndex, wait: &Span) -> bool {
         evidence.reason_of(span).is_some_and(|it| it.kind == Kind::Sleep || it.is_lost())
             || evidence
                 .site_of(span)
-                .is_some_and(|it| matches!(it.class, Class::Lock(_) | Class::Gc))
+                .is_some_and(|it| matches!(it.class, Class::Lock(_) | Class::Gc | Class::Timer))
     };
     was_busy(evidence, peer, &wait.time)
         || evidence.thread(peer).spans_during(&(middle..middle + 1)).iter().any(is_held)

@@ -30,7 +30,7 @@ fn a_long_wait_leads_to_its_culprit_and_esc_retraces_each_step() {
         let whole = driver.press("$80");
         let wait = driver.press("n");
         assert!(wait.contains("RenderThread (216) slept for 692ms"), "{wait}");
-        assert!(wait.contains("a lock (futex) that maps/TileWriter (217) held"), "{wait}");
+        assert!(wait.contains("a lock (mutex) that maps/TileWriter (217) held"), "{wait}");
         let culprit = driver.press("\r");
         assert!(
             culprit.contains("TileWriter (217) was blocked") && culprit.contains("● RenderThread"),

@@ -41,9 +41,10 @@ fn a_kill_fires_its_trigger_and_why_tells_of_it() {
         &json!({"hit": {"what": "oom", "tid": 21}, "kills": [{"pid": 20}]}),
     );
     let text = stdout(run_on(&file, &["why"]));
-    assert!(text.starts_with("Recorded because the OOM killer chose worker-21."), "{text}");
+    assert!(text.contains("\nRecorded because the OOM killer chose worker-21."), "{text}");
     assert!(
-        text.contains("the OOM killer chose java (20).") && text.contains("why --pid 21 "),
+        text.starts_with("At 00:00.000 the OOM killer chose java (20).")
+            && text.contains("why --pid 21 "),
         "{text}"
     );
     let answer = json_of(&file, &["why"]);

@@ -203,7 +203,7 @@ fn why_ends_with_a_command_that_explains_the_longest_wait() {
     let output =
         Command::new("sh").args(["-c", &format!("\"$0\" {command}"), TRACETOP]).output().unwrap();
     let next = stdout(output);
-    assert!(next.contains("100%  waiting for a lock (futex) that maps/TileWriter"), "{next}");
+    assert!(next.contains("100%  waiting for a lock (mutex) that maps/TileWriter"), "{next}");
     assert!(!next.contains("Next:"), "{next}");
 }
 

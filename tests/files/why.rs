@@ -317,13 +317,27 @@ fn blocked_time_with_no_reason_does_not_pass_for_sleep() {
 }
 
 #[test]
-fn the_text_hides_no_thread_that_lost_more_than_one_it_shows() {
+fn the_text_fits_a_screen_and_counts_every_thread_that_it_leaves_out() {
     let demo = Path::new("src/cli/demo.pftrace");
-    let text = stdout(run_on(demo, &["why", "--pid", "tracetop"]));
-    let answer = why(demo, &["--pid", "tracetop"]);
-    let is_shown = |it: &Value| text.contains(&format!("({}) lost", it["tid"]));
-    let shown = Vec::from_iter(answer["findings"].as_array().unwrap().iter().map(is_shown));
-    assert!(shown[0] && shown.is_sorted_by(|one, next| one >= next), "{text}");
+    let count = why(demo, &["--pid", "*"])["findings"].as_array().unwrap().len();
+    let number_in = |line: &str, before: &str| {
+        line.split_once(before).and_then(|it| it.0.rsplit(' ').next()?.parse::<usize>().ok())
+    };
+    let threads_in = |text: &str| {
+        let of_line =
+            |line: &str| match line.contains(" lost ") || line.contains(" went unexplained") {
+                true => number_in(line, " more")
+                    .or(number_in(line, " like it").map(|it| it + 1))
+                    .unwrap_or(1),
+                false => 0,
+            };
+        text.lines().map(of_line).sum::<usize>()
+    };
+    let [screen, all] = [&[][..], &["--all"]]
+        .map(|flag| stdout(run_on(demo, &[&["why", "--pid", "*"], flag].concat())));
+    let rows: usize = screen.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
+    assert!(rows <= 24 && screen.contains("--all") && !all.contains("--all"), "{screen}");
+    assert_eq!([threads_in(&screen), threads_in(&all)], [count; 2], "{screen}\n{all}");
 }
 
 #[test]

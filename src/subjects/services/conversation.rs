@@ -21,6 +21,8 @@ const MOST_UNANSWERED: u8 = 2;
 /// A request that follows the last answer at once, and takes whole seconds, is taken for a poll that timed out.
 const TIMEOUT_WITHIN: u64 = 150 * MILLISECOND;
 const ASKED_AGAIN_WITHIN: u64 = 100 * MILLISECOND;
+/// A list gives a request's start to within a tick of the kernel's clock.
+const TICK: u64 = 10 * MILLISECOND;
 
 #[derive(Clone, Copy)]
 pub struct Conversation {
@@ -40,6 +42,8 @@ pub struct Conversation {
     answers: u32,
     answered_at: u64,
     has_stray_messages: bool,
+    /// Whether its last answer ended a long poll. The next request is then taken for another.
+    is_polling: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -82,6 +86,7 @@ impl Conversation {
             answers: 0,
             answered_at: 0,
             has_stray_messages: false,
+            is_polling: false,
         }
     }
 
@@ -172,15 +177,14 @@ impl Conversation {
         peer: Option<TaskId>,
         was_prompted: bool,
     ) -> Interval {
-        let is_asked_again =
-            self.answered_at > 0 && open.start < self.answered_at + ASKED_AGAIN_WITHIN;
-        let ns = ts.saturating_sub(open.start);
-        let is_timed_out = is_asked_again && ns >= SECOND && ns % SECOND < TIMEOUT_WITHIN;
-        let pattern = match self.pattern(open) {
-            Pattern::Continued => Pattern::Continued,
-            _ if was_prompted || is_timed_out => Pattern::LongPoll,
-            other => other,
+        let is_asked_again = match self.answered_at {
+            0 => !self.is_new,
+            answered_at => open.start < answered_at + ASKED_AGAIN_WITHIN,
         };
+        let ns = ts.saturating_sub(open.start).saturating_add(TICK);
+        let is_timed_out = is_asked_again && ns >= SECOND && ns % SECOND < TIMEOUT_WITHIN;
+        self.is_polling = was_prompted || is_timed_out;
+        let pattern = self.pattern(open);
         (self.answers, self.answered_at) = (self.answers.saturating_add(1), ts);
         let interval = self.interval(open.start..ts, pattern, true, peer);
         Interval { is_whole: open.seen_from == open.start, ..interval }
@@ -191,6 +195,7 @@ impl Conversation {
             // A server may send a header at once, and take its time over the body.
             1 if open.is_continued && self.is_new => Pattern::First,
             _ if open.is_continued => Pattern::Continued,
+            _ if self.is_polling => Pattern::LongPoll,
             _ if self.has_stray_messages => Pattern::Irregular,
             0 if self.is_new => Pattern::First,
             0 | 1 => Pattern::Irregular,

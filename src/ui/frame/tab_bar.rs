@@ -5,7 +5,6 @@ use std::ops::Range;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
-use crate::ui::global_keys::view_key;
 use crate::ui::theme::{CHOSEN, FAINT, PLAIN};
 use crate::ui::widgets::text::{LineWriter, width};
 
@@ -15,6 +14,7 @@ const MORE: &str = "…";
 pub struct Tab {
     /// Its view's place among all the views.
     pub view: usize,
+    pub key: char,
     pub name: &'static str,
     pub short_name: &'static str,
 }
@@ -87,10 +87,7 @@ fn close_together(tabs: &[Tab], names: &[&str], shown: Range<usize>) -> Vec<Labe
     labels
 }
 
-/// A view with no digit is opened by its first letter.
+/// A key that is the first letter of its view's name is not shown.
 fn text(tab: &Tab, name: &str) -> String {
-    match view_key(tab.view, tab.name) {
-        digit @ '1'..='9' => format!("{digit} {name}"),
-        _ => name.into(),
-    }
+    if tab.name.starts_with(tab.key) { name.into() } else { format!("{} {name}", tab.key) }
 }

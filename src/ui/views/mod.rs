@@ -24,7 +24,7 @@ use crate::subjects;
 
 pub const WITHOUT_TAB: usize = 2;
 
-/// Every view, in the order of the tabs. The first nine get the digits, the others need initials
+/// Every view, in the order of the tabs. The first nine get the digits, the others need a letter
 /// that no key has, and the last `WITHOUT_TAB` have no tab.
 pub fn all(session: &Session) -> Vec<Box<dyn View>> {
     let mut views: Vec<Box<dyn View>> = vec![

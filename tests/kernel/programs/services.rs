@@ -37,7 +37,7 @@ fn response_times_agree_with_wrk_and_meet_a_trigger() {
     let (row, printed) = service_under(8081, "wrk -t1 -c3 -d4s --latency http://127.0.0.1:8081/");
     assert_agrees(
         numbers(&row, ["p50_ns"])[0],
-        word_after(&printed, "50%").trim_end_matches("ms"),
+        word_after(&printed, " 50%").trim_end_matches("ms"),
         &row,
     );
     assert_eq!([&row["name"], &row["clients"][0]["name"]], ["go-server", "wrk"], "{row:#}");

@@ -6,7 +6,7 @@ use super::*;
 fn assert_waits_for_culprit(answer: &Value, staged: &Staged, address: &str) {
     let row = largest(answer, "peer");
     assert_eq!(row["by"]["pid"], staged.pid("culprit"), "{answer:#}");
-    assert!(row["address"].as_str().unwrap().ends_with(address), "{answer:#}");
+    assert!(row["address"].as_str().is_some_and(|it| it.ends_with(address)), "{answer:#}");
     assert_says(answer, "held_up", &["waiting for an answer", address]);
 }
 
