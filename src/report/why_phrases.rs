@@ -48,6 +48,10 @@ pub fn headline(finding: &Finding) -> String {
 
 /// The main cause of one wait or slice, and what its culprit was doing.
 pub fn reason(finding: &Finding) -> String {
+    reason_in_parts(finding).join("; ")
+}
+
+pub fn reason_in_parts(finding: &Finding) -> Vec<String> {
     let whole = finding.whole_ns;
     let part = |row: &CauseRow| {
         let cause_ns = finding.ns_of(row.cause);
@@ -74,8 +78,8 @@ pub fn reason(finding: &Finding) -> String {
     };
     let words = words + &place(loss.or(largest));
     match finding.chain.first().filter(|_| loss.is_some_and(|row| starts_chain(finding, row))) {
-        Some(step) => format!("{words}; {}{}", step_words(step), place(Some(&step.doing))),
-        None => words,
+        Some(step) => vec![words, step_words(step) + &place(Some(&step.doing))],
+        None => vec![words],
     }
 }
 

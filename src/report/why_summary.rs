@@ -2,7 +2,7 @@
 
 use super::place_text::place_words;
 use super::why_phrases::{MOST_OF_CAUSE, culprit_rows, name, name_of, phrase, phrase_of, program};
-use super::why_phrases::{reason, rival_words, share, starts_chain};
+use super::why_phrases::{reason_in_parts, rival_words, share, starts_chain};
 use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::subjects::kills::Kill;
@@ -18,7 +18,9 @@ pub fn summary(answer: &Answer) -> Vec<String> {
         }
         (Conclusion::Path { .. }, _) => of_path(answer),
         (_, Some(lead @ Finding { marker: Some(marker), .. })) => {
-            vec![format!("{marker} took {}: {}", duration(lead.whole_ns), reason(lead))]
+            let mut parts = reason_in_parts(lead);
+            parts[0] = format!("{marker} took {}: {}", duration(lead.whole_ns), parts[0]);
+            parts
         }
         (Conclusion::HeldUp, Some(lead)) => of_loss(lead, answer),
         (Conclusion::Busy, Some(lead)) => {

@@ -28,6 +28,19 @@ const PAGES: [(&str, &str); 13] = [
     ("process", "5/iflag\r\r"),
 ];
 
+#[test]
+fn a_service_leads_to_its_slowest_answer_and_that_to_its_upstream() {
+    let mut driver = Driver::at_end(open("tests/data/services.pftrace"));
+    assert_snapshot!("services", driver.press("E"));
+    assert!(driver.press("\r").contains("Slowest answers"));
+    let why = driver.press("y");
+    assert!(why.contains("nginx (173) spent") && why.contains("upstream.py (170)"), "{why}");
+    for (width, height) in [(1, 1), (7, 4), (20, 12), (300, 90)] {
+        driver.area = Rect::new(0, 0, width, height);
+        assert!(!driver.press("E").trim().is_empty());
+    }
+}
+
 fn on_page(keys: &str) -> Driver {
     let mut driver = Driver::at_end(open(SERVER));
     driver.press(keys);

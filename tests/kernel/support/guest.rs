@@ -61,7 +61,7 @@ pub fn kernel_state() -> BTreeMap<&'static str, String> {
         ("buffer pages", buffer_pages().to_string()),
         ("instances", instances().join(" ")),
         ("journals", format!("{:?}", journals())),
-        ("vendor switch", read(VENDOR_SWITCH)),
+        ("vendor switch", fs::read_to_string(VENDOR_SWITCH).unwrap_or_default()),
     ];
     files.map(|file| (file, read(tracefs(file)))).into_iter().chain(others).collect()
 }
