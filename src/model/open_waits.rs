@@ -17,11 +17,11 @@ pub enum WaitKind {
     Named(&'static str),
 }
 
-/// Returns a server's exchange as a case for the trigger `response`, unless it is slow on purpose.
+/// Returns a server's exchange as a case for the trigger `response`, unless it is surely slow on purpose.
 pub fn response(interval: &Interval, thread: Option<&Thread>) -> Option<Outlier> {
     let IntervalKind::Exchange(exchange) = interval.kind else { return None };
     // Of a message that may need no answer, only an answer shows that one was awaited.
-    let least_sure = if exchange.is_answered { Pattern::Irregular } else { Pattern::First };
+    let least_sure = if exchange.is_answered { Pattern::LongPoll } else { Pattern::First };
     let outlier = Outlier::of(interval, thread);
     let pid = outlier.pid.or(Some(exchange.service.pid));
     (exchange.side == Side::Server && exchange.pattern <= least_sure)

@@ -191,6 +191,8 @@ fn of_background(answer: &Answer) -> Vec<String> {
 }
 
 fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
+    const IN_PART: &str =
+        "Sockets were traced for only part of that time, so a slow answer may have been missed";
     const NO_SOCKETS: &str =
         "Sockets were not traced, so waiting for an answer looks like waiting for work";
     let length = duration(answer.range.end - answer.range.start);
@@ -202,6 +204,7 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
             Doubt::NoSockets if answer.is_of_phone => {
                 vec![none, "For an app, try --frames or --starts".into()]
             }
+            Doubt::SocketsInPart => vec![none, IN_PART.into()],
             Doubt::NoSockets => {
                 vec![none, format!("{NO_SOCKETS}; a live `tracetop why` tells them apart")]
             }
@@ -219,6 +222,17 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
                 "It is stuck inside its runtime, or the request is a long poll or needs no answer"
                     .into(),
             ]
+        }
+        Doubt::Polled => {
+            let slow = answer.responses.as_ref().and_then(slow_words).unwrap_or_default();
+            let first = format!("{slow} while {}'s threads idle", program(&lead.thread));
+            vec![
+                first,
+                "They may be long polls or streams, or else the wait is inside its runtime".into(),
+            ]
+        }
+        Doubt::SocketsInPart => {
+            vec![format!("{} mostly waited in poll", who(lead)), IN_PART.into()]
         }
         Doubt::OnFutexes => vec![
             format!("Every thread of {} waits on a condition throughout", program(&lead.thread)),

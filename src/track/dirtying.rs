@@ -27,7 +27,8 @@ impl Tracker for Dirtying {
     }
 
     fn event(&mut self, name: &Field, event: Event, context: &mut Context) {
-        if let Some(device) = device_named(name.text(event.payload)) {
+        let name = name.text(event.payload);
+        if let Some(device) = device_named(name).or(name.starts_with(b"btrfs").then_some(0)) {
             let thread = context.own_thread();
             context.sample(Sample::Dirtied { device }, thread);
         }

@@ -7,7 +7,7 @@ pub struct Exchange {
     pub side: Side,
     /// At a client, it has the address that was dialled, and no process.
     pub service: Service,
-    /// At a TCP server, the client's host. It is in `Labels::addresses`.
+    /// At a TCP server, the client's host. It is in `Labels::hosts`.
     pub client_host: Option<NameId>,
     pub is_unix: bool,
     /// If not, it is still going, or one end has closed the socket.
@@ -43,8 +43,10 @@ pub enum Pattern {
     First,
     /// Too little has been seen, or some messages need no answer.
     Irregular,
-    /// The server kept the request until there was news, or until a timeout.
+    /// It may be slow on purpose: it ended after whole seconds, or the server had already said something.
     LongPoll,
+    /// The server kept the request until another client brought news.
+    Prompted,
     /// It is the wait for more of an answer, or for the next item of a subscription.
     Continued,
 }

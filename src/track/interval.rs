@@ -241,7 +241,7 @@ pub enum Sample {
     },
     /// One end of a connection to this service has sent a segment again.
     Retransmit(Service),
-    /// The thread has written to some pages that are to go to this disk.
+    /// The thread has written to some pages that are to go to this device. It is 0 for a volume of btrfs.
     Dirtied {
         device: u32,
     },

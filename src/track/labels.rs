@@ -115,8 +115,10 @@ pub struct Labels {
     pub cgroups: Names,
     /// The names of the processes that were killed.
     pub victims: Names,
-    /// Of sockets and of hosts, such as `10.0.0.7:5432`, `10.0.0.7` or a path.
+    /// Of services, such as `10.0.0.7:5432` or a path.
     pub addresses: Names,
+    /// Of their clients. A public server has so many that they would crowd the others out.
+    pub hosts: Names,
     /// Those that listen now.
     pub services: Arc<BTreeSet<Service>>,
     stalls: Vec<StallLabel>,
@@ -141,6 +143,7 @@ impl Default for Labels {
             cgroups: Names::default(),
             victims: Names::default(),
             addresses: Names::default(),
+            hosts: Names::default(),
             services: Arc::default(),
             stalls: BUILT_IN_STALLS.map(label).into(),
         }

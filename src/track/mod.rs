@@ -219,6 +219,7 @@ impl Trackers {
             + labels.slice_paths.count()
             + labels.counters.count()
             + labels.addresses.count()
+            + labels.hosts.count()
             + labels.stacks.node_count()
             + 4 * labels.cgroups.count();
         40_000 + tasks.slot_count() * (size_of::<Thread>() + 40) + names * 100 + open * 100

@@ -7,7 +7,7 @@ use super::evidence::Evidence;
 use super::finding::{CauseRow, Finding};
 use super::groups::{feeder_test, is_busy, is_held_up, merge_alike};
 use super::question::Answer;
-use super::socket_waits::LONG_POLL;
+use super::socket_waits::{AWAITED, KEPT_OPEN, LONG_POLL};
 use super::times::length;
 use crate::event::Hit;
 
@@ -34,6 +34,10 @@ pub enum Doubt {
     TooLittleSeen,
     /// Sockets were not traced, so a wait for an answer looks like a wait for work.
     NoSockets,
+    /// They were traced for only part of the time.
+    SocketsInPart,
+    /// Its answers are slow while it idles, and may all be long polls or streams.
+    Polled,
     /// Much of its time has no known cause, or is a wait that may be on purpose.
     Unexplained,
     /// It has a request that it has not answered, and that may be a long poll.
@@ -73,15 +77,20 @@ pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
         Scope::Machine | Scope::Stretches => answer.findings.clone(),
     };
     let range = &answer.range;
-    let sees_sockets = evidence.with_sockets.ns_during(range) >= length(range).div_ceil(4).max(1);
+    let with_sockets_ns = evidence.with_sockets.ns_during(range);
+    let blindness = match with_sockets_ns {
+        0 => Some(Doubt::NoSockets),
+        _ => (with_sockets_ns < length(range) / 10 * 9).then_some(Doubt::SocketsInPart),
+    };
     let conclusion = match (scope, answer.groups.first()) {
-        (Scope::Threads, _) => of_threads(answer, sees_sockets, evidence),
-        (Scope::Machine, Some(first)) if first.is_mostly_blocked_unexplained() => {
+        (Scope::Threads, _) => of_threads(answer, blindness, evidence),
+        (Scope::Machine, Some(first))
+            if first.is_mostly_blocked_unexplained() || may_await_work(first) =>
+        {
             Conclusion::Unclear(Doubt::Unexplained)
         }
         (_, Some(first)) => of_one(first, scope),
-        (_, None) if sees_sockets => Conclusion::Calm,
-        (_, None) => Conclusion::Unclear(Doubt::NoSockets),
+        (_, None) => blindness.map_or(Conclusion::Calm, Conclusion::Unclear),
     };
     answer.conclusion = match conclusion {
         Conclusion::HeldUp if !evidence.hit.as_ref().is_some_and(Hit::is_kill) => conclusion,
@@ -91,6 +100,12 @@ pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
         }
         _ => conclusion,
     };
+}
+
+fn may_await_work(finding: &Finding) -> bool {
+    let is_awaited = |row: &CauseRow| row.detail.as_deref() == Some(AWAITED);
+    let is_kept_open = |row: &CauseRow| row.detail.as_deref() == Some(KEPT_OPEN);
+    finding.causes.first().is_some_and(is_awaited) || finding.main_loss().is_some_and(is_kept_open)
 }
 
 /// Within a stretch that someone has asked about, a timer's sleep is part of its own doing.
@@ -117,9 +132,11 @@ fn lead_with(groups: &mut [Finding], score: impl Fn(&Finding) -> Option<u64>) ->
     scores.max().map(|(_, Reverse(place))| groups[..=place].rotate_right(1)).is_some()
 }
 
-fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> Conclusion {
-    if let Some(longest) = answer.path.iter().max_by_key(|step| step.ns) {
-        return Conclusion::Path { is_held_up: longest.doing.cause.is_lost() };
+fn of_threads(answer: &mut Answer, blindness: Option<Doubt>, evidence: &Evidence) -> Conclusion {
+    match answer.path.iter().max_by_key(|step| step.ns).map(|step| step.doing.cause) {
+        // A script that only starts a server has a path too.
+        None | Some(Cause::Idle | Cause::Unknown) => answer.path.clear(),
+        Some(cause) => return Conclusion::Path { is_held_up: cause.is_lost() },
     }
     let Answer { groups, findings, responses, range, .. } = answer;
     let (range_ns, is_feeder) = (length(range), feeder_test(findings));
@@ -129,7 +146,8 @@ fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> C
     let slowed_by = responses.as_ref().and_then(|it| it.slowed_by.as_ref()).map(|row| row.cause);
     // A loss beside the point must not hide answers that are slow for another reason.
     let is_apart = slowed_by.is_some_and(|cause| !cause.is_lost());
-    let least_ns = responses.as_ref().filter(|_| is_apart).map_or(0, |it| it.slow_ns);
+    let least_ns =
+        responses.as_ref().filter(|it| is_apart && !it.may_be_polls).map_or(0, |it| it.slow_ns);
     let held_up = |group: &Finding| held_up(group).filter(|&ns| ns > least_ns);
     if lead_with(groups, |it| held_up(it).filter(|_| !is_feeder(it))) {
         return Conclusion::HeldUp;
@@ -141,8 +159,12 @@ fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> C
     if lead_with(groups, held_up) {
         return Conclusion::HeldUp;
     }
-    if slowed_by.is_some() {
-        return Conclusion::SlowAnswers;
+    if let Some(cause) = slowed_by {
+        let may_be_polls = responses.as_ref().is_some_and(|it| it.may_be_polls);
+        return match cause {
+            Cause::Idle | Cause::Unknown if may_be_polls => Conclusion::Unclear(Doubt::Polled),
+            _ => Conclusion::SlowAnswers,
+        };
     }
     if responses.as_ref().is_some_and(|it| it.owed_ns.is_some()) {
         return Conclusion::Unclear(Doubt::Owing);
@@ -168,8 +190,10 @@ fn of_threads(answer: &mut Answer, sees_sockets: bool, evidence: &Evidence) -> C
     }
     let is_poll =
         |row: &CauseRow| row.cause == Cause::Idle && row.detail.as_deref() == Some("poll");
-    if !sees_sockets && !evidence.is_of_phone && lead_with(groups, |it| if_most(it, &is_poll)) {
-        return Conclusion::Unclear(Doubt::NoSockets);
+    if let Some(doubt) = blindness.filter(|_| !evidence.is_of_phone)
+        && lead_with(groups, |it| if_most(it, &is_poll))
+    {
+        return Conclusion::Unclear(doubt);
     }
     let is_on_futex_throughout = |finding: &Finding| matches!(&finding.causes[..], [only] if only.count == 1 && only.detail.as_deref() == Some("condition"));
     if findings.len() > 1 && findings.iter().all(is_on_futex_throughout) {

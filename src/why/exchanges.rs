@@ -101,8 +101,8 @@ fn with_unix_peer(
     {
         Some(answer) => {
             facts.service = answer.facts.service;
-            if answer.facts.pattern == Pattern::LongPoll {
-                facts.pattern = facts.pattern.max(Pattern::LongPoll);
+            if answer.facts.pattern == Pattern::Prompted {
+                facts.pattern = facts.pattern.max(Pattern::Prompted);
             }
         }
         None if facts.side == Side::Unknown => return None,

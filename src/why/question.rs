@@ -12,7 +12,7 @@ use super::crowds::explain_all;
 use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
 use super::finding::{Finding, explain, explain_named};
 use super::pieces::Judge;
-use super::ranking::worst_off;
+use super::ranking::{longest_unanswered, worst_off};
 use super::responses::{Responses, responses};
 use super::times::{Time, common, length};
 use crate::event::cgroup_path::{CgroupPattern, cgroup_name, lineage};
@@ -102,6 +102,7 @@ impl Question {
                 let mut findings;
                 (findings, waiting_in_background) = worst_off(&mut judge);
                 findings.extend(of_hit(&judge, &findings));
+                findings.extend(findings.is_empty().then(|| longest_unanswered(&judge)).flatten());
                 findings
             }
             Self::Marker { name, processes } => {

@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause};
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker, without_digits};
+use super::exchanges::Exchange;
 use super::finding::{Finding, Key, explain, sums};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
 use crate::event::{MILLISECOND, ThreadState};
 use crate::ftrace::Comm;
-use crate::track::TaskId;
+use crate::track::{Pattern, TaskId};
 
 const MOST_UNASKED: usize = 10;
 /// With no question, a thread is listed if it lost this part of the range and at least this much,
@@ -110,6 +111,27 @@ pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
         Finding { similar, ..explain(judge, indices[place], time) }
     };
     (listed.into_iter().map(finding).collect(), left_out)
+}
+
+/// Returns the finding of the thread that has slept longest after a first message which has had no answer, if
+/// that is long. It may be hung, so the machine can't be called calm.
+pub fn longest_unanswered(judge: &Judge) -> Option<Finding> {
+    let evidence = judge.evidence;
+    let awaited = |index| {
+        let thread = evidence.thread(index);
+        let is_it = |it: &&Exchange| {
+            !it.facts.is_answered && it.facts.pattern == Pattern::First && !it.facts.is_unix
+        };
+        let times =
+            thread.exchanges.asked.iter().filter(is_it).map(|it| common(&it.time, &evidence.range));
+        Some((common(&times.max_by_key(length)?, &thread.life()), index))
+            .filter(|_| !thread.is_background)
+    };
+    let (time, index) =
+        evidence.indices().filter_map(awaited).max_by_key(|(time, _)| length(time))?;
+    (length(&time) >= NOTABLE_AT_ONCE)
+        .then(|| explain(judge, index, time))
+        .filter(|finding| finding.causes.first().is_some_and(|row| row.address.is_some()))
 }
 
 /// Returns whether a thread's waits are worth telling when nobody has named it. A shell waits for its

@@ -17,6 +17,8 @@ pub struct Responses {
     pub longest_ns: u64,
     /// How long the oldest request that has had no answer has waited, if that is long.
     pub owed_ns: Option<u64>,
+    /// Whether the slow answers may all be long polls or streams.
+    pub may_be_polls: bool,
     /// The time in slow answers, summed over threads.
     pub slow_ns: u64,
     /// If answers were slow, what mostly took the time of the thread that had most of those.
@@ -29,11 +31,12 @@ impl Responses {
     }
 }
 
-/// Long polls are left out.
+/// Those that are surely long polls are left out.
 pub fn responses(judge: &Judge, threads: &[ThreadIndex]) -> Option<Responses> {
     let (evidence, range) = (judge.evidence, &judge.evidence.range);
     let counts = |it: &&Exchange| {
-        it.facts.pattern < Pattern::LongPoll && !common(&it.time, range).is_empty()
+        let least_sure = if it.facts.is_answered { Pattern::LongPoll } else { Pattern::Irregular };
+        it.facts.pattern <= least_sure && !common(&it.time, range).is_empty()
     };
     let of_thread =
         |&index: &ThreadIndex| evidence.thread(index).exchanges.owed.iter().filter(counts);
@@ -62,6 +65,9 @@ pub fn responses(judge: &Judge, threads: &[ThreadIndex]) -> Option<Responses> {
         count: lengths.len(),
         median_ns: lengths.get(lengths.len() / 2).copied().unwrap_or(0),
         longest_ns,
+        may_be_polls: answered
+            .iter()
+            .all(|it| length(&it.time) < SLOW_ANSWER || it.facts.pattern == Pattern::LongPoll),
         slow_ns,
         // One that has only just arrived may be as slow as the others, and is no news.
         owed_ns: unanswered

@@ -194,7 +194,11 @@ fn shares_of_disk(judge: &Judge, device: u32, waits: &[Time]) -> BTreeMap<TaskId
     let users =
         Vec::from_iter(queues.into_iter().flatten().map(|it| (it.0, during_waits(&it.1) as f64)));
     let all_ns = users.iter().map(|(_, ns)| ns).sum::<f64>().max(1.0);
-    let dirtiers = evidence.usage.dirtied.iter().filter(|((disk, _), _)| *disk == device);
+    // Pages are dirtied for a volume of LVM, md or btrfs, and requests go to the disks beneath.
+    let has_own = evidence.usage.dirtied.keys().any(|(disk, _)| *disk == device);
+    let is_it =
+        |disk: &u32| if has_own { *disk == device } else { !evidence.disks.contains_key(disk) };
+    let dirtiers = evidence.usage.dirtied.iter().filter(|((disk, _), _)| is_it(disk));
     let all_pages = dirtiers.clone().map(|(_, pages)| *pages as f64).sum::<f64>();
     let mut shares = BTreeMap::new();
     for (user, ns) in users {

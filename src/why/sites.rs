@@ -36,7 +36,7 @@ const DEPTH: usize = 12;
 const LEAST_AGREEMENT: f64 = 0.9;
 
 /// Parts of functions' names. The first row that any frame has decides, so a runtime's functions come before
-/// those of libc that they call.
+/// those of libc that they call, and a mutex comes before the schedulers whose tasks may take one.
 #[rustfmt::skip]
 const TABLE: &[(Class, &[&str])] = &[
     (Class::Gc, &[
@@ -52,6 +52,10 @@ const TABLE: &[(Class, &[&str])] = &[
     (Class::Lock("ReentrantLock"), &["ReentrantLock.lock", "ReentrantLock$Sync.lock", "Lock$WriteLock.lock", "Lock$ReadLock.lock"]),
     (Class::Gil, &["take_gil"]),
     (Class::Timer, &["JVM_Sleep", "JavaThread::sleep"]),
+    (Class::Lock("mutex"), &[
+        "pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock", "pthread_rwlock_", "lll_lock_wait",
+        "mtx_lock", "lock_contended", "read_contended", "write_contended", "RawMutex::lock_slow", "RawRwLock::lock_",
+    ]),
     (Class::Scheduler, &["runtime.futex", "runtime.notesleep", "runtime.netpoll", "runtime.epollwait", "tokio::runtime::scheduler"]),
     (Class::Channel, &["sync::mpmc::", "sync::mpsc::", "crossbeam_channel::"]),
     (Class::Condition, &["ConditionObject.await", "FutureTask.", "ForkJoinPool.", "ObjectMonitor::wait"]),
@@ -59,10 +63,6 @@ const TABLE: &[(Class, &[&str])] = &[
     (Class::Condition, &[
         "pthread_cond_", "pthread_join", "pthread_clockjoin", "pthread_timedjoin", "pthread_barrier_wait", "cnd_wait",
         "cnd_timedwait", "Condvar", "condition_variable", "thread::park", "Thread::park", "Parker", "WorkerThread::",
-    ]),
-    (Class::Lock("mutex"), &[
-        "pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock", "pthread_rwlock_", "lll_lock_wait",
-        "mtx_lock", "lock_contended", "read_contended", "write_contended", "RawMutex::lock_slow", "RawRwLock::lock_",
     ]),
 ];
 

@@ -14,6 +14,8 @@ use crate::track::Pattern;
 use crate::track::reason::{Kind, Reason};
 
 pub const LONG_POLL: &str = "socket; perhaps a long poll";
+/// A worker that awaits jobs from a queue on another machine looks just like this.
+pub const KEPT_OPEN: &str = "socket that is kept open";
 pub const OWED: &str = "it owes an answer";
 pub const AWAITED: &str = "it has sent a message that may need no answer";
 
@@ -33,25 +35,31 @@ pub fn judge_asked(
         return None;
     }
     let is_passed_on = is_awaited_in_turn(evidence, thread, index, exchange);
+    let is_peer_at_work = || peer.is_some_and(|peer| is_at_work(evidence, peer, span));
+    let is_first = facts.pattern == Pattern::First;
     let is_sure = facts.is_answered
         || is_passed_on
-        || facts.pattern == Pattern::First
+        || is_first && is_peer_at_work()
         || !is_stackless
             && (facts.pattern == Pattern::Regular || is_read || names_its_sockets(evidence, span));
     let on_socket = |words| Detail::Socket(words, facts.service.address);
     if !is_sure {
-        return (!is_stackless).then(|| Verdict::plain(Cause::Unknown).with(on_socket(AWAITED)));
+        return (!is_stackless || is_first)
+            .then(|| Verdict::plain(Cause::Unknown).with(on_socket(AWAITED)));
     }
     // A message that needs no answer, in a program that polls all its sockets, looks like a long poll.
     let may_be_polling = facts.pattern >= Pattern::LongPoll
         || !facts.is_answered && facts.pattern == Pattern::Irregular && !is_read;
-    let is_long_poll = may_be_polling
-        && !is_passed_on
-        && !peer.is_some_and(|peer| is_at_work(evidence, peer, span));
+    let is_long_poll = may_be_polling && !is_passed_on && !is_peer_at_work();
+    let words = match peer {
+        _ if is_long_poll => LONG_POLL,
+        None if !is_first && !is_passed_on => KEPT_OPEN,
+        _ => "socket",
+    };
     Some(Verdict {
         cause: Cause::Peer,
         by: Some(peer.map_or(By::Address(facts.service.address), By::Thread)),
-        detail: on_socket(if is_long_poll { LONG_POLL } else { "socket" }),
+        detail: on_socket(words),
         is_routine: is_long_poll || !is_passed_on && length(time) < SLOW_ANSWER,
     })
 }
@@ -62,10 +70,12 @@ pub fn is_socket_read(reason: Reason) -> bool {
 
 /// `poll` and `select` are given just the sockets that are awaited. An epoll set often has all of them.
 fn names_its_sockets(evidence: &Evidence, span: &Span) -> bool {
+    has_frame(evidence, span, &["select", "do_poll", "sys_poll"])
+}
+
+fn has_frame(evidence: &Evidence, span: &Span, parts: &[&str]) -> bool {
     let mut frames = span.stack.into_iter().flat_map(|id| evidence.labels.stacks.frames(id));
-    frames.any(|name| {
-        name.contains("select") || name.contains("do_poll") || name.contains("sys_poll")
-    })
+    frames.any(|name| parts.iter().any(|part| name.contains(part)))
 }
 
 /// Returns whether a client of the thread's own process was being kept waiting meanwhile.
@@ -121,7 +131,8 @@ pub fn awaits_request(evidence: &Evidence, thread: &Thread, index: usize) -> boo
         || listens(thread.process.tid) || forked_from(evidence, thread).is_some_and(listens);
     has_just_answered
         || owed.get(next).is_some_and(|it| it.time.start < sleeps_at)
-        || span.waker == Waker::Unknown && is_server()
+        // A list would have shown a request of its own that had no answer, but only on TCP.
+        || span.waker == Waker::Unknown && has_frame(evidence, span, &["tcp_", "sk_wait_data"]) && is_server()
 }
 
 /// Returns the pid of the parent of a thread's process, if that is the same program.
@@ -139,7 +150,7 @@ pub fn judge_owed(
     reason: Reason,
 ) -> Option<Verdict> {
     let (exchange, span) = (thread.exchanges.owed_in(index)?, &thread.spans[index]);
-    if exchange.facts.pattern == Pattern::LongPoll || reason.kind == Kind::Idle {
+    if exchange.facts.pattern >= Pattern::LongPoll || reason.kind == Kind::Idle {
         return None;
     }
     let is_runtime = evidence.site_of(span).is_some_and(|site| site.class == Class::Scheduler);

@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use super::tracer::Tracer;
 use crate::event::sched::BLOCKED_REASON;
 use crate::event::{Batch, PROBE_GROUP};
-use crate::ftrace::{Field, Kind, Place, Schema};
+use crate::ftrace::{Field, Kind, Place, Schema, u32_at};
 
 /// The events of these groups name the same sockets.
 const SOCKET_GROUPS: [&str; 3] = ["sock", "tcp", PROBE_GROUP];
@@ -28,6 +28,9 @@ pub struct Addresses {
 enum Replacement {
     Zero,
     Hash,
+    /// A path need not end in a NUL, and a kprobe then copies the kernel's stack after it too. This is where
+    /// the size of its `sockaddr_un` lies.
+    ZeroPastSize(u32),
 }
 
 impl Addresses {
@@ -53,6 +56,19 @@ impl Addresses {
             for (field, replacement) in &self.fields[usize::from(record.schema)] {
                 let payload = batch.payloads.get_mut(record);
                 let number = match (replacement, field.bits(payload)) {
+                    (&Replacement::ZeroPastSize(at), location) => {
+                        let (start, length) =
+                            (location as u16 as usize, (location >> 16) as u16 as usize);
+                        let kept = usize::from(u32_at(payload, at) as u16)
+                            .saturating_sub(size_of::<u16>());
+                        payload
+                            .iter_mut()
+                            .skip(start)
+                            .take(length)
+                            .skip(kept)
+                            .for_each(|byte| *byte = 0);
+                        continue;
+                    }
                     (Replacement::Zero, _) | (_, 0) => 0,
                     // The upper half of all numbers is where addresses are.
                     (Replacement::Hash, address) => self.secret.hash_one(address) >> 1,
@@ -82,6 +98,14 @@ impl Addresses {
         let is_address = |it: &&Field| it.kind == Kind::Address || it.name == "skaddr";
         let addresses =
             schema.fields.iter().filter(is_address).filter(|it| it.place == Place::Fixed);
-        addresses.filter_map(|field| Some((field.clone(), replacement(field)?))).collect()
+        let path = schema
+            .field("path")
+            .zip(schema.word("path_end"))
+            .filter(|_| schema.group == PROBE_GROUP);
+        let path = path.map(|(field, at)| (field.clone(), Replacement::ZeroPastSize(at)));
+        addresses
+            .filter_map(|field| Some((field.clone(), replacement(field)?)))
+            .chain(path)
+            .collect()
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::starvation::Tell;
 use crate::event::{Demand, EventGroup};
-use crate::source::proc::WholeCmdlines;
+use crate::source::proc::{WholeCmdlines, is_in_pid_namespace};
 
 /// How much is gathered to explain waits with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,7 +106,11 @@ impl Options {
         let names_threads = !self.pids.is_empty() || self.cgroup.is_some();
         let all = [
             (Demand::Interrupts, self.interrupts || explains(names_threads)),
-            (Demand::Sockets, self.sockets || explains(self.has_question())),
+            // In a PID namespace, no list could say which processes listen.
+            (
+                Demand::Sockets,
+                self.sockets || explains(self.has_question()) && !is_in_pid_namespace(),
+            ),
             (Demand::Dirtying, explains(self.has_question())),
         ];
         all.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(demand, _)| demand).collect()

@@ -16,6 +16,8 @@ use crate::track::{
 
 /// Messages that are closer together than this are parts of one.
 const PARTS_WITHIN: u64 = 2 * MILLISECOND;
+/// A request that is answered sooner was not kept.
+const LEAST_KEPT: u64 = 50 * MILLISECOND;
 /// After this many messages in a row with no answer, none is taken to be due.
 const MOST_UNANSWERED: u8 = 2;
 /// A request that follows the last answer at once, and takes whole seconds, is taken for a poll that timed out.
@@ -30,8 +32,8 @@ pub struct Conversation {
     pub service: Service,
     pub client_host: Option<NameId>,
     pub is_unix: bool,
-    /// Whether it was seen to open.
-    pub is_new: bool,
+    /// It is `None` unless it was seen to open, or is known to have had no answer yet.
+    pub opened_at: Option<u64>,
     /// The last thread to read or write.
     pub thread: Option<TaskId>,
     /// Whether the last answer that it sent was prompted by another client's request.
@@ -44,6 +46,10 @@ pub struct Conversation {
     has_stray_messages: bool,
     /// Whether its last answer ended a long poll. The next request is then taken for another.
     is_polling: bool,
+    /// At a server, whether it has sent nothing but the first piece of its last answer.
+    may_say_more: bool,
+    /// At a server, how many reads its thread had made when it read the last request.
+    reads_before: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -64,6 +70,13 @@ impl Open {
     }
 }
 
+/// The reads that one thread has made from any socket.
+#[derive(Clone, Copy, Default)]
+pub struct Reads {
+    pub count: u64,
+    pub last_at: u64,
+}
+
 #[derive(Clone, Copy)]
 pub struct Arrival {
     pub ts: u64,
@@ -78,7 +91,7 @@ impl Conversation {
             service,
             client_host: None,
             is_unix: false,
-            is_new: false,
+            opened_at: None,
             thread: None,
             was_prompted: false,
             open: None,
@@ -87,6 +100,8 @@ impl Conversation {
             answered_at: 0,
             has_stray_messages: false,
             is_polling: false,
+            may_say_more: false,
+            reads_before: 0,
         }
     }
 
@@ -106,6 +121,7 @@ impl Conversation {
             let read_at = thread.map(|_| since);
             self.open = Some(Open { seen_from: now, read_at, ..Open::at(since, 0) });
             self.answers = self.answers.max(was_answered.into());
+            self.opened_at = self.opened_at.or((!was_answered).then_some(since));
             self.thread = self.thread.or(thread);
         }
     }
@@ -129,9 +145,12 @@ impl Conversation {
     }
 
     /// Returns the exchange that this ends at a client.
-    pub fn read(&mut self, ts: u64, thread: TaskId) -> Option<Interval> {
-        self.thread = Some(thread);
+    pub fn read(&mut self, reads: Reads, thread: TaskId) -> Option<Interval> {
+        let (ts, is_first) = (reads.last_at, self.thread.replace(thread).is_none());
         if self.side == Side::Server {
+            // With `TCP_DEFER_ACCEPT`, the first request comes before the connection is open, and makes no event.
+            let deferred = self.opened_at.filter(|_| is_first).map(|at| Open::at(at, 0));
+            (self.open, self.reads_before) = (self.open.or(deferred), reads.count);
             self.open.iter_mut().for_each(|open| open.read_at = Some(ts));
             return None;
         }
@@ -146,14 +165,9 @@ impl Conversation {
         Some(self.answer(open, arrival.ts, arrival.sender, arrival.was_prompted))
     }
 
-    /// Returns the exchange that this ends at a server. `other_request` is when the thread last read from
+    /// Returns the exchange that this ends at a server. `reads` are the thread's, if its last was from
     /// another of its clients.
-    pub fn send(
-        &mut self,
-        ts: u64,
-        thread: TaskId,
-        other_request: Option<u64>,
-    ) -> Option<Interval> {
+    pub fn send(&mut self, ts: u64, thread: TaskId, reads: Option<Reads>) -> Option<Interval> {
         self.thread = Some(thread);
         if self.side != Side::Server {
             let repeats = self.open.filter(|open| !open.is_continued).map_or(0, |open| {
@@ -164,9 +178,22 @@ impl Conversation {
             self.arrival = self.arrival.filter(|arrival| arrival.ts > ts);
             return None;
         }
-        let open = self.open.take_if(|open| open.read_at.is_some())?;
-        let has_lain_long = open.read_at.is_some_and(|read_at| ts > read_at + 25 * PARTS_WITHIN);
-        self.was_prompted = has_lain_long && other_request.is_some_and(|at| ts < at + PARTS_WITHIN);
+        let Some(open) = self.open.take_if(|open| open.read_at.is_some()) else {
+            // What passed for the answer may have been a header or an acknowledgement, as gRPC's is.
+            let is_late = ts > self.answered_at + LEAST_KEPT;
+            let is_real_answer =
+                std::mem::take(&mut self.may_say_more) && is_late && self.open.is_none();
+            return is_real_answer
+                .then(|| self.interval(self.answered_at..ts, Pattern::LongPoll, true, None));
+        };
+        let kept_ns = ts.saturating_sub(open.read_at?);
+        // A busy thread has always just read something, so the answer must follow more closely than by chance.
+        let follows = |reads: Reads| {
+            let usual_pause_ns = kept_ns / reads.count.saturating_sub(self.reads_before).max(1);
+            ts.saturating_sub(reads.last_at) < PARTS_WITHIN.min(usual_pause_ns / 20)
+        };
+        self.was_prompted = kept_ns > LEAST_KEPT && reads.is_some_and(follows);
+        self.may_say_more = ts < open.start + LEAST_KEPT;
         Some(self.answer(open, ts, None, self.was_prompted))
     }
 
@@ -178,13 +205,14 @@ impl Conversation {
         was_prompted: bool,
     ) -> Interval {
         let is_asked_again = match self.answered_at {
-            0 => !self.is_new,
+            0 => self.opened_at.is_none(),
             answered_at => open.start < answered_at + ASKED_AGAIN_WITHIN,
         };
         let ns = ts.saturating_sub(open.start).saturating_add(TICK);
         let is_timed_out = is_asked_again && ns >= SECOND && ns % SECOND < TIMEOUT_WITHIN;
         self.is_polling = was_prompted || is_timed_out;
-        let pattern = self.pattern(open);
+        let pattern =
+            if was_prompted && !open.is_continued { Pattern::Prompted } else { self.pattern(open) };
         (self.answers, self.answered_at) = (self.answers.saturating_add(1), ts);
         let interval = self.interval(open.start..ts, pattern, true, peer);
         Interval { is_whole: open.seen_from == open.start, ..interval }
@@ -193,11 +221,11 @@ impl Conversation {
     fn pattern(&self, open: Open) -> Pattern {
         match self.answers {
             // A server may send a header at once, and take its time over the body.
-            1 if open.is_continued && self.is_new => Pattern::First,
+            1 if open.is_continued && self.opened_at.is_some() => Pattern::First,
             _ if open.is_continued => Pattern::Continued,
             _ if self.is_polling => Pattern::LongPoll,
             _ if self.has_stray_messages => Pattern::Irregular,
-            0 if self.is_new => Pattern::First,
+            0 if self.opened_at.is_some() => Pattern::First,
             0 | 1 => Pattern::Irregular,
             _ => Pattern::Regular,
         }
@@ -234,5 +262,80 @@ impl Conversation {
                 time.start..time.end.max(time.start),
             )
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = MILLISECOND;
+    const THREAD: TaskId = TaskId { tid: 7, born: 0 };
+
+    fn open(side: Side) -> Conversation {
+        let service = Service { address: NameId(0), pid: 7 };
+        Conversation { opened_at: Some(MS), ..Conversation::new(side, service) }
+    }
+
+    fn receive(conversation: &mut Conversation, ts: u64) -> Option<Interval> {
+        conversation.arrive(Arrival { ts, sender: None, was_prompted: false });
+        conversation.read(Reads { count: 1, last_at: ts }, THREAD)
+    }
+
+    fn outline(interval: Option<Interval>) -> Option<(u64, Pattern)> {
+        let IntervalKind::Exchange(exchange) = interval?.kind else { panic!() };
+        Some((interval?.ns() / MS, exchange.pattern))
+    }
+
+    #[test]
+    fn an_answer_is_prompted_only_if_it_follows_another_request_more_closely_than_by_chance() {
+        let answer_after = |count| {
+            let mut server = open(Side::Server);
+            receive(&mut server, 10 * MS);
+            outline(server.send(
+                410 * MS,
+                THREAD,
+                Some(Reads { count, last_at: 410 * MS - 200_000 }),
+            ))
+        };
+        assert_eq!(answer_after(3), Some((400, Pattern::Prompted)));
+        assert_eq!(answer_after(400), Some((400, Pattern::First)));
+    }
+
+    #[test]
+    fn a_request_that_came_with_its_connection_counts_from_then() {
+        let mut server = open(Side::Server);
+        server.read(Reads { count: 1, last_at: 5 * MS }, THREAD);
+        assert_eq!(outline(server.send(31 * MS, THREAD, None)), Some((30, Pattern::First)));
+    }
+
+    #[test]
+    fn a_late_reply_after_an_acknowledgement_is_in_doubt_and_further_ones_are_not_counted() {
+        let mut server = open(Side::Server);
+        receive(&mut server, 10 * MS);
+        let sends = [11, 311, 611].map(|ms| outline(server.send(ms * MS, THREAD, None)));
+        assert_eq!(sends, [Some((1, Pattern::First)), Some((300, Pattern::LongPoll)), None]);
+    }
+
+    #[test]
+    fn a_log_awaits_no_answer_and_a_poll_that_timed_out_stays_one() {
+        let mut client = open(Side::Client);
+        let awaits = [10, 20, 30].map(|ms| {
+            client.send(ms * MS, THREAD, None);
+            client.unanswered_since().is_some()
+        });
+        assert_eq!(awaits, [true, true, false]);
+
+        let mut client = open(Side::Client);
+        for (asked, answered, pattern) in [(10, 12, Pattern::First), (13, 2043, Pattern::LongPoll)]
+        {
+            client.send(asked * MS, THREAD, None);
+            assert_eq!(
+                outline(receive(&mut client, answered * MS)),
+                Some((answered - asked, pattern))
+            );
+        }
+        client.send(2044 * MS, THREAD, None);
+        assert_eq!(outline(client.unfinished(2544 * MS, None)), Some((500, Pattern::LongPoll)));
     }
 }

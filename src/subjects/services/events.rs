@@ -33,7 +33,10 @@ pub const GROUP: EventGroup = EventGroup {
         ("unix_receive", "unix_stream_recvmsg skaddr=$arg1"),
         ("unix_copy", "unix_stream_read_actor"),
         // The path follows the family in a `sockaddr_un`.
-        ("unix_connect", "unix_stream_connect skaddr=$arg1 path=+2($arg2):string"),
+        (
+            "unix_connect",
+            "unix_stream_connect skaddr=$arg1 path=+2($arg2):string path_end=$arg3:u32",
+        ),
         ("unix_close", "unix_release skaddr=$arg1"),
     ],
     is_default: false,

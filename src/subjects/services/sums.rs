@@ -129,7 +129,7 @@ impl SubjectSums for Services {
                         trackers.tasks().find_by_id(thread).map_or(thread, |it| it.process_id());
                     (Some(process), owners.process(process).name)
                 }
-                Client::Host(host) => (None, labels.addresses[host].text.to_string()),
+                Client::Host(host) => (None, labels.hosts[host].text.to_string()),
             };
             clients.entry((service, process, name)).or_default().merge(&answers);
         }

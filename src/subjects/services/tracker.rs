@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::conversation::{Arrival, Conversation};
+use super::conversation::{Arrival, Conversation, Reads};
 use super::events::{Ends, Fields, GROUP};
 use super::listeners::Listeners;
 use crate::event::{Event, EventGroup, Listener, SideEvent, SocketList, Unanswered};
@@ -56,8 +56,8 @@ struct Known {
     unplaced_sends: FxHashMap<u64, (u64, TaskId)>,
     /// The unix socket that each thread last began to read.
     receiving: FxHashMap<TaskId, u64>,
-    /// The request that each thread last read, and when.
-    last_requests: FxHashMap<TaskId, (Key, u64)>,
+    /// What each thread has read, and the socket on which it last did so if that is a server's.
+    reads: FxHashMap<TaskId, (Reads, Option<Key>)>,
 }
 
 impl Tracker for Sockets {
@@ -142,15 +142,14 @@ impl Sockets {
 
     /// Forgets what a gap may have changed, and makes room. Returns whether an event of now can be used.
     fn catch_up(&mut self, shared: &Shared) -> bool {
-        let Known { conversations, ends, unplaced_sends, receiving, last_requests } =
-            &mut self.known;
-        let others = [ends.len(), unplaced_sends.len(), receiving.len(), last_requests.len()];
+        let Known { conversations, ends, unplaced_sends, receiving, reads } = &mut self.known;
+        let others = [ends.len(), unplaced_sends.len(), receiving.len(), reads.len()];
         let is_full = others.into_iter().fold(conversations.len(), usize::max) >= MAX_SOCKETS;
         if is_full {
             // Those whose handles are forgotten would never be seen to answer.
             conversations.retain(|_, conversation| conversation.unanswered_since().is_some());
             ends.retain(|_, ends| conversations.contains_key(&Key::Tcp(*ends)));
-            (*unplaced_sends, *receiving, *last_requests) = Default::default();
+            (*unplaced_sends, *receiving, *reads) = Default::default();
         }
         let is_still_full = is_full && conversations.len().max(ends.len()) > MAX_SOCKETS / 2;
         if is_still_full || !self.is_current(shared) {
@@ -218,7 +217,7 @@ impl Sockets {
                 let address =
                     context.shared.labels.addresses.plain_id(path.unwrap_or(UNNAMED_PATH));
                 let mut conversation = Conversation::new(Side::Client, Service { address, pid: 0 });
-                (conversation.is_unix, conversation.is_new) = (true, true);
+                (conversation.is_unix, conversation.opened_at) = (true, Some(ts));
                 self.known.conversations.insert(Key::Unix(handle.bits(payload)), conversation);
             }
             Fields::UnixClose { handle } => {
@@ -250,7 +249,7 @@ impl Sockets {
         let mut name = |text: String| labels.addresses.plain_id(text.as_bytes());
         let (dialled, listener, client_host) = match side {
             Side::Server => {
-                let host = name(ends.remote.address().ip().to_string());
+                let host = labels.hosts.plain_id(ends.remote.address().ip().to_string().as_bytes());
                 (ends.local, self.listeners.of_tcp(ends.local, None), Some(host))
             }
             Side::Client | Side::Unknown => (ends.remote, None, None),
@@ -300,16 +299,17 @@ impl Sockets {
 
     fn read(&mut self, key: Key, thread: TaskId, context: &mut Context) {
         let Some(conversation) = self.known.conversations.get_mut(&key) else { return };
-        if conversation.side == Side::Server {
-            self.known.last_requests.insert(thread, (key, context.record.ts));
-        }
-        emit(conversation.read(context.record.ts, thread), context.shared, context.sink);
+        let (reads, last) = self.known.reads.entry(thread).or_default();
+        *reads = Reads { count: reads.count + 1, last_at: context.record.ts };
+        *last = (conversation.side == Side::Server).then_some(key);
+        emit(conversation.read(*reads, thread), context.shared, context.sink);
     }
 
     fn send(&mut self, key: Key, thread: TaskId, context: &mut Context) {
         let Some(conversation) = self.known.conversations.get_mut(&key) else { return };
-        let other_request = self.known.last_requests.get(&thread).filter(|it| it.0 != key);
-        let answer = conversation.send(context.record.ts, thread, other_request.map(|it| it.1));
+        let of_other =
+            self.known.reads.get(&thread).filter(|it| it.1.is_some_and(|last| last != key));
+        let answer = conversation.send(context.record.ts, thread, of_other.map(|it| it.0));
         let with_client = |answer| Interval {
             waker: self.peer_of(key, context.shared).map(Waker::Thread),
             ..answer
@@ -343,7 +343,7 @@ impl Sockets {
             [old, ESTABLISHED] => {
                 let side = if old == SYN_SENT { Side::Client } else { Side::Server };
                 let mut conversation = self.open_tcp(ends, side, &mut context.shared.labels);
-                conversation.is_new = true;
+                conversation.opened_at = Some(ts);
                 self.known.conversations.insert(key, conversation);
                 self.known.ends.insert(handle, ends);
             }

@@ -104,7 +104,14 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
         );
     }
     let _twin = Staged::new("redis", "well");
-    answers("").iter().chain(&answers("--pid redis-server")).for_each(assert_blames_nobody);
+    answers("").iter().for_each(assert_blames_nobody);
+    for answer in answers("--pid redis-server") {
+        assert!(
+            summary(&answer).contains("may be long polls")
+                || summary(&answer).contains("for a CPU"),
+            "{answer:#}"
+        );
+    }
 }
 
 #[test]

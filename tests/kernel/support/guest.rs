@@ -50,7 +50,6 @@ pub fn kernel_state() -> BTreeMap<&'static str, String> {
     let files = [
         "buffer_percent",
         "current_tracer",
-        "events/mm_event/mm_event_record/filter",
         "kprobe_events",
         "set_event",
         "trace_clock",
@@ -61,7 +60,13 @@ pub fn kernel_state() -> BTreeMap<&'static str, String> {
         ("buffer pages", buffer_pages().to_string()),
         ("instances", instances().join(" ")),
         ("journals", format!("{:?}", journals())),
+        // Only a kernel that has the test module has these two.
         ("vendor switch", fs::read_to_string(VENDOR_SWITCH).unwrap_or_default()),
+        (
+            "filter",
+            fs::read_to_string(tracefs("events/mm_event/mm_event_record/filter"))
+                .unwrap_or_default(),
+        ),
     ];
     files.map(|file| (file, read(tracefs(file)))).into_iter().chain(others).collect()
 }
