@@ -382,7 +382,8 @@ pub struct WaitSample {
     pub cpu: Option<u16>,
     /// As `ftrace::stack::line` gives it.
     pub stack: Option<String>,
-    /// The process that holds the file lock that it waits for.
+    /// The process that holds the file lock that it waits for. If it sleeps on a timer, this is the one that has
+    /// locked some file of its own for writing.
     pub lock_holder: Option<i32>,
     /// The kernel's, on which 120 is nice 0.
     pub priority: Option<i32>,

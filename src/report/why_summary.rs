@@ -1,13 +1,17 @@
 //! An answer's conclusion, in a sentence or two that can be pasted into a ticket.
 
 use super::place_text::place_words;
-use super::why_phrases::{MOST_OF_CAUSE, culprit_rows, name, name_of, phrase, phrase_of, program};
+use super::why_phrases::{
+    MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of, program,
+};
 use super::why_phrases::{reason_in_parts, rival_words, share, starts_chain};
 use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::subjects::kills::Kill;
 use crate::subjects::kills::columns as kills;
-use crate::why::{Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime};
+use crate::why::{
+    Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime, ThreadName,
+};
 
 /// Returns its sentences, which are safe to print.
 pub fn summary(answer: &Answer) -> Vec<String> {
@@ -43,7 +47,8 @@ pub fn kill_words(kill: &Kill, answer: &Answer) -> String {
 fn who(group: &Finding) -> String {
     match group.thread_count - 1 + group.similar {
         0 => name(&group.thread),
-        others => format!("{} and {others} like it", name(&group.thread)),
+        1 => format!("{} and 1 thread like it", name(&group.thread)),
+        others => format!("{} and {others} threads like it", name(&group.thread)),
     }
 }
 
@@ -62,6 +67,9 @@ fn with_place(words: String, row: &CauseRow) -> String {
 fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     let Some(cause) = lead.main_loss().map(|row| row.cause) else { return Vec::new() };
     let (rows, cause_ns) = (culprit_rows(lead, cause), lead.ns_of(cause));
+    if let Some(sentences) = of_loss_among_fellows(lead, &rows) {
+        return sentences;
+    }
     let main =
         rows.iter().find(|row| row.by.is_some() && row.ns >= cause_ns / 4).unwrap_or(&rows[0]);
     let words = match main.by.as_ref().filter(|_| share(main.ns, cause_ns) < MOST_OF_CAUSE) {
@@ -94,12 +102,36 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     [first].into_iter().chain(second).collect()
 }
 
+/// Where the threads of a pool hold a lock in turn, none of them is the culprit. What matters is what they do
+/// while they have it.
+fn of_loss_among_fellows(lead: &Finding, rows: &[CauseRow]) -> Option<Vec<String>> {
+    let kind = |it: &ThreadName| (it.pid, it.thread.replace(|it: char| it.is_ascii_digit(), ""));
+    let is_fellow = |row: &&CauseRow| culprit(row).is_some_and(|it| kind(it) == kind(&lead.thread));
+    let (fellows, lock_ns) =
+        (Vec::from_iter(rows.iter().filter(is_fellow)), lead.ns_of(Cause::Lock));
+    let is_shared = fellows.iter().all(|row| row.cause == Cause::Lock && row.ns < lock_ns / 2);
+    if lead.thread_count < 2
+        || !is_shared
+        || fellows.iter().map(|row| row.ns).sum::<u64>() <= lock_ns / 2
+    {
+        return None;
+    }
+    let part = |ns| percent(share(ns, lead.whole_ns));
+    let lock = phrase(&CauseRow { by: None, ..fellows[0].clone() });
+    let first =
+        format!("{} spent {} of the time {lock} that they hold in turn", who(lead), part(lock_ns));
+    let other = lead.main_row(|cause| !matches!(cause, Cause::Lock | Cause::Idle | Cause::Unknown));
+    let second = other
+        .and_then(|row| culprit_rows(lead, row.cause).into_iter().next())
+        .map(|row| with_place(format!("For {} they were {}", part(row.ns), phrase(&row)), &row));
+    Some([first].into_iter().chain(second).collect())
+}
+
 /// Returns whether the chain comes back to its start, and each thread in it did nothing but wait once.
 pub fn is_deadlock(finding: &Finding) -> bool {
     let whole_ns = finding.time.end - finding.time.start;
     let is_stuck = |row: &CauseRow| row.cause == Cause::Lock && row.longest_ns == whole_ns;
-    let last_culprit =
-        finding.chain.last().and_then(|step| super::why_phrases::culprit(&step.doing));
+    let last_culprit = finding.chain.last().and_then(|step| culprit(&step.doing));
     last_culprit == Some(&finding.thread)
         && finding.causes.iter().chain(finding.chain.iter().map(|step| &step.doing)).all(is_stuck)
 }
@@ -178,7 +210,21 @@ fn of_calm(answer: &Answer) -> Vec<String> {
     });
     let of_locks =
         answer.findings.is_empty().then(|| "For locks, name a process with --pid".into());
-    [first].into_iter().chain(of_answers).chain(of_locks).collect()
+    // Whether a sleep is on purpose is for the reader to say.
+    let of_sleep = answer.groups.first().and_then(|lead| {
+        let row = lead.main_row(|_| true).filter(|row| {
+            row.cause == Cause::Sleep && lead.thread_count == answer.findings.len()
+        })?;
+        Some(with_place(
+            format!(
+                "It was {} for {} of the time",
+                phrase(row),
+                percent(share(row.ns, lead.whole_ns))
+            ),
+            row,
+        ))
+    });
+    [first].into_iter().chain(of_answers.or(of_sleep)).chain(of_locks).collect()
 }
 
 fn of_background(answer: &Answer) -> Vec<String> {

@@ -213,6 +213,9 @@ fn heading(finding: &Finding, trace_start: u64) -> String {
             duration(whole)
         )
     };
+    if finding.thread_count > 1 {
+        heading += " together";
+    }
     if finding.similar > 0 {
         heading += &format!(", and so did {} more like it", finding.similar);
     }

@@ -98,7 +98,12 @@ impl Tracker for WaitStacks {
             let thread = &mut tasks[slot];
             thread.priority = thread.priority.or(sample.priority.map(|it| it as i16));
             let is_worth_keeping = sample.lock_holder.is_some() || sample.allowed_cpus.is_some();
-            thread.sample = is_worth_keeping.then(|| Arc::new(sample.clone()));
+            // A thread that retries a lock may be read between two of its waits.
+            let with_holder = thread
+                .sample
+                .take()
+                .filter(|it| it.lock_holder.is_some() && it.allowed_cpus.is_none());
+            thread.sample = is_worth_keeping.then(|| Arc::new(sample.clone())).or(with_holder);
             let is_of_this_wait = thread.open.is_waiting() && thread.open.since <= sample.read_from;
             // One from the trace is better, as /proc leaves out the frames of locks.
             let has_names = |id| labels.stacks.has_names(id);

@@ -134,9 +134,11 @@ fn lead_with(groups: &mut [Finding], score: impl Fn(&Finding) -> Option<u64>) ->
 
 fn of_threads(answer: &mut Answer, blindness: Option<Doubt>, evidence: &Evidence) -> Conclusion {
     match answer.path.iter().max_by_key(|step| step.ns).map(|step| step.doing.cause) {
+        None | Some(Cause::Unknown) => answer.path.clear(),
+        Some(Cause::Running | Cause::Sleep) => return Conclusion::Path { is_held_up: false },
         // A script that only starts a server has a path too.
-        None | Some(Cause::Idle | Cause::Unknown) => answer.path.clear(),
-        Some(cause) => return Conclusion::Path { is_held_up: cause.is_lost() },
+        Some(Cause::Idle) if answer.responses.is_some() => answer.path.clear(),
+        Some(_) => return Conclusion::Path { is_held_up: true },
     }
     let Answer { groups, findings, responses, range, .. } = answer;
     let (range_ns, is_feeder) = (length(range), feeder_test(findings));

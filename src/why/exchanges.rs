@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
+
 use super::evidence::{Evidence, Span, ThreadIndex};
 use super::times::{Time, length};
 use crate::event::{MILLISECOND, ThreadState};
-use crate::track::{self, Pattern, Side};
+use crate::track::{self, Pattern, Service, Side};
 
 /// Healthy services answer sooner than this.
 pub const SLOW_ANSWER: u64 = 100 * MILLISECOND;
@@ -65,6 +67,7 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
         let Exchanges { asked, owed, of_spans } = &mut thread.exchanges;
         for (list, places) in [&mut *asked, &mut *owed].into_iter().zip(of_spans) {
             list.sort_by_key(|it| (it.time.start, it.time.end));
+            spread_polls(list);
             *places = covering(list, &thread.spans);
         }
         let is_sure = |it: &&Exchange| {
@@ -75,6 +78,23 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
         evidence.owing.entry(thread.process).or_default().0.extend(slow.map(|it| it.time.clone()));
     }
     evidence.owing.values_mut().for_each(|times| times.settle());
+}
+
+/// Not every long poll shows what it is. So if most of a thread's slow exchanges with a service do, all are taken
+/// to be.
+fn spread_polls(exchanges: &mut [Exchange]) {
+    let is_slow =
+        |it: &Exchange| length(&it.time) >= SLOW_ANSWER && it.facts.pattern != Pattern::Continued;
+    let mut balances = FxHashMap::<Service, i64>::default();
+    for it in exchanges.iter().filter(|it| is_slow(it) && it.facts.is_answered) {
+        *balances.entry(it.facts.service).or_default() +=
+            if it.facts.pattern == Pattern::Prompted { 1 } else { -1 };
+    }
+    for it in
+        exchanges.iter_mut().filter(|it| is_slow(it) && balances.get(&it.facts.service) > Some(&0))
+    {
+        it.facts.pattern = Pattern::Prompted;
+    }
 }
 
 /// A unix socket has no soft interrupt, so the thread that ended the client's last wait is the one that

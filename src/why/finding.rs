@@ -334,7 +334,8 @@ pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
         longest_stretch: longest_stretch(judge, index, &time),
         states,
         causes: rows_with_places(judge, index, std::slice::from_ref(&time), &sums, true),
-        chain: largest_loss.map_or(Vec::new(), |key| chain(judge, index, key, &time)),
+        chain: largest_loss
+            .map_or(Vec::new(), |key| telling_chain(judge, index, key, &sums, &time)),
         longest_waits: longest_waits(judge, index, &time),
         wakers: wakers(evidence, index, &time),
         preempters: preempters(evidence, index, &time),
@@ -360,6 +361,32 @@ pub fn main_cause(
     let at = sums.iter().position(|(key, _)| key.0 == cause)?;
     let row = rows_with_places(judge, index, times, &sums[at..=at], false).swap_remove(0);
     Some((sums[at].0, row, cause_ns))
+}
+
+/// A server may start a thread for each request, and the first of those waited before it was found to be a culprit.
+/// So where the largest row leads nowhere, a few others of the same peer are tried.
+fn telling_chain(
+    judge: &Judge,
+    victim: ThreadIndex,
+    largest: Key,
+    sums: &[(Key, Sum)],
+    time: &Time,
+) -> Vec<Step> {
+    const MOST_TRIED: usize = 3;
+    let steps = chain(judge, victim, largest, time);
+    let is_telling =
+        |steps: &Vec<Step>| steps.first().is_none_or(|step| step.doing.cause != Cause::Unknown);
+    let peer = |key: Key| match key {
+        (Cause::Peer, Some(By::Thread(peer))) => Some(judge.evidence.thread(peer).process),
+        _ => None,
+    };
+    let is_on_socket =
+        |sum: &Sum| sum.details.iter().any(|(detail, _)| matches!(detail, Detail::Socket(..)));
+    let is_alike = |(key, sum): &&(Key, Sum)| {
+        *key != largest && peer(*key).is_some() && peer(*key) == peer(largest) && is_on_socket(sum)
+    };
+    let others = sums.iter().filter(is_alike).take(if is_telling(&steps) { 0 } else { MOST_TRIED });
+    others.map(|(key, _)| chain(judge, victim, *key, time)).find(is_telling).unwrap_or(steps)
 }
 
 fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<Step> {

@@ -105,7 +105,7 @@ fn takes_turns(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> bool {
 pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, reason: Reason) -> Verdict {
     let thread = evidence.thread(waiter);
     let span = &thread.spans[index];
-    let is_sampled = !thread.stacks.samples.is_empty();
+    let is_sampled = evidence.sites.sampled.contains(&thread.process);
     if reason == LIKE_MUTEX && !is_sampled {
         return Verdict::new(Cause::Lock, reason.detail).by(span.waking_thread().map(By::Thread));
     }

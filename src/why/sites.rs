@@ -4,7 +4,8 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::evidence::{Evidence, Thread, ThreadIndex};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex};
+use super::futex_waits::is_any_futex;
 use super::times::Times;
 use crate::event::{ThreadState, UserFrame, UserStack};
 use crate::track::{StackId, TaskId};
@@ -17,6 +18,8 @@ pub enum Class {
     Gil,
     /// A runtime has stopped the thread, nearly always to collect garbage.
     Gc,
+    /// SQLite, which sleeps on a timer only between two tries at a lock.
+    Sqlite,
     /// A runtime's own way to sleep for a time.
     Timer,
     /// A condition, or a thread's end.
@@ -80,6 +83,8 @@ pub struct Sites {
     /// The sites at which each thread has been woken by another, and at which it has woken another.
     pub woken: FxHashSet<(ThreadIndex, u32)>,
     pub waking: FxHashSet<(ThreadIndex, u32)>,
+    /// The processes of which some thread has a user stack.
+    pub sampled: FxHashSet<TaskId>,
     /// By process and function, when some thread was waiting there for a channel.
     pub receiving: FxHashMap<(TaskId, u64), Times>,
 }
@@ -95,6 +100,17 @@ fn class_of(stack: &UserStack) -> Class {
     };
     let is_gil =
         |pair: &[UserFrame]| pair[0].function.contains("pthread_cond_") && is_of_python(&pair[1]);
+    let is_of_sqlite = |it: &UserFrame| {
+        it.function.starts_with("sqlite3") || it.file_name().starts_with("libsqlite3")
+    };
+    if has(&["sleep"])
+        && frames
+            .iter()
+            .find(|it| it.is_own())
+            .is_some_and(|it| is_of_sqlite(it) || &*it.function == "unixSleep")
+    {
+        return Class::Sqlite;
+    }
     if frames.windows(2).any(is_gil) {
         return Class::Gil;
     }
@@ -103,10 +119,10 @@ fn class_of(stack: &UserStack) -> Class {
 
 /// Gives each sleep its site, and fills in [`Evidence::sites`].
 pub fn find_sites(evidence: &mut Evidence) {
-    let Evidence { threads, sites, .. } = evidence;
+    let Evidence { threads, sites, labels, .. } = evidence;
     let (mut by_address, mut by_stack) = (FxHashMap::default(), FxHashMap::default());
     for (index, thread) in
-        (0..).map(ThreadIndex).zip(threads).filter(|it| !it.1.stacks.samples.is_empty())
+        (0..).map(ThreadIndex).zip(&mut *threads).filter(|it| !it.1.stacks.samples.is_empty())
     {
         for (at, span) in
             thread.spans.iter_mut().enumerate().filter(|it| it.1.state == ThreadState::Sleeping)
@@ -123,6 +139,7 @@ pub fn find_sites(evidence: &mut Evidence) {
             span.site = Some(*by_address.entry(stack.address()).or_insert_with(site));
         }
         borrow_sites(thread, &sites.list);
+        sites.sampled.insert(thread.process);
         for span in &thread.spans {
             let Some(site) = span.site else { continue };
             if let Some(waker) = span.waking_thread() {
@@ -140,6 +157,26 @@ pub fn find_sites(evidence: &mut Evidence) {
         }
     }
     sites.receiving.values_mut().for_each(Times::settle);
+
+    // Go's threads wait on a futex only for want of a goroutine to run, so that needs no sample.
+    let is_of_go =
+        |stack: &UserStack| stack.0.first().is_some_and(|it| it.function.starts_with("runtime."));
+    let idle_site = |thread: &Thread| {
+        let stack = thread
+            .stacks
+            .samples
+            .iter()
+            .map(|it| &it.stack)
+            .find(|it| is_of_go(it) && class_of(it) == Class::Scheduler)?;
+        Some((thread.process, *by_stack.get(stack)?))
+    };
+    let idle_sites = FxHashMap::from_iter(threads.iter().filter_map(idle_site));
+    for thread in threads.iter_mut().filter(|_| !idle_sites.is_empty()) {
+        let site = idle_sites.get(&thread.process).copied();
+        let is_on_futex =
+            |span: &&mut Span| span.stack.is_some_and(|id| is_any_futex(labels.stacks.reason(id)));
+        thread.spans.iter_mut().filter(is_on_futex).for_each(|span| span.site = span.site.or(site));
+    }
 }
 
 /// Gives a sleep that was not sampled the site of the thread's others that have the same kernel stack.

@@ -10,6 +10,7 @@ use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
 use super::futex_waits::{self, is_any_futex, judge_by_site};
 use super::memory_waits::{is_memory_short, limit_met};
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
+use super::sites::Class;
 use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
@@ -165,6 +166,11 @@ fn judge_by_reason(
         Kind::CgroupMemory => for_memory(true),
         Kind::Gpu => of(Cause::Gpu),
         Kind::Stopped => of(Cause::Stopped),
+        Kind::Sleep if evidence.site_of(span).is_some_and(|site| site.class == Class::Sqlite) => {
+            let holder =
+                thread.sample.as_ref().and_then(|sample| evidence.find(sample.lock_holder?));
+            Verdict::new(Cause::Lock, "SQLite's, which it retries").by(holder.map(By::Thread))
+        }
         Kind::Sleep => of(Cause::Sleep),
         Kind::Unknown => judge_without_reason(evidence, thread, span),
     }

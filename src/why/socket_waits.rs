@@ -6,6 +6,7 @@
 use super::cause::{By, Cause, Detail, Verdict};
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::exchanges::{Exchange, SLOW_ANSWER};
+use super::futex_waits::is_any_futex;
 use super::sites::Class;
 use super::times::length;
 use super::wakers::{waker_after_timeouts, was_busy};
@@ -16,7 +17,7 @@ use crate::track::reason::{Kind, Reason};
 pub const LONG_POLL: &str = "socket; perhaps a long poll";
 /// A worker that awaits jobs from a queue on another machine looks just like this.
 pub const KEPT_OPEN: &str = "socket that is kept open";
-pub const OWED: &str = "it owes an answer";
+pub const OWED: &str = "it has a request to answer";
 pub const AWAITED: &str = "it has sent a message that may need no answer";
 
 /// Returns `None` unless the thread had sent a request, and this sleep may be the wait for its answer.
@@ -51,6 +52,9 @@ pub fn judge_asked(
     let may_be_polling = facts.pattern >= Pattern::LongPoll
         || !facts.is_answered && facts.pattern == Pattern::Irregular && !is_read;
     let is_long_poll = may_be_polling && !is_passed_on && !is_peer_at_work();
+    if is_long_poll && facts.pattern == Pattern::Prompted {
+        return Some(Verdict::plain(Cause::Idle).with(on_socket("a long poll for work")));
+    }
     let words = match peer {
         _ if is_long_poll => LONG_POLL,
         None if !is_first && !is_passed_on => KEPT_OPEN,
@@ -158,14 +162,24 @@ pub fn judge_owed(
     if let Some((waker, _)) = ended.filter(|_| !is_runtime) {
         let (other, by) = (evidence.thread(waker), Some(By::Thread(waker)));
         if other.process == thread.process && was_busy(evidence, waker, &span.time) {
-            return Some(Verdict::new(Cause::Peer, "within a request").by(by));
+            // Threads of one pool wait for each other only to get something that they share.
+            let cause = if other.kind_of_name() == thread.kind_of_name() && is_any_futex(reason) {
+                Cause::Lock
+            } else {
+                Cause::Peer
+            };
+            return Some(Verdict::new(cause, "while serving a request").by(by));
         }
         // The processes of one server wake each other when a lock in their shared memory is free.
         let is_sibling = other.process != thread.process
             && (other.comm, other.ppid) == (thread.comm, thread.ppid);
         if is_sibling && forked_from(evidence, thread).is_some() {
-            return Some(Verdict::new(Cause::Lock, "within a request").by(by));
+            return Some(Verdict::new(Cause::Lock, "while serving a request").by(by));
         }
+    }
+    // Only a timer ends a wait on a futex from an interrupt. Ruby's `sleep` is such a wait.
+    if is_any_futex(reason) && !is_runtime && ended.is_none() && span.waker == Waker::Interrupt {
+        return Some(Verdict::new(Cause::Sleep, "timer"));
     }
     let detail = Detail::Socket(OWED, exchange.facts.service.address);
     (length(&exchange.time) >= SLOW_ANSWER).then(|| Verdict::plain(Cause::Unknown).with(detail))

@@ -1,10 +1,13 @@
 //! What a thread is waiting in. The trace can't say that of a wait that began before it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fs;
 
+use rustc_hash::FxHashMap;
+
 use super::stat::Stat;
-use super::{Sink, cpu_count};
+use super::{Sink, cpu_count, numbered_entries, read_text};
 use crate::event::{SideEvent, ThreadState, WaitSample};
 use crate::ftrace::stack;
 
@@ -14,13 +17,18 @@ const THREADS_PER_SIDE_EVENT: usize = 64;
 
 pub fn send_waits(tids: &[i32], sink: &mut dyn Sink) {
     let all_cpus = format!("0-{}", cpu_count().saturating_sub(1));
+    let writers = LazyCell::new(|| writers(&read_text("/proc/locks").unwrap_or_default()));
+    let mut found = FxHashMap::default();
+    let mut writer_of =
+        |pid: i32| *found.entry(pid).or_insert_with(|| writer_of_open_file(pid, &writers));
     let mut asked = tids.to_vec();
     let mut next = 0;
     while next < asked.len().min(MAX_THREADS) {
         let part = &asked[next..asked.len().min(next + THREADS_PER_SIDE_EVENT)];
         next += part.len();
-        let samples =
-            Vec::from_iter(part.iter().filter_map(|&tid| read(tid, &all_cpus, sink.now())));
+        let samples = Vec::from_iter(
+            part.iter().filter_map(|&tid| read(tid, &all_cpus, &mut writer_of, sink.now())),
+        );
         // A lock's holder may be stuck too, and then no event will ever name it.
         for holder in samples.iter().filter_map(|sample| sample.lock_holder) {
             if !asked.contains(&holder) {
@@ -33,7 +41,12 @@ pub fn send_waits(tids: &[i32], sink: &mut dyn Sink) {
     }
 }
 
-fn read(tid: i32, all_cpus: &str, now: u64) -> Option<WaitSample> {
+fn read(
+    tid: i32,
+    all_cpus: &str,
+    writer_of: &mut dyn FnMut(i32) -> Option<i32>,
+    now: u64,
+) -> Option<WaitSample> {
     let file = |name| fs::read(format!("/proc/{tid}/task/{tid}/{name}")).unwrap_or_default();
     let text = |name| String::from_utf8_lossy(&file(name)).into_owned();
     let stat = Stat::of_thread(tid, tid).filter(|stat| !stat.is_zombie)?;
@@ -51,6 +64,8 @@ fn read(tid: i32, all_cpus: &str, now: u64) -> Option<WaitSample> {
     let is_file_lock =
         ["locks_lock_inode_wait", "fcntl_setlk", "flock"].iter().any(|it| line.contains(it));
     let waiter = status_of("Tgid:").filter(|_| is_file_lock);
+    let sleeper = status_of("Tgid:").filter(|_| line.contains("nanosleep"));
+    let writer = sleeper.and_then(|pid| writer_of(pid.parse().ok()?));
     let locks = || fs::read_to_string("/proc/locks").unwrap_or_default();
     let is_narrow = |cpus: &&str| *cpus != all_cpus && all_cpus != "0-0";
     Some(WaitSample {
@@ -59,7 +74,7 @@ fn read(tid: i32, all_cpus: &str, now: u64) -> Option<WaitSample> {
         state: stat.waiting_state.unwrap_or(ThreadState::Runnable),
         cpu: stat.cpu,
         stack: (!line.is_empty()).then_some(line),
-        lock_holder: waiter.and_then(|pid| lock_holder(&locks(), pid)),
+        lock_holder: waiter.and_then(|pid| lock_holder(&locks(), pid)).or(writer),
         priority: stat.priority,
         allowed_cpus: status_of("Cpus_allowed_list:").filter(is_narrow).map(String::from),
     })
@@ -94,6 +109,32 @@ fn lock_holder(locks: &str, waiter: &str) -> Option<i32> {
         }
     }
     awaited.pop_first().flatten().filter(|_| awaited.is_empty())
+}
+
+/// Returns each process that has locked a part of a file for writing, with that file's inode.
+fn writers(locks: &str) -> Vec<(i32, String)> {
+    let writer = |line: &str| match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        [_, "POSIX", _, "WRITE", pid, file, ..] => {
+            Some((pid.parse().ok()?, file.rsplit(':').next()?.into()))
+        }
+        _ => None,
+    };
+    locks.lines().filter_map(writer).collect()
+}
+
+/// SQLite never waits for a lock in the kernel. It sleeps, and tries again. Returns the one other process that
+/// has locked a file which this one has open. To `stat` those files could hang with their file system.
+fn writer_of_open_file(pid: i32, writers: &[(i32, String)]) -> Option<i32> {
+    const MOST_FILES: usize = 1024;
+    let others = Vec::from_iter(writers.iter().filter(|(writer, _)| *writer != pid));
+    others.first()?;
+    let mut holders = BTreeSet::new();
+    for entry in numbered_entries(&format!("/proc/{pid}/fdinfo")).take(MOST_FILES) {
+        let info = read_text(format!("/proc/{pid}/fdinfo/{}", entry.id)).unwrap_or_default();
+        let inode = info.lines().find_map(|line| line.strip_prefix("ino:")).map(str::trim);
+        holders.extend(others.iter().filter(|it| Some(&*it.1) == inode).map(|it| it.0));
+    }
+    holders.pop_first().filter(|_| holders.is_empty())
 }
 
 #[cfg(test)]

@@ -190,7 +190,7 @@ impl Conversation {
         // A busy thread has always just read something, so the answer must follow more closely than by chance.
         let follows = |reads: Reads| {
             let usual_pause_ns = kept_ns / reads.count.saturating_sub(self.reads_before).max(1);
-            ts.saturating_sub(reads.last_at) < PARTS_WITHIN.min(usual_pause_ns / 20)
+            ts.saturating_sub(reads.last_at) < TICK.min(usual_pause_ns / 20)
         };
         self.was_prompted = kept_ns > LEAST_KEPT && reads.is_some_and(follows);
         self.may_say_more = ts < open.start + LEAST_KEPT;

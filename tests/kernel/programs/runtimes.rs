@@ -35,7 +35,7 @@ fn a_monitor_is_blamed_on_its_holder_and_not_on_fellow_victims() {
             ["lock indexer"; 4],
             "{answer:#}"
         );
-        assert_says(&answer, "held_up", &["3 like it", "monitor", "indexer"]);
+        assert_says(&answer, "held_up", &["3 threads like it", "monitor", "indexer"]);
     }
     assert_twin_blames_nobody("monitor");
 }
@@ -48,6 +48,25 @@ fn a_collection_is_a_cause_of_its_own() {
         assert_says(&answer, "held_up", &["clerk-0", "garbage collection"]);
     }
     assert_twin_blames_nobody("gc");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn sqlite_sleeps_for_a_lock_that_another_process_holds() {
+    let _guest = Guest::enter();
+    let staged = Staged::new("sqlite", "sick");
+    // Before Linux 5.14, /proc does not give the inodes of a process's files.
+    let has_inodes = read("/proc/self/fdinfo/0").contains("ino:");
+    for answer in staged.about_victim() {
+        assert_says(&answer, "held_up", &["SQLite"]);
+        assert_eq!(
+            largest(&answer, "lock")["by"]["pid"].as_u64(),
+            has_inodes.then(|| staged.pid("culprit")),
+            "{answer:#}"
+        );
+    }
+    drop(staged);
+    assert_twin_blames_nobody("sqlite");
 }
 
 #[test]

@@ -116,6 +116,18 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn a_worker_that_awaits_jobs_from_redis_is_idle() {
+    let _guest = Guest::enter();
+    let staged = Staged::new("queue", "well");
+    staged
+        .about_victim()
+        .iter()
+        .chain(&answers("--pid redis-server"))
+        .for_each(assert_blames_nobody);
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn a_postgres_backend_waits_for_the_backend_that_holds_its_row() {
     let _guest = Guest::enter();
     let staged = Staged::new("postgres", "sick");
