@@ -94,12 +94,14 @@ fn class_of(stack: &UserStack) -> Class {
     let has = |parts: &[&str]| {
         frames.iter().any(|it| parts.iter().any(|part| it.function.contains(part)))
     };
-    // Python's own locks are semaphores, so the only condition that it waits on is the interpreter's.
+    // Python's own locks are semaphores, so the only mutex and conditions that it waits on are the GIL's.
     let is_of_python = |it: &UserFrame| {
         ["python", "libpython"].iter().any(|name| it.file_name().starts_with(name))
     };
-    let is_gil =
-        |pair: &[UserFrame]| pair[0].function.contains("pthread_cond_") && is_of_python(&pair[1]);
+    let is_gil = |pair: &[UserFrame]| {
+        ["pthread_cond_", "pthread_mutex_"].iter().any(|it| pair[0].function.contains(it))
+            && is_of_python(&pair[1])
+    };
     let is_of_sqlite = |it: &UserFrame| {
         it.function.starts_with("sqlite3") || it.file_name().starts_with("libsqlite3")
     };

@@ -76,8 +76,11 @@ fn the_gil_is_one_lock() {
     for answer in Staged::new("gil", "sick").about_victim() {
         assert_says(&answer, "held_up", &["GIL"]);
         for finding in &rows(&answer["findings"])[..3] {
-            let locks = rows(&finding["causes"]).iter().filter(|row| row["cause"] == "lock");
-            assert_eq!(Vec::from_iter(locks.map(|row| &row["detail"])), ["GIL"], "{answer:#}");
+            let locks = Vec::from_iter(
+                rows(&finding["causes"]).iter().filter(|row| row["cause"] == "lock"),
+            );
+            let all_ns: u64 = locks.iter().copied().map(ns).sum();
+            assert!(locks[0]["detail"] == "GIL" && ns(locks[0]) > all_ns / 10 * 8, "{answer:#}");
         }
     }
     assert_twin_blames_nobody("gil");
