@@ -60,7 +60,8 @@ fn with_place(words: String, row: &CauseRow) -> String {
             .first()
             .is_some_and(|it| !it.is_unnamed() && !it.function.starts_with('['))
     };
-    let place = place_words(row).filter(|_| row.places.functions.first().is_some_and(is_named));
+    let place = place_words(row)
+        .filter(|_| row.places.functions.iter().filter(|it| it.ns > row.ns / 5).any(is_named));
     place.map_or(words.clone(), |place| format!("{words}, {place}"))
 }
 

@@ -95,7 +95,8 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
         let staged = Staged::new(name, "sick");
         for answer in staged.about_victim() {
             assert_waits_for_culprit(&answer, &staged, address);
-            assert_says(&answer, "held_up", &["was running", "keysCommand"]);
+            assert_says(&answer, "held_up", &["was running"]);
+            assert_has(&answer["findings"][0]["chain"][0]["stacks"].to_string(), "keysCommand");
         }
         let unprompted = run("tracetop why --json").report().0;
         assert!(
