@@ -62,7 +62,8 @@ fn next_command(answer: &Answer, hit: Option<&Hit>, source: Option<&Path>) -> Op
         let finding = answer.groups.first()?;
         let wait = finding.longest_lost_wait()?.time.clone();
         let is_small = wait.end - wait.start < (finding.time.end - finding.time.start) / 2;
-        is_small.then_some((finding.thread.id.tid, wait))
+        let is_worth_it = wait.end - wait.start > (finding.time.end - finding.time.start) / 100;
+        (is_small && is_worth_it).then_some((finding.thread.id.tid, wait))
     })?;
     let path = source.to_str().filter(|path| *path != "-" && printable(path) == *path)?;
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };

@@ -10,6 +10,8 @@ pub struct Exchange {
     /// At a TCP server, the client's host. It is in `Labels::hosts`.
     pub client_host: Option<NameId>,
     pub is_unix: bool,
+    /// At a client, whether what it awaits is the connection itself.
+    pub is_connect: bool,
     /// If not, it is still going, or one end has closed the socket.
     pub is_answered: bool,
     pub pattern: Pattern,

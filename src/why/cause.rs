@@ -69,6 +69,8 @@ pub enum Detail {
     Monitor(NameId),
     /// With no stack, that is no reason to blame it.
     WokenBy(ThreadIndex),
+    /// The kind of peer that a user stack shows to be awaited.
+    Peer(&'static str),
     /// With the address that was dialled.
     Socket(&'static str, NameId),
 }
@@ -109,7 +111,11 @@ impl Verdict {
     /// Returns whether it is a loss that is worth telling unasked. A wait for a peer that never answers may
     /// be a wait for work.
     pub fn is_notable(&self) -> bool {
-        self.cause.is_lost() && !self.is_routine && (self.cause != Cause::Peer || self.by.is_some())
+        self.cause.is_lost()
+            && !self.is_routine
+            && (self.cause != Cause::Peer
+                || self.by.is_some()
+                || matches!(self.detail, Detail::Peer(_)))
     }
 }
 

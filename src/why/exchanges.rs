@@ -19,6 +19,8 @@ pub struct Exchange {
     pub facts: track::Exchange,
     /// The thread at the other end.
     pub peer: Option<ThreadIndex>,
+    /// At a client, whether the server took only a small part of this time over it.
+    pub is_delayed_on_way: bool,
 }
 
 #[derive(Default)]
@@ -58,7 +60,9 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
         let asked = std::mem::take(&mut evidence.threads[index.0 as usize].exchanges.asked);
         let with_peer = |it: Exchange| match it.facts.is_unix {
             true => with_unix_peer(evidence, index, it),
-            false => Some(it),
+            false => {
+                Some(Exchange { is_delayed_on_way: is_delayed_on_way(evidence, index, &it), ..it })
+            }
         };
         let asked = asked.into_iter().filter_map(with_peer).collect();
         evidence.threads[index.0 as usize].exchanges.asked = asked;
@@ -78,6 +82,23 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
         evidence.owing.entry(thread.process).or_default().0.extend(slow.map(|it| it.time.clone()));
     }
     evidence.owing.values_mut().for_each(|times| times.settle());
+}
+
+/// The peer's own exchanges must be in the order of their ends.
+fn is_delayed_on_way(evidence: &Evidence, client: ThreadIndex, asked: &Exchange) -> bool {
+    const MOST_SEARCHED: usize = 256;
+    let Exchange { time, facts, peer, .. } = asked;
+    let is_slow =
+        facts.is_answered && facts.pattern != Pattern::Continued && length(time) >= SLOW_ANSWER;
+    let Some(peer) = peer.filter(|_| is_slow) else { return false };
+    let owed = &evidence.thread(peer).exchanges.owed;
+    let [first, end] =
+        [time.start, time.end].map(|ts| owed.partition_point(|it| it.time.end <= ts));
+    let process = evidence.thread(client).process;
+    let may_be_it =
+        |it: &&Exchange| it.peer.is_none_or(|it| evidence.thread(it).process == process);
+    let lengths = owed[first..end].iter().filter(may_be_it).map(|it| length(&it.time));
+    end - first <= MOST_SEARCHED && lengths.max().is_some_and(|ns| ns < length(time) / 4)
 }
 
 /// Not every long poll shows what it is. So if most of a thread's slow exchanges with a service do, all are taken
@@ -108,7 +129,12 @@ fn with_unix_peer(
     const SENT_WITHIN: u64 = 20 * MILLISECOND;
     let Exchange { time, mut facts, .. } = exchange;
     if !facts.is_answered {
-        return (facts.side == Side::Client).then_some(Exchange { time, facts, peer: None });
+        return (facts.side == Side::Client).then_some(Exchange {
+            time,
+            facts,
+            peer: None,
+            is_delayed_on_way: false,
+        });
     }
     let mut spans = evidence.thread(client).spans_during(&time).iter().rev();
     let wait = spans.find(|span| span.state == ThreadState::Sleeping)?;
@@ -128,7 +154,7 @@ fn with_unix_peer(
         None if facts.side == Side::Unknown => return None,
         None => {}
     }
-    Some(Exchange { time: time.start..end, facts, peer: Some(peer) })
+    Some(Exchange { time: time.start..end, facts, peer: Some(peer), is_delayed_on_way: false })
 }
 
 /// Gives each sleep an exchange that covers its middle. Of several, the surest is taken, and then the one

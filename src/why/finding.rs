@@ -479,7 +479,9 @@ pub fn detail_words(evidence: &Evidence, detail: Detail) -> Option<String> {
     let labels = &evidence.labels;
     match detail {
         Detail::None => None,
-        Detail::Words(words) | Detail::Socket(words, _) => Some(words.to_owned()),
+        Detail::Words(words) | Detail::Peer(words) | Detail::Socket(words, _) => {
+            Some(words.to_owned())
+        }
         Detail::Stall(kind) => Some(labels.stall(kind).name.to_string()),
         Detail::Stack(id) => {
             let is_telling = |name: &&str| {

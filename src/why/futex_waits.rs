@@ -3,7 +3,7 @@
 //! A user stack that names a mutex or a condition decides. Otherwise there are only hints: the futex's value, what
 //! the waker was doing, and whether threads take turns.
 
-use super::cause::{By, Cause, Verdict};
+use super::cause::{By, Cause, Detail, Verdict};
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::lock_holders::holders;
 use super::sites::Class;
@@ -78,6 +78,11 @@ pub fn judge_by_site(evidence: &Evidence, thread: &Thread, span: &Span) -> Optio
         }
         Class::Lock(kind) => Some(Verdict::new(Cause::Lock, kind)),
         Class::Timer => Some(Verdict::new(Cause::Sleep, "timer")),
+        Class::Awaiting(peer) => Some(
+            Verdict::plain(Cause::Peer)
+                .with(Detail::Peer(peer))
+                .by(span.waking_thread().map(By::Thread)),
+        ),
         Class::Gil => Some(Verdict::new(Cause::Lock, "GIL")),
         Class::Gc => Some(Verdict::new(Cause::Gc, "safepoint")),
         _ => None,

@@ -384,7 +384,12 @@ impl Sink for Kept {
                     Some(track::Waker::Thread(peer)) => Some(self.index_of(peer)),
                     _ => None,
                 };
-                self.thread(index).exchanges.add(Exchange { time, facts, peer });
+                self.thread(index).exchanges.add(Exchange {
+                    time,
+                    facts,
+                    peer,
+                    is_delayed_on_way: false,
+                });
             }
             (IntervalKind::Frame(_), _) if self.evidence.range.contains(&it.start) => {
                 self.evidence.frames.extend(TimedFrame::of(it))

@@ -20,6 +20,8 @@ pub enum Class {
     Gc,
     /// SQLite, which sleeps on a timer only between two tries at a lock.
     Sqlite,
+    /// A wait for a peer that no event shows, with what that peer is.
+    Awaiting(&'static str),
     /// A runtime's own way to sleep for a time.
     Timer,
     /// A condition, or a thread's end.
@@ -53,6 +55,8 @@ const TABLE: &[(Class, &[&str])] = &[
     ]),
     (Class::Lock("database lock"), &["ProcSleep", "LWLockAcquire", "lock_wait_suspend_thread"]),
     (Class::Lock("ReentrantLock"), &["ReentrantLock.lock", "ReentrantLock$Sync.lock", "Lock$WriteLock.lock", "Lock$ReadLock.lock"]),
+    (Class::Awaiting("DNS"), &["res_context_send", "res_nsend", "res_msend", "getaddrinfo", "gethostbyname", "getnameinfo"]),
+    (Class::Awaiting("a synchronous standby"), &["SyncRepWaitForLSN"]),
     (Class::Gil, &["take_gil"]),
     (Class::Timer, &["JVM_Sleep", "JavaThread::sleep"]),
     (Class::Lock("mutex"), &[

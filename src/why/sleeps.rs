@@ -12,6 +12,7 @@ use super::memory_waits::{is_memory_short, limit_met};
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
 use super::sites::Class;
 use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
+use super::times::{common, length};
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
 use crate::track::StackId;
@@ -150,7 +151,8 @@ fn judge_by_reason(
         }
         Kind::Binder | Kind::Idle | Kind::FuseServer => of(Cause::Idle),
         Kind::Completion | Kind::Poll => {
-            judge_own_io(evidence, thread, span, reason.kind).unwrap_or(of(Cause::Idle))
+            let own_io = judge_own_io(evidence, thread, span, reason.kind);
+            own_io.or_else(|| judge_child(evidence, thread, span)).unwrap_or(of(Cause::Idle))
         }
         Kind::Swap => for_memory(false),
         Kind::FileFault if is_memory_short(evidence, thread, &span.time) => for_memory(false),
@@ -189,6 +191,18 @@ fn judge_own_io(evidence: &Evidence, thread: &Thread, span: &Span, kind: Kind) -
     Some(judge(evidence, worker, index)).filter(|verdict| verdict.cause == Cause::Disk)
 }
 
+/// A program that runs a command and collects its output waits in `poll`. A server's children end without being
+/// waited for, so its sleeps are not taken for that.
+fn judge_child(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verdict> {
+    let waker = span.waking_thread()?;
+    let (child, pid) = (evidence.thread(waker), thread.process.tid);
+    let is_awaited = child.ppid == Some(pid)
+        && child.ended_at.is_some()
+        && length(&common(&child.life(), &span.time)) > length(&span.time) / 2
+        && evidence.labels.services.iter().all(|service| service.pid != pid);
+    is_awaited.then(|| Verdict::new(Cause::Peer, "child").by(Some(By::Thread(waker))))
+}
+
 fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict {
     let is_blocked = span.state == ThreadState::Blocked;
     let waker = span.waking_thread();
@@ -220,7 +234,7 @@ fn judge_file_lock(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict
         .sample
         .as_deref()
         .filter(|it| (span.time.start..=span.time.end).contains(&it.read_from));
-    let holder = sample.filter(|_| span.waker == Waker::Unknown).and_then(|it| it.lock_holder);
+    let holder = sample.and_then(|it| it.lock_holder);
     let culprit = span.waking_thread().or_else(|| evidence.find(holder?));
     Verdict::new(Cause::Lock, "file lock").by(culprit.map(By::Thread))
 }

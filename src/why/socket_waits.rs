@@ -17,6 +17,7 @@ use crate::track::reason::{Kind, Reason};
 pub const LONG_POLL: &str = "socket; perhaps a long poll";
 /// A worker that awaits jobs from a queue on another machine looks just like this.
 pub const KEPT_OPEN: &str = "socket that is kept open";
+const ON_THE_WAY: &str = "delayed in the network; the server answers promptly";
 pub const OWED: &str = "it has a request to answer";
 pub const AWAITED: &str = "it has sent a message that may need no answer";
 
@@ -28,10 +29,13 @@ pub fn judge_asked(
     reason: Reason,
 ) -> Option<Verdict> {
     let (exchange, span) = (thread.exchanges.asked_in(index)?, &thread.spans[index]);
-    let Exchange { time, facts, peer } = exchange;
+    let Exchange { time, facts, peer, is_delayed_on_way } = exchange;
     let is_read = is_socket_read(reason);
     let is_stackless = span.stack.is_none() && evidence.site_of(span).is_none();
-    let may_be_it = is_read || is_stackless || matches!(reason.kind, Kind::Poll | Kind::Completion);
+    let may_be_it = is_read
+        || is_stackless
+        || reason.detail == "connect"
+        || matches!(reason.kind, Kind::Poll | Kind::Completion);
     if !may_be_it || facts.pattern == Pattern::Continued && !is_read {
         return None;
     }
@@ -39,6 +43,7 @@ pub fn judge_asked(
     let is_peer_at_work = || peer.is_some_and(|peer| is_at_work(evidence, peer, span));
     let is_first = facts.pattern == Pattern::First;
     let is_sure = facts.is_answered
+        || facts.is_connect
         || is_passed_on
         || is_first && is_peer_at_work()
         || !is_stackless
@@ -47,6 +52,15 @@ pub fn judge_asked(
     if !is_sure {
         return (!is_stackless || is_first)
             .then(|| Verdict::plain(Cause::Unknown).with(on_socket(AWAITED)));
+    }
+    let of_network =
+        if facts.is_connect { Some("connect") } else { is_delayed_on_way.then_some(ON_THE_WAY) };
+    if let Some(words) = of_network {
+        let verdict = Verdict::plain(Cause::Peer).by(Some(By::Address(facts.service.address)));
+        return Some(Verdict {
+            is_routine: length(time) < SLOW_ANSWER,
+            ..verdict.with(on_socket(words))
+        });
     }
     // A message that needs no answer, in a program that polls all its sockets, looks like a long poll.
     let may_be_polling = facts.pattern >= Pattern::LongPoll
@@ -108,9 +122,9 @@ fn is_at_work(evidence: &Evidence, peer: ThreadIndex, wait: &Span) -> bool {
     let middle = wait.time.start + length(&wait.time) / 2;
     let is_held = |span: &Span| {
         evidence.reason_of(span).is_some_and(|it| it.kind == Kind::Sleep || it.is_lost())
-            || evidence
-                .site_of(span)
-                .is_some_and(|it| matches!(it.class, Class::Lock(_) | Class::Gc | Class::Timer))
+            || evidence.site_of(span).is_some_and(|it| {
+                matches!(it.class, Class::Lock(_) | Class::Gc | Class::Timer | Class::Awaiting(_))
+            })
     };
     was_busy(evidence, peer, &wait.time)
         || evidence.thread(peer).spans_during(&(middle..middle + 1)).iter().any(is_held)
@@ -169,6 +183,14 @@ pub fn judge_owed(
                 Cause::Peer
             };
             return Some(Verdict::new(cause, "while serving a request").by(by));
+        }
+        // A client of a unix socket wakes the thread too, with another request.
+        let is_helper = other.process != thread.process && other.exchanges.asked.is_empty();
+        let is_child = other.process != thread.process && other.ppid == Some(thread.process.tid);
+        if other.comm != thread.comm
+            && (is_child || is_helper && was_busy(evidence, waker, &span.time))
+        {
+            return Some(Verdict::new(Cause::Peer, "while serving a request").by(by));
         }
         // The processes of one server wake each other when a lock in their shared memory is free.
         let is_sibling = other.process != thread.process

@@ -31,7 +31,7 @@ pub struct Focus {
     /// The numbers or names from `--pid`, and the thread or process whose page is open.
     asked: Vec<String>,
     open: Option<i32>,
-    has_command: bool,
+    pub has_command: bool,
     chosen: BTreeSet<i32>,
     culprits: BTreeSet<i32>,
     unborn: Option<RangeInclusive<i32>>,
@@ -59,6 +59,17 @@ impl Focus {
     /// Those that are known by their ids.
     pub fn threads(&self) -> Vec<i32> {
         self.chosen.union(&self.culprits).copied().collect()
+    }
+
+    /// Returns some of the threads of the processes that have been started since the threads were listed.
+    pub fn newborn(&self) -> Vec<i32> {
+        const MOST: usize = 256;
+        let Some(unborn) = self.unborn.clone().filter(|_| self.has_command) else {
+            return Vec::new();
+        };
+        let pids = proc::all_processes().filter(|pid| unborn.contains(pid));
+        let others = pids.filter(|&pid| pid as u32 != std::process::id());
+        others.flat_map(proc::threads_beside).take(MOST).collect()
     }
 
     pub fn open(&mut self, tid: Option<i32>) {

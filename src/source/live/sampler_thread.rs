@@ -83,6 +83,10 @@ impl SamplerThread {
                         self.change_focus(Focus::refresh);
                     }
                     self.sample(Pass::Routine);
+                    // Only /proc names the holder of a file lock that the waiter gives up on.
+                    if self.wanted.is_only_explaining && self.shared.focus().has_command {
+                        self.send_waits(&[]);
+                    }
                     due = Instant::now() + WakeSchedule::Sample.wait();
                 }
             }
@@ -150,7 +154,7 @@ impl SamplerThread {
             return;
         }
         let focus = self.shared.focus();
-        let list = list_sockets(&focus.threads(), &|| self.shared.now());
+        let list = list_sockets(&focus.threads(), ts, &|| self.shared.now());
         let awaited = list.unanswered.iter().filter(|it| focus.contains(it.tid));
         let awaited = BTreeSet::from_iter(awaited.map(|it| (it.remote, it.local)));
         let owing = list.unanswered.iter().filter(|it| awaited.contains(&(it.local, it.remote)));
@@ -176,7 +180,8 @@ impl SamplerThread {
     /// Of the threads in focus, and these others.
     fn send_waits(&self, others: &[i32]) {
         if self.wanted.evidence {
-            let tids = [&self.shared.focus().threads(), others].concat();
+            let focus = self.shared.focus();
+            let tids = [&focus.threads(), &focus.newborn(), others].concat();
             send_waits(
                 &tids,
                 &mut ToReader { shared: &self.shared, side_events: &self.side_events },

@@ -235,6 +235,10 @@ fn is_slow_reading_due(read_at: Option<u64>, pass: Pass, sink: &dyn Sink) -> boo
     pass == Pass::Last || read_at.is_none_or(|at| sink.now() >= at + SLOW_PERIOD)
 }
 
+pub fn all_processes() -> impl Iterator<Item = i32> {
+    numbered_entries("/proc").map(|entry| entry.id)
+}
+
 /// Lists all the threads of the process to which this thread belongs.
 pub fn threads_beside(tid: i32) -> impl Iterator<Item = i32> {
     numbered_entries(&format!("/proc/{tid}/task")).map(|entry| entry.id)

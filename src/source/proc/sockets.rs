@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use rustc_hash::FxHashMap;
 
 use super::sock_diag::{self, Traffic};
-use super::{numbered_entries, process_of, read_text, threads_beside};
+use super::{all_processes, numbered_entries, process_of, read_text, threads_beside};
 use crate::event::text::lossy;
 use crate::event::{Listener, MILLISECOND, SocketList, Unanswered, UnixServer};
 
@@ -23,6 +23,7 @@ const MOST_SEGMENTS_OF_REQUEST: u32 = 3;
 
 // The kernel's states of a TCP socket.
 const ESTABLISHED: u8 = 1;
+const SYN_SENT: u8 = 2;
 const LISTEN: u8 = 10;
 
 /// The processes that have each socket, by its inode, with their descriptors for it.
@@ -35,10 +36,10 @@ struct TcpRow {
     inode: u64,
 }
 
-/// `now` tells the time on the trace's clock.
-pub fn list_sockets(threads_in_question: &[i32], now: &dyn Fn() -> u64) -> SocketList {
+/// `now` tells the time on the trace's clock. Nothing says when a connection began to open, so that is taken to be `ts`.
+pub fn list_sockets(threads_in_question: &[i32], ts: u64, now: &dyn Fn() -> u64) -> SocketList {
     let first = BTreeSet::from_iter(threads_in_question.iter().filter_map(|&tid| process_of(tid)));
-    let others = numbered_entries("/proc").map(|entry| entry.id).filter(|pid| !first.contains(pid));
+    let others = all_processes().filter(|pid| !first.contains(pid));
     let (mut holders, mut namespaces) = (Holders::default(), BTreeMap::new());
     let mut descriptors_left = MAX_DESCRIPTORS;
     for pid in first.iter().copied().chain(others) {
@@ -54,7 +55,7 @@ pub fn list_sockets(threads_in_question: &[i32], now: &dyn Fn() -> u64) -> Socke
     }
     let mut list = SocketList::default();
     for &pid in namespaces.values() {
-        add_tcp(pid, &holders, now, &mut list);
+        add_tcp(pid, &holders, ts, now, &mut list);
         list.unix_servers.extend(unix_servers(lines_of(pid, "unix"), &holders));
     }
     list
@@ -76,11 +77,11 @@ fn lowest_holder(holders: &Holders, inode: u64) -> Option<(i32, i32)> {
     holders.get(&inode)?.iter().min().copied()
 }
 
-fn add_tcp(pid: i32, holders: &Holders, now: &dyn Fn() -> u64, list: &mut SocketList) {
+fn add_tcp(pid: i32, holders: &Holders, ts: u64, now: &dyn Fn() -> u64, list: &mut SocketList) {
     let lines = lines_of(pid, "tcp").chain(lines_of(pid, "tcp6"));
     let (listeners, connections): (Vec<_>, Vec<_>) = lines
         .filter_map(|line| tcp_row(&line))
-        .filter(|row| [LISTEN, ESTABLISHED].contains(&row.state))
+        .filter(|row| [LISTEN, ESTABLISHED, SYN_SENT].contains(&row.state))
         .partition(|row| row.state == LISTEN);
     list.listeners.extend(listeners.iter().map(|row| Listener {
         address: row.local,
@@ -93,8 +94,12 @@ fn add_tcp(pid: i32, holders: &Holders, now: &dyn Fn() -> u64, list: &mut Socket
     let (traffic, read_at) = (sock_diag::traffic(pid, MAX_ROWS), now());
     let mut blocked = FxHashMap::default();
     let unanswered = connections.iter().filter_map(|row| {
-        let (ms, was_answered) =
-            waited_ms(traffic.get(&row.inode)?, ports.contains(&row.local.port()))?;
+        let waited = || {
+            let (ms, was_answered) =
+                waited_ms(traffic.get(&row.inode)?, ports.contains(&row.local.port()))?;
+            Some((read_at.saturating_sub(u64::from(ms) * MILLISECOND), was_answered))
+        };
+        let (since, was_answered) = if row.state == SYN_SENT { (ts, false) } else { waited()? };
         // A server that forks for each client may still share the socket with the child that serves it.
         let (pid, descriptor) = *holders.get(&row.inode)?.iter().max()?;
         let threads = blocked.entry(pid).or_insert_with(|| threads_by_first_argument(pid));
@@ -102,7 +107,7 @@ fn add_tcp(pid: i32, holders: &Holders, now: &dyn Fn() -> u64, list: &mut Socket
             local: row.local,
             remote: row.remote,
             tid: threads.get(&descriptor).copied().unwrap_or(pid),
-            since: read_at.saturating_sub(u64::from(ms) * MILLISECOND),
+            since,
             was_answered,
         })
     });

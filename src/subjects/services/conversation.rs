@@ -32,6 +32,7 @@ pub struct Conversation {
     pub service: Service,
     pub client_host: Option<NameId>,
     pub is_unix: bool,
+    pub is_connect: bool,
     /// It is `None` unless it was seen to open, or is known to have had no answer yet.
     pub opened_at: Option<u64>,
     /// The last thread to read or write.
@@ -91,6 +92,7 @@ impl Conversation {
             service,
             client_host: None,
             is_unix: false,
+            is_connect: false,
             opened_at: None,
             thread: None,
             was_prompted: false,
@@ -252,8 +254,9 @@ impl Conversation {
         is_answered: bool,
         peer: Option<TaskId>,
     ) -> Interval {
-        let Self { side, service, client_host, is_unix, .. } = *self;
-        let exchange = Exchange { side, service, client_host, is_unix, is_answered, pattern };
+        let Self { side, service, client_host, is_unix, is_connect, .. } = *self;
+        let exchange =
+            Exchange { side, service, client_host, is_unix, is_connect, is_answered, pattern };
         Interval {
             thread: self.thread,
             waker: peer.map(Waker::Thread),

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::conversation::{Arrival, Conversation, Reads};
 use super::events::{Ends, Fields, GROUP};
 use super::listeners::Listeners;
-use crate::event::{Event, EventGroup, Listener, SideEvent, SocketList, Unanswered};
+use crate::event::{Event, EventGroup, Listener, MILLISECOND, SideEvent, SocketList, Unanswered};
 use crate::ftrace::Schema;
 use crate::track::{
     Context, GroupId, Interval, Labels, Sample, Service, Shared, Side, Sink, TaskId, Tracker,
@@ -18,6 +18,8 @@ use crate::track::{
 
 /// Past this many sockets, those that await nothing are forgotten.
 const MAX_SOCKETS: usize = 65_536;
+/// A connection that opens sooner is no wait worth keeping.
+const SLOW_CONNECT: u64 = MILLISECOND;
 const IPPROTO_TCP: u64 = 6;
 /// The kernel gives a client a port from here on, unless it is set up otherwise.
 const FIRST_EPHEMERAL_PORT: u16 = 32_768;
@@ -36,6 +38,8 @@ enum Key {
     Tcp(Ends),
     /// By its handle.
     Unix(u64),
+    /// By its handle, since its own port is not chosen yet.
+    Connecting(u64),
 }
 
 #[derive(Clone, Default)]
@@ -327,6 +331,11 @@ impl Sockets {
 
     fn change_state(&mut self, ends: Ends, handle: u64, states: [u64; 2], context: &mut Context) {
         let (ts, key) = (context.record.ts, Key::Tcp(ends));
+        if states[0] == SYN_SENT {
+            let connecting = self.known.conversations.remove(&Key::Connecting(handle));
+            let wait = connecting.and_then(|mut it| it.give_up(ts, None));
+            emit(wait.filter(|it| it.ns() >= SLOW_CONNECT), context.shared, context.sink);
+        }
         match states {
             [LISTEN, CLOSE] | [_, LISTEN] => {
                 let slot = context.own_thread();
@@ -339,6 +348,14 @@ impl Sockets {
                     }
                     _ => self.listeners.remove(address, pid, labels),
                 }
+            }
+            [_, SYN_SENT] => {
+                let Some(thread) = own_thread(context) else { return };
+                let mut conversation =
+                    self.open_tcp(ends, Side::Client, &mut context.shared.labels);
+                (conversation.is_connect, conversation.opened_at) = (true, Some(ts));
+                conversation.send(ts, thread, None);
+                self.known.conversations.insert(Key::Connecting(handle), conversation);
             }
             [old, ESTABLISHED] => {
                 let side = if old == SYN_SENT { Side::Client } else { Side::Server };

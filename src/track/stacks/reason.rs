@@ -1,6 +1,6 @@
 //! Reduces a kernel stack to a plain reason, by the table in `reason_table`.
 
-use super::reason_table::{LOCKING_FUNCTIONS, Place, TABLE, TAKE_MMAP_LOCK};
+use super::reason_table::{BEGIN_WRITE, LOCKING_FUNCTIONS, Place, TABLE, TAKE_MMAP_LOCK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -84,6 +84,9 @@ impl Reason {
             Some(&(Kind::Rwsem, ..)) if is_on_mmap_lock(&frames) => {
                 Self { kind: Kind::Rwsem, detail: "mmap lock" }
             }
+            Some(&(Kind::Lock, ..)) if is_on_frozen_file_system(&frames) => {
+                Self { kind: Kind::OtherStorage, detail: "frozen file system" }
+            }
             Some(&(kind, detail, ..)) => Self { kind, detail },
             None => Self::UNKNOWN,
         }
@@ -95,6 +98,13 @@ impl Reason {
 fn is_on_mmap_lock(frames: &[Function]) -> bool {
     let caller = frames.iter().find(|frame| !frame.is_among(LOCKING_FUNCTIONS));
     caller.is_some_and(|caller| caller.is_among(TAKE_MMAP_LOCK))
+}
+
+/// A write takes a lock of this kind for reading, and only a freeze takes it for writing.
+fn is_on_frozen_file_system(frames: &[Function]) -> bool {
+    let callers = frames.iter().skip_while(|frame| !frame.is_among(&["percpu_rwsem_wait"]));
+    let mut callers = callers.filter(|frame| !frame.is_among(&["percpu_*"]));
+    callers.next().is_some_and(|caller| caller.is_among(BEGIN_WRITE))
 }
 
 /// A function's name in the form that the table uses.
@@ -186,6 +196,12 @@ mod tests {
             ("rt_mutex_slowlock_block <- futex_lock_pi", Lock, "futex"),
             ("worker_thread <- kthread", Idle, "waiting for work"),
             ("schedule_timeout <- acme_wait <- worker_thread", Unknown, ""),
+            (
+                "percpu_rwsem_wait <- __percpu_down_read <- vfs_writev",
+                OtherStorage,
+                "frozen file system",
+            ),
+            ("percpu_rwsem_wait <- __percpu_down_read <- cgroup_can_fork", Lock, "kernel lock"),
             ("", Unknown, ""),
         ]);
     }

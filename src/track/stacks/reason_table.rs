@@ -169,3 +169,10 @@ pub const TAKE_MMAP_LOCK: &[&str] = &[
     "do_page_fault", "vm_mmap_pgoff", "vm_munmap", "do_mprotect_pkey", "do_madvise", "madvise_lock", "sys_brk",
     "sys_mremap", "access_remote_vm",
 ];
+
+/// These wait while a file system is frozen.
+#[rustfmt::skip]
+pub const BEGIN_WRITE: &[&str] = &[
+    "vfs_write", "vfs_writev", "do_writev", "sb_start_*", "mnt_want_write", "mnt_want_write_file", "vfs_fallocate",
+    "do_sys_ftruncate", "do_ftruncate", "aio_write", "io_write", "ext4_page_mkwrite", "xfs_trans_alloc",
+];

@@ -129,7 +129,7 @@ fn a_build_is_explained_by_the_path_that_set_its_time() {
             .filter(|it| numbers(it, ["duration_ns"])[0] >= 500_000_000);
         let names = long_steps
             .map(|step| step["process"].as_str().unwrap())
-            .filter(|it| !["make", "sh", "timeout"].contains(it));
+            .filter(|it| !["make", "sh", "timeout", "tail"].contains(it));
         assert_eq!(Vec::from_iter(names), ["sleep", "sha256sum", "sleep"], "{answer:#}");
         assert_says(&answer, "busy", &["make took", "sha256sum"]);
     }

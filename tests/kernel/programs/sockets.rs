@@ -44,6 +44,44 @@ fn a_peer_across_veth_is_a_thread_and_one_out_of_sight_is_an_address() {
 
 #[test]
 #[ignore = "needs tests/kernel/run"]
+fn a_slow_network_is_not_blamed_on_the_server() {
+    let _guest = Guest::enter();
+    for answer in Staged::new("network", "sick").about_victim() {
+        let row = largest(&answer, "peer");
+        assert!(row["by"]["kind"] == "address" && ns(row) > 2_000_000_000, "{answer:#}");
+        assert_says(&answer, "held_up", &["127.0.0.1:9000"]);
+    }
+    assert_twin_blames_nobody("network");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_command_that_awaits_dns_a_file_lock_or_its_child_is_not_calm() {
+    let _guest = Guest::enter();
+    let why = |command: &str| run(&format!("tracetop why --json -- {command}")).report().0;
+    let silent = "import socket, sys; it = socket.socket(type=socket.SOCK_DGRAM); it.bind(('127.0.0.1', 53)); \
+                  print('ready', flush=True); sys.stdin.read()";
+    let _server = Job::start(&format!("python3 -c \"{silent}\"")).when_ready();
+    let _resolver = change(
+        "printf 'nameserver 127.0.0.1\\noptions timeout:2 attempts:1\\n' >/run/resolv.conf
+         mount --bind /run/resolv.conf /etc/resolv.conf",
+        "umount /etc/resolv.conf",
+    );
+    assert_says(&why("getent ahostsv4 shop.test."), "held_up", &["DNS"]);
+    assert!(!summary(&why("getent ahostsv4 localhost")).contains("DNS"));
+
+    let holder = Job::start("flock --no-fork job.lock workload wait").when_ready();
+    let answer = why("flock -w 3 job.lock true");
+    assert_eq!(largest(&answer, "lock")["by"]["pid"], holder.pid(), "{answer:#}");
+
+    let answer = why(
+        "python3 -c \"import subprocess; subprocess.run(['sleep', '1'], capture_output=True)\"",
+    );
+    assert_eq!(largest(&answer, "peer")["by"]["name"], "sleep", "{answer:#}");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
 fn a_wait_that_began_earlier_and_never_ends_has_its_peer() {
     let _guest = Guest::enter();
     let staged = Staged::new("hung-upstream", "sick");
