@@ -137,6 +137,7 @@ enum By<'a> {
 struct StepObject<'a> {
     tid: i32,
     thread: &'a str,
+    serving_pid: Option<i32>,
     #[serde(flatten)]
     doing: CauseObject<'a>,
 }
@@ -264,7 +265,12 @@ fn stack(StackTime { stack, ns, .. }: &StackTime) -> StackObject<'_> {
 }
 
 fn step(step: &Step) -> StepObject<'_> {
-    StepObject { tid: step.thread.id.tid, thread: &step.thread.thread, doing: cause(&step.doing) }
+    StepObject {
+        tid: step.thread.id.tid,
+        thread: &step.thread.thread,
+        serving_pid: step.serving.as_ref().map(|it| it.pid),
+        doing: cause(&step.doing),
+    }
 }
 
 fn wait(wait: &Wait) -> WaitObject<'_> {

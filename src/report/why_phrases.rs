@@ -99,7 +99,7 @@ pub fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
     is_of_row && (row.cause != Cause::Cpu || has_function)
 }
 
-pub fn step_words(Step { thread, doing, out_of_ns, cause_ns }: &Step) -> String {
+pub fn step_words(Step { thread, doing, out_of_ns, cause_ns, serving }: &Step) -> String {
     let part = |ns: u64| percent(share(ns, *out_of_ns));
     let words = match doing.by.as_ref().filter(|_| share(doing.ns, *cause_ns) < MOST_OF_CAUSE) {
         Some(by) => format!(
@@ -111,7 +111,11 @@ pub fn step_words(Step { thread, doing, out_of_ns, cause_ns }: &Step) -> String 
         ),
         None => format!("{} for {} of that", phrase(doing), part(doing.ns)),
     };
-    format!("{} was {words}", thread.thread)
+    format!("{} was {words}{}", thread.thread, serving_words(serving))
+}
+
+pub fn serving_words(client: &Option<ThreadName>) -> String {
+    client.as_ref().map_or(String::new(), |client| format!(", for a request from {}", name(client)))
 }
 
 /// Returns the rows of one cause, the largest first. Another process's threads of one name share a row, since a

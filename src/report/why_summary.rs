@@ -4,7 +4,7 @@ use super::place_text::place_words;
 use super::why_phrases::{
     MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of, program,
 };
-use super::why_phrases::{reason_in_parts, rival_words, share, starts_chain};
+use super::why_phrases::{reason_in_parts, rival_words, serving_words, share, starts_chain};
 use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::subjects::kills::Kill;
@@ -75,8 +75,18 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
         rows.iter().find(|row| row.by.is_some() && row.ns >= cause_ns / 4).unwrap_or(&rows[0]);
     let words = match main.by.as_ref().filter(|_| share(main.ns, cause_ns) < MOST_OF_CAUSE) {
         Some(by) => {
-            let part = percent(share(main.ns, cause_ns));
-            format!("{}, {part} of that because of {}", phrase_of(cause, None, ""), name_of(by))
+            let name = |row| culprit(row).map(|it| &it.thread);
+            let alike = rows
+                .iter()
+                .filter(|row| *row == main || name(row).is_some() && name(row) == name(main));
+            let part = percent(share(alike.clone().map(|row| row.ns).sum(), cause_ns));
+            let others = Some(alike.count() - 1).filter(|&count| count > 0);
+            let others = others.map_or(String::new(), |count| format!(" and {count} like it"));
+            format!(
+                "{}, {part} of that because of {}{others}",
+                phrase_of(cause, None, ""),
+                name_of(by)
+            )
         }
         None => phrase(main),
     };
@@ -94,7 +104,8 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     let rival_of = |row: &CauseRow| row.rivals.first().map(|rival| rival_words(rival, row.cause));
     let second = match root {
         Some(step) => {
-            let words = format!("Meanwhile {} was {}", name(&step.thread), phrase(&step.doing));
+            let words = format!("Meanwhile {} was {}", name(&step.thread), phrase(&step.doing))
+                + &serving_words(&step.serving);
             let rival = rival_of(&step.doing).map(|rival| format!("{words}, and {rival}"));
             Some(rival.unwrap_or_else(|| with_place(words, &step.doing)))
         }
@@ -200,7 +211,8 @@ fn of_calm(answer: &Answer) -> Vec<String> {
     let first = match &answer.findings[..] {
         [] if answer.waiting_in_background > 0 => return of_background(answer),
         [] => format!(
-            "Calm for {length}: no long waits for a CPU, a quota, a disk, memory or an answer"
+            "Calm for {length}: no long waits for a CPU, a quota, a disk, memory or an answer; \
+             for locks, name a process with --pid"
         ),
         [only] => format!("Calm for {length}: {} was not held up", name(&only.thread)),
         all => format!("Calm for {length}: none of these {} threads was held up", all.len()),
@@ -209,8 +221,6 @@ fn of_calm(answer: &Answer) -> Vec<String> {
         let answers = if it.count == 1 { "answer" } else { "answers" };
         format!("{} {answers} at {} took at most {}", it.count, it.address, duration(it.longest_ns))
     });
-    let of_locks =
-        answer.findings.is_empty().then(|| "For locks, name a process with --pid".into());
     // Whether a sleep is on purpose is for the reader to say.
     let of_sleep = answer.groups.first().and_then(|lead| {
         let row = lead.main_row(|_| true).filter(|row| {
@@ -225,7 +235,7 @@ fn of_calm(answer: &Answer) -> Vec<String> {
             row,
         ))
     });
-    [first].into_iter().chain(of_answers.or(of_sleep)).chain(of_locks).collect()
+    [first].into_iter().chain(of_answers.or(of_sleep)).collect()
 }
 
 fn of_background(answer: &Answer) -> Vec<String> {

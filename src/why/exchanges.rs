@@ -1,14 +1,14 @@
 //! Which request or answer each wait of a thread lay in.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
 use super::evidence::{Evidence, Span, ThreadIndex};
 use super::times::{Time, length};
 use crate::event::{MILLISECOND, ThreadState};
-use crate::track::{self, Pattern, Service, Side};
+use crate::track::{self, Pattern, Service, Side, TaskId};
 
 /// Healthy services answer sooner than this.
 pub const SLOW_ANSWER: u64 = 100 * MILLISECOND;
@@ -177,4 +177,29 @@ fn covering(exchanges: &[Exchange], spans: &[Span]) -> Vec<Option<u32>> {
         (is_most && span.state == ThreadState::Sleeping).then_some(place)
     };
     spans.iter().take(if exchanges.is_empty() { 0 } else { usize::MAX }).map(of_span).collect()
+}
+
+/// Returns the client, other than the victim, whose requests a server had before the victim's for most of these
+/// waits. Such a request was there when a wait began, and was answered within it.
+pub fn other_client(
+    evidence: &Evidence,
+    server: ThreadIndex,
+    victim: ThreadIndex,
+    waits: &[Time],
+) -> Option<ThreadIndex> {
+    const MOST_SEARCHED: usize = 64;
+    let (owed, own) = (&evidence.thread(server).exchanges.owed, evidence.thread(victim).process);
+    let mut sums = BTreeMap::<TaskId, (u64, ThreadIndex)>::new();
+    for wait in waits {
+        let earlier = owed[..owed.partition_point(|it| it.time.start < wait.start)].iter().rev();
+        let is_ahead =
+            |it: &&Exchange| it.facts.pattern < Pattern::LongPoll && wait.contains(&it.time.end);
+        let ahead = earlier.take(MOST_SEARCHED).filter(is_ahead).min_by_key(|it| it.time.start);
+        if let Some((client, end)) = ahead.and_then(|it| Some((it.peer?, it.time.end))) {
+            sums.entry(evidence.thread(client).process).or_insert((0, client)).0 +=
+                end - wait.start;
+        }
+    }
+    let (process, (ns, client)) = sums.into_iter().max_by_key(|(_, (ns, _))| *ns)?;
+    (process != own && ns > waits.iter().map(length).sum::<u64>() / 2).then_some(client)
 }

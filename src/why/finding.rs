@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::cause::{By, Cause, Culprit, Detail, ThreadName, Verdict};
 use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
+use super::exchanges::other_client;
 use super::functions::{Places, has_stacks, share_out};
 use super::pieces::{Judge, Piece};
 use super::rivals::{self, Rival};
@@ -198,6 +199,8 @@ pub struct Step {
     pub out_of_ns: u64,
     /// Of that cause, with all its culprits.
     pub cause_ns: u64,
+    /// Another client, whose request it was mostly working on.
+    pub serving: Option<ThreadName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -407,7 +410,11 @@ fn chain(judge: &Judge, victim: ThreadIndex, mut key: Key, time: &Time) -> Vec<S
         let out_of_ns = waits.iter().map(length).sum();
         let Some((next_key, doing, cause_ns)) = main_cause(judge, culprit, &waits) else { break };
         let thread = judge.evidence.thread(culprit).name();
-        steps.push(Step { thread, doing, out_of_ns, cause_ns });
+        let is_at_work = !matches!(doing.cause, Cause::Idle | Cause::Unknown | Cause::Peer);
+        let serving = other_client(judge.evidence, culprit, visited[steps.len()], &waits)
+            .filter(|_| is_at_work);
+        let serving = serving.map(|client| judge.evidence.thread(client).name());
+        steps.push(Step { thread, doing, out_of_ns, cause_ns, serving });
         visited.push(culprit);
         (key, times) = (next_key, waits);
     }

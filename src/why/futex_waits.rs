@@ -139,7 +139,8 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, reason: Rea
         Class::Parked if takes_turns(evidence, waiter, index) => {
             Verdict::new(Cause::Unknown, LOCK_OR_QUEUE)
         }
-        Class::Untelling if takes_turns(evidence, waiter, index) => lock,
+        Class::Untelling | Class::Semaphore if takes_turns(evidence, waiter, index) => lock,
+        Class::Semaphore if may_be_holder() => lock,
         // With no user stacks at all, a busy waker is the best sign that there is.
         Class::Untelling if may_be_holder() => match reason == LIKE_MUTEX || !is_sampled {
             true => lock,

@@ -51,4 +51,3 @@ pub use self::profile::{Profile, ProfileRow};
 pub use self::question::{Answer, NoMatch, Question};
 pub use self::responses::Responses;
 pub use self::rivals::Rival;
-pub use self::stretch::Stretch;

@@ -9,7 +9,7 @@ use super::evidence::{Evidence, Thread, ThreadIndex};
 use super::finding::Key;
 use super::pieces::Judge;
 use super::times::{Time, length};
-use crate::event::{Limit, SideEvent, ThreadState};
+use crate::event::{KTHREADD, Limit, SideEvent, ThreadState};
 use crate::track::TaskId;
 
 /// A smaller rival is not listed, and nor is any if all together have less than `LEAST_OF_ALL`.
@@ -138,7 +138,8 @@ impl Queues {
 
 fn is_of_file_system(thread: &Thread) -> bool {
     let starts = ["jbd2/", "xfsaild/", "btrfs-", "f2fs_", "kswapd"];
-    thread.is_kernel_worker()
+    thread.ppid == Some(KTHREADD)
+        || thread.is_kernel_worker()
         || starts.iter().any(|it| thread.comm.bytes().starts_with(it.as_bytes()))
 }
 

@@ -28,6 +28,8 @@ pub enum Class {
     Condition,
     /// The receiving end of one of Rust's channels.
     Channel,
+    /// It may be a lock, or count the jobs in a queue.
+    Semaphore,
     /// Java parks a thread for its queues and for its own locks alike.
     Parked,
     /// A runtime's thread has nothing to run. Whatever its tasks wait for is out of sight.
@@ -120,7 +122,11 @@ fn class_of(stack: &UserStack) -> Class {
     if frames.windows(2).any(is_gil) {
         return Class::Gil;
     }
-    TABLE.iter().find(|(_, parts)| has(parts)).map_or(Class::Untelling, |(class, _)| *class)
+    // Python's queues and locks are all semaphores, and a JVM's own threads await work on them.
+    let is_of_runtime = |it: &UserFrame| is_of_python(it) || it.file_name() == "libjvm.so";
+    let is_semaphore = has(&["sem_wait", "sem_timedwait"]) && !frames.iter().any(is_of_runtime);
+    let otherwise = if is_semaphore { Class::Semaphore } else { Class::Untelling };
+    TABLE.iter().find(|(_, parts)| has(parts)).map_or(otherwise, |(class, _)| *class)
 }
 
 /// Gives each sleep its site, and fills in [`Evidence::sites`].

@@ -67,7 +67,7 @@ pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
 use super::proc::{self, Keepers, Sampler, Wanted};
 use super::wake_schedule;
-use crate::event::{Batch, Feed, Packer, SideEvent, System};
+use crate::event::{Batch, Demand, Feed, Packer, SideEvent, System};
 use crate::ftrace::Symbols;
 use crate::perfetto::encode::PageEncoder;
 
@@ -221,6 +221,8 @@ impl Live {
             side_events: side_event_sender,
             keep_faults: options.faults,
             kept_demands: options.demands(),
+            may_pause_interrupts: !options.interrupts
+                && options.demands().contains(&Demand::Interrupts),
             needs_sockets: false,
             wanted: Wanted {
                 evidence: evidence != Evidence::None,

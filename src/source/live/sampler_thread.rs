@@ -36,6 +36,8 @@ pub struct SamplerThread {
     pub keep_faults: bool,
     /// What else is traced throughout, whatever is on screen.
     pub kept_demands: BTreeSet<Demand>,
+    /// Whether interrupts are traced unasked. Each packet makes several, so they share the budget of sockets.
+    pub may_pause_interrupts: bool,
     /// Whether sockets are traced, or would be but for their budget.
     pub needs_sockets: bool,
     /// What is read for as long as it is on screen, or always.
@@ -68,6 +70,9 @@ impl SamplerThread {
                 Ok(Request::Trace(demand, on)) => self.meet(demand, on),
                 Ok(Request::PauseSockets(is_paused)) if self.needs_sockets => {
                     self.change(|tracer| tracer.trace(Demand::Sockets, !is_paused));
+                    if self.may_pause_interrupts && !self.wanted.interrupts {
+                        self.change(|tracer| tracer.trace(Demand::Interrupts, !is_paused));
+                    }
                 }
                 Ok(Request::PauseSockets(_)) => {}
                 Ok(Request::WatchCgroups(on)) => self.wanted.cgroups = on,

@@ -7,7 +7,7 @@ use crate::event::{Batch, Demand, EventGroup, SECOND, SideEvent};
 
 /// For each CPU. An event takes about 2,000 instructions in all, so this is a few percent of its time.
 const MAX_EVENTS_A_SECOND: u64 = 20_000;
-const PAUSE: u64 = 2 * SECOND;
+const PAUSE: u64 = 5 * SECOND;
 const OVER_BUDGET: &str = "sockets carry too many messages to trace them all, so they are traced for \
     only part of the time; counts of answers are of that part";
 

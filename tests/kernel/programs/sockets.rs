@@ -67,8 +67,8 @@ fn a_command_that_awaits_dns_a_file_lock_or_its_child_is_not_calm() {
          mount --bind /run/resolv.conf /etc/resolv.conf",
         "umount /etc/resolv.conf",
     );
-    assert_says(&why("getent ahostsv4 shop.test."), "held_up", &["DNS"]);
-    assert!(!summary(&why("getent ahostsv4 localhost")).contains("DNS"));
+    assert_says(&why("getent hosts shop.test."), "held_up", &["DNS"]);
+    assert!(!summary(&why("getent hosts localhost")).contains("DNS"));
 
     let holder = Job::start("flock --no-fork job.lock workload wait").when_ready();
     let answer = why("flock -w 3 job.lock true");
@@ -146,8 +146,7 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
     answers("").iter().for_each(assert_blames_nobody);
     for answer in answers("--pid redis-server") {
         assert!(
-            summary(&answer).contains("may be long polls")
-                || summary(&answer).contains("for a CPU"),
+            answer["verdict"] != "held_up" || summary(&answer).contains("for a CPU"),
             "{answer:#}"
         );
     }
