@@ -12,7 +12,7 @@ use super::memory_waits::{is_memory_short, limit_met};
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
 use super::sites::Class;
 use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
-use super::times::{common, length};
+use super::times::length;
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
 use crate::track::StackId;
@@ -191,14 +191,19 @@ fn judge_own_io(evidence: &Evidence, thread: &Thread, span: &Span, kind: Kind) -
     Some(judge(evidence, worker, index)).filter(|verdict| verdict.cause == Cause::Disk)
 }
 
-/// A program that runs a command and collects its output waits in `poll`. A server's children end without being
-/// waited for, so its sleeps are not taken for that.
+/// A program that runs a command and collects its output waits in `poll`. A child that lives on and writes
+/// now and then is not being waited for, and neither are a server's children.
 fn judge_child(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verdict> {
     let waker = span.waking_thread()?;
     let (child, pid) = (evidence.thread(waker), thread.process.tid);
-    let is_awaited = child.ppid == Some(pid)
-        && child.ended_at.is_some()
-        && length(&common(&child.life(), &span.time)) > length(&span.time) / 2
+    let is_command = match child.parent {
+        // The wait and the child's life so far are much the same time.
+        Some(_) => child.id.born.abs_diff(span.time.start) < length(&span.time) / 2,
+        None => child.ended_at.is_some(),
+    };
+    let is_awaited = is_command
+        && child.ppid == Some(pid)
+        && child.id == child.process
         && evidence.labels.services.iter().all(|service| service.pid != pid);
     is_awaited.then(|| Verdict::new(Cause::Peer, "child").by(Some(By::Thread(waker))))
 }
