@@ -110,12 +110,15 @@ pub struct WhyArgs {
     /// Explain the threads of this cgroup, by its path, unit, container id or pod UID
     #[arg(long, value_name = "GLOB", conflicts_with_all = ["marker", "pids"])]
     pub cgroup: Option<String>,
-    /// Explain the UI and render threads of the five longest janky frames
+    /// Explain the five janky frames that were done latest after their deadlines
     #[arg(long, conflicts_with_all = ["marker", "cgroup"])]
     pub frames: bool,
     /// Explain the main thread of the five slowest app starts
     #[arg(long, conflicts_with_all = ["marker", "cgroup", "frames"])]
     pub starts: bool,
+    /// Explain the main thread of the first five apps that were not responding
+    #[arg(long, conflicts_with_all = ["marker", "cgroup", "frames", "starts"])]
+    pub anrs: bool,
     /// Print every thread and cause, even if they don't fit on a screen
     #[arg(short, long)]
     pub all: bool,
@@ -181,7 +184,7 @@ pub struct RecordArgs {
     #[arg(long, value_name = "GLOB", conflicts_with_all = ["source", "pids"])]
     pub cgroup: Option<String>,
     /// Wait for `runqueue`, `blocked`, `running`, `response`, `disk`, `frame`, a stall kind or a marker
-    /// name to pass a limit, such as 'reclaim>50ms', or for `oom` or `lmk`, then save the time around
+    /// name to pass a limit, such as 'reclaim>50ms', or for `oom`, `lmk` or `anr`, then save the time around
     /// it. A bare number is seconds
     #[arg(long, value_name = "NAME>TIME")]
     pub when: Vec<Trigger>,
@@ -251,8 +254,8 @@ pub struct InputArgs {
     /// Keep the -e events that meet this, in the kernel's filter language, such as 'bytes > 4096'
     #[arg(long, value_name = "EXPRESSION", requires = "events")]
     pub filter: Option<String>,
-    /// Take stacks and read mappings for these processes, by number or name; the dashboard lists
-    /// only them, and --when waits only for them
+    /// Take stacks and read mappings for these processes, by number or name; the dashboard and
+    /// `report` list only them, and --when waits only for them
     #[arg(short, long = "pid", value_name = "PID|NAME", value_delimiter = ',')]
     pub pids: Vec<String>,
     /// Keep whole command lines in recordings and JSON, with any secrets in them [default: from a

@@ -27,6 +27,7 @@ pub fn run(args: &EventsArgs) -> Result<()> {
     let mut batch = Batch::default();
     let mut lost = LossTotal::default();
     let mut skipped = 0_u64;
+    let mut has_track_events = false;
     let mut is_past_range = false;
     while !is_past_range && reading.next(&mut batch) {
         is_past_range = batch.until > range.end;
@@ -38,6 +39,7 @@ pub fn run(args: &EventsArgs) -> Result<()> {
                 SideEvent::Skipped(bad) => {
                     skipped = skipped.saturating_add(bad.bad_pages).saturating_add(bad.bad_records)
                 }
+                SideEvent::Track(_) => has_track_events = true,
                 _ => {}
             }
         }
@@ -50,6 +52,11 @@ pub fn run(args: &EventsArgs) -> Result<()> {
             None => "trace fewer, or raise --buffer-kb",
         };
         tell(&format!("{bound}{} events were lost; {fix}", lost.events));
+    }
+    if has_track_events {
+        tell(
+            "only the kernel's events are listed; `tracetop report` and the timeline show the track events",
+        );
     }
     if skipped > 0 {
         tell(&format!("{skipped} bad pages or events were skipped"));

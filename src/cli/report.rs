@@ -13,7 +13,7 @@ use super::tell;
 use crate::columns::groups::GroupBy;
 use crate::event::{Batch, Feed};
 use crate::heap::Analysis;
-use crate::model::{Model, Query, RangeModel, Settings, Snapshot};
+use crate::model::{Model, ProcessRow, Query, RangeModel, Settings, Snapshot};
 use crate::report::{Report, write_json, write_text};
 use crate::session::LateGaps;
 use crate::source::ReadAhead;
@@ -46,11 +46,11 @@ pub fn print(mut reading: Reading, style: Style, chosen: &[String]) -> Result<()
 
     let analyse = |dump| with_meter("analysing the heap", |progress| Analysis::new(dump, progress));
     let heaps: Vec<_> = dumps.into_iter().map(analyse).collect();
-    let mut snapshot = model.snapshot(&Query { exact: json, ..Query::REPORT });
+    let snapshot = model.snapshot_of(&Query { exact: json, ..Query::REPORT }, chosen);
     for warning in &snapshot.warnings {
         tell(warning);
     }
-    keep_chosen_mappings(&mut snapshot, chosen);
+    tell_of_missing(&snapshot, chosen);
     let (report, mut out) = (
         Report { snapshot: &snapshot, heaps: &heaps, group_by },
         BufWriter::new(io::stdout().lock()),
@@ -99,20 +99,20 @@ fn read_range(reading: &mut Reading, range: Range<u64>) -> Result<Model> {
     Ok(model.finish())
 }
 
-fn keep_chosen_mappings(snapshot: &mut Snapshot, chosen: &[String]) {
-    for word in chosen.chunks(1) {
-        if !snapshot
-            .processes
-            .iter()
-            .any(|row| row.mappings.is_some() && is_chosen(word, row.pid, &row.name))
-        {
-            tell(&format!(
-                "no mappings were read for `{}`; give --pid a process's number or whole name",
-                word[0]
-            ));
-        }
-    }
-    for row in snapshot.processes.iter_mut().filter(|_| !chosen.is_empty()) {
-        row.mappings.take_if(|_| !is_chosen(chosen, row.pid, &row.name));
+fn tell_of_missing(snapshot: &Snapshot, chosen: &[String]) {
+    let is_listed = |word: &[String]| {
+        let has_it = |row: &ProcessRow| {
+            let mut names = [&*row.name]
+                .into_iter()
+                .chain(row.threads.iter().filter(|it| it.tid == row.pid).map(|it| &*it.name));
+            names.any(|name| is_chosen(word, row.pid, name))
+        };
+        snapshot.processes.iter().any(has_it)
+    };
+    for word in chosen.chunks(1).filter(|word| !is_listed(word)) {
+        tell(&format!(
+            "no process matches `{}`; give --pid a process's number or whole name",
+            word[0]
+        ));
     }
 }

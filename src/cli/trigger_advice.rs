@@ -119,7 +119,7 @@ fn at_start(
 }
 
 fn is_of_android(trigger: &Trigger) -> bool {
-    [Frame::NAME, Killer::LowMemory.name()].contains(&&*trigger.subject)
+    [Frame::NAME, Killer::LowMemory.name()].contains(&&*trigger.subject) || trigger.is_anr()
 }
 
 /// For a marker's name that none of those seen so far has matched.

@@ -17,12 +17,13 @@ use crate::why::{Answer, Conclusion, Evidence, Question};
 
 pub fn run(args: &WhyArgs) -> Result<()> {
     let input = &args.input;
-    let of_markers = args.marker.is_some() || args.frames || args.starts;
+    let of_markers = args.marker.is_some() || args.frames || args.starts || args.anrs;
     let Gathered { evidence, question, notices } = gather(input, args.cgroup.clone(), of_markers)?;
     let processes = input.pids.clone();
     let question = match args.marker.clone() {
         _ if args.frames => Question::Frames(processes),
         _ if args.starts => Question::Startups(processes),
+        _ if args.anrs => Question::Anrs(processes),
         Some(name) => Question::Marker { name, processes },
         None => question,
     };
@@ -59,7 +60,7 @@ fn next_command(answer: &Answer, hit: Option<&Hit>, source: Option<&Path>) -> Op
     };
     let of_hit = hit.filter(|hit| hit.tid > 0).map(|hit| (hit.tid, hit.time_to_explain()));
     let (tid, wait) = of_hit.or_else(|| {
-        let finding = answer.groups.first()?;
+        let finding = answer.groups.first().filter(|_| answer.stories.is_empty())?;
         let wait = finding.longest_lost_wait()?.time.clone();
         let is_small = wait.end - wait.start < (finding.time.end - finding.time.start) / 2;
         let is_worth_it = wait.end - wait.start > (finding.time.end - finding.time.start) / 100;
@@ -80,6 +81,7 @@ pub fn explain_hit(hit: &Hit, evidence: &Evidence) -> Option<Answer> {
         process: it.process,
         token: it.frame.token,
     });
+    let question = if hit.is_anr() { Question::Anrs(vec![hit.tid.to_string()]) } else { question };
     let answer = question.answer(evidence).or_else(|_| as_thread());
     answer.ok().filter(|answer| !answer.findings.is_empty())
 }

@@ -5,8 +5,7 @@ use crate::model::{self, CpuRow, FrequencyStep, Snapshot};
 
 /// Such as `0-3`. `None` where no change of its frequency was traced.
 pub fn cluster_name(row: &CpuRow) -> Option<String> {
-    let (first, last) = row.cluster?;
-    Some(if first == last { first.to_string() } else { format!("{first}-{last}") })
+    row.cluster.map(crate::track::clusters::cluster_name)
 }
 
 /// The first CPU of each cluster that has figures stands for it.

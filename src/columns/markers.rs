@@ -106,7 +106,10 @@ pub fn levels<'a>() -> Columns<'a, &'a CounterRow> {
 pub fn counters<'a>() -> Columns<'a, &'a CounterRow> {
     let level = |row: &CounterRow, read: fn(Level) -> i64| {
         let exact = read(row.level?);
-        Some(Value::Formatted { exact, text: units::level(row.unit, exact) })
+        Some(match row.unit {
+            crate::model::Unit::Millionths => Value::Real(exact as f64 / 1e6),
+            unit => Value::Formatted { exact, text: units::level(unit, exact) },
+        })
     };
     let history = |row: &&CounterRow| Value::history(row.history.iter().copied());
 

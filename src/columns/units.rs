@@ -55,6 +55,10 @@ pub fn byte_change(change: i64) -> String {
     }
 }
 
+pub fn signed_duration(ns: i64) -> String {
+    format!("{}{}", if ns < 0 { "-" } else { "" }, duration(ns.unsigned_abs()))
+}
+
 /// Minutes and seconds, with `decimals` more digits.
 pub fn clock(ns: u64, decimals: usize) -> String {
     let (minutes, seconds) = (ns / SECOND / 60, ns / SECOND % 60);
@@ -77,6 +81,8 @@ pub fn level(unit: Unit, value: i64) -> String {
         Unit::Kilohertz => format!("{} MHz", value / 1000),
         Unit::Bytes => bytes(value.unsigned_abs()),
         Unit::Millidegrees => fixed(value as f64 / 1000.0, 1, " °C"),
+        Unit::Microwatts => fixed(value as f64 / 1000.0, 1, " mW"),
+        Unit::Millionths => ratio(value as f64 / 1e6),
         Unit::Plain if value.unsigned_abs() < 100_000 => value.to_string(),
         Unit::Plain => number(value as f64),
     }
@@ -107,6 +113,9 @@ pub fn heap(analysis: &Analysis) -> String {
 pub fn hit(hit: &Hit) -> String {
     if let Some(killer) = hit.killer() {
         return format!("the {} chose {}-{}", killer.title(), hit.thread, hit.tid);
+    }
+    if hit.is_anr() {
+        return format!("{}-{} was not responding", hit.thread, hit.tid);
     }
     let length = duration(hit.ns());
     let Hit { what, thread, tid, cpu, .. } = hit;

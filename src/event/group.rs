@@ -7,6 +7,7 @@ pub enum Demand {
     Sockets,
     /// Who writes to the page cache.
     Dirtying,
+    IdleStates,
 }
 
 /// Events that serve one purpose. What a live run switches on, what `doctor` checks and what a
@@ -35,6 +36,8 @@ pub struct EventGroup {
     pub probes: &'static [(&'static str, &'static str)],
     /// A suspend loses no events, so what these time by the clock may last across one.
     pub spans_suspend: bool,
+    /// Its events don't go through the kernel's buffer, so no gap there breaks their pairs.
+    pub is_outside_kernel: bool,
     /// How to get the events, on a kernel that lacks them.
     pub if_missing: &'static str,
 }
@@ -52,6 +55,7 @@ impl EventGroup {
         on_demand: None,
         probes: &[],
         spans_suspend: false,
+        is_outside_kernel: false,
         if_missing: "use a kernel with CONFIG_FTRACE and CONFIG_TRACEPOINTS",
     };
 

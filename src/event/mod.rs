@@ -18,6 +18,7 @@ mod side_event;
 mod sockets;
 pub mod text;
 mod thread_names;
+mod track_event;
 mod user_stack;
 
 use std::time::Duration;
@@ -31,6 +32,7 @@ pub use progress::Progress;
 pub use readings::{CgroupLevels, CgroupReading, Counts, InterruptCount, Pressure, Resource};
 pub use record::{Arena, MAX_CPUS, NO_TID, Record};
 pub use rows::{Row, Rows};
+pub use side_event::RailReading;
 pub use side_event::{CgroupSample, DiskName, Limit, OnCpu, OpenSlice, Stuck, WaitSample};
 pub use side_event::{
     CpuCounts, CpuTimes, Loss, Machine, ProcessSample, SideEvent, Skipped, Smaps,
@@ -39,6 +41,7 @@ pub use side_event::{FramePacket, FrameStep, KTHREADD, Killer, ThreadSettings, i
 pub use side_event::{Hit, LossTotal, ProcessDetails, StateSample, System, TaskInfo, ThreadState};
 pub use sockets::{Listener, SocketList, Unanswered, UnixServer};
 pub use thread_names::ThreadNames;
+pub use track_event::{Flow, Track, TrackEvent, TrackStep};
 pub use user_stack::{MAX_FRAMES, MAX_NAME_BYTES, StackSample, Taken, UserFrame, UserStack};
 
 pub const MICROSECOND: u64 = 1_000;

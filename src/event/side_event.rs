@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND, SocketList, StackSample};
+use super::{CgroupReading, Gap, InterruptCount, Pressure, SECOND, SocketList};
+use super::{StackSample, TrackEvent};
 use crate::smaps::{Mapping, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +58,8 @@ pub enum SideEvent {
     Counters(Vec<CpuCounts>),
     Smaps(Arc<Smaps>),
     FrameTimeline(FramePacket),
+    Track(TrackEvent),
+    Rail(RailReading),
     /// What the recording was made for. It comes before everything.
     Hit(Hit),
     /// One line for the user.
@@ -111,12 +114,14 @@ impl SideEvent {
             Self::Counters(list) => size_of_val(&**list),
             Self::Machine(machine) => size_of_val(&*machine.cpu_times) + size_of_val(&*machine.khz),
             Self::FrameTimeline(packet) => packet.message.len(),
+            Self::Track(event) => size_of_val(&*event.flows),
             Self::Notice(text) => text.len(),
             Self::System(_) | Self::Hit(_) => TEXT,
             Self::Loss(_)
             | Self::Gap(_)
             | Self::Skipped(_)
             | Self::FileSize(_)
+            | Self::Rail(_)
             | Self::Gone { .. } => 0,
         }
     }
@@ -149,6 +154,10 @@ pub struct Hit {
 impl Hit {
     /// A kill is explained by this much of its victim's time.
     pub const BEFORE_KILL_NS: u64 = SECOND;
+    /// What an ANR goes by in a trigger and in a hit.
+    pub const ANR: &str = "anr";
+    /// Android waits at least this long for an app before it declares an ANR.
+    pub const BEFORE_ANR_NS: u64 = 5 * SECOND;
 
     pub fn ns(&self) -> u64 {
         self.end.saturating_sub(self.start)
@@ -162,9 +171,17 @@ impl Hit {
         self.killer().is_some()
     }
 
+    pub fn is_anr(&self) -> bool {
+        self.what == Self::ANR && self.start == self.end
+    }
+
     /// The time of its thread that explains it.
     pub fn time_to_explain(&self) -> Range<u64> {
-        let lead_ns = if self.is_kill() { Self::BEFORE_KILL_NS } else { 0 };
+        let lead_ns = match self.is_kill() {
+            true => Self::BEFORE_KILL_NS,
+            false if self.is_anr() => Self::BEFORE_ANR_NS,
+            false => 0,
+        };
         self.start.saturating_sub(lead_ns)..self.end
     }
 }
@@ -221,6 +238,8 @@ pub struct FramePacket {
     /// Its own, which may lie outside the trace. The side event's time never does.
     pub ts: u64,
     pub step: FrameStep,
+    /// The app that the name of its layer tells of.
+    pub package: Option<Box<str>>,
     /// As it came, since a recording keeps all that Perfetto shows of it.
     pub message: Box<[u8]>,
 }
@@ -233,12 +252,32 @@ pub enum FrameStep {
         pid: i32,
         token: i64,
         jank_types: u32,
+        /// The token of SurfaceFlinger's frame that showed it.
+        shown_in: Option<i64>,
+    },
+    /// Of a layer, as it was planned.
+    ExpectedStart {
+        cookie: i64,
+        pid: i32,
+        token: i64,
     },
     End {
         cookie: i64,
     },
-    /// What was expected of a frame.
+    /// It lacks a field, or is of a kind that we don't know.
     Other,
+}
+
+/// What the meter of one power rail showed at the side event's time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RailReading {
+    /// The recorder's number for it.
+    pub index: u32,
+    pub name: Arc<str>,
+    /// What it feeds, such as `GPU`.
+    pub subsystem: Arc<str>,
+    /// Since the meter was started.
+    pub energy_uj: u64,
 }
 
 /// How many events some losses add up to.

@@ -1,15 +1,13 @@
-//! A CPU's frequency: its mean over time, the time at each, and whether it moves with its neighbour.
+//! A CPU's frequency: its mean over time and the time at each.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::window::{Clock, Merge, Span, Windowed};
-use crate::event::MICROSECOND;
+use crate::track::clusters::Changes;
 
 /// A phone has about twenty. A driver with no steps has any number, and then they are not kept.
 const MAX_STEPS: usize = 128;
-/// The kernel tells of each CPU of a cluster in one loop.
-const SAME_CHANGE_WITHIN: u64 = 500 * MICROSECOND;
 
 #[derive(Clone, Copy, Default)]
 struct Sum {
@@ -27,26 +25,6 @@ impl Merge for Sum {
     fn merge(&mut self, later: &Self) {
         self.khz_ns += later.khz_ns;
         self.ns.merge(&later.ns);
-    }
-}
-
-/// What the events that change it have shown.
-#[derive(Clone, Copy, Default)]
-pub struct Changes {
-    count: u64,
-    /// Those that were the same as the one just made to the CPU numbered one lower.
-    shared: u64,
-    last: (u64, u32),
-}
-
-impl Changes {
-    /// Whether the two have one clock. A few changes may be lost, or cut off by the trace's ends.
-    pub fn follows(&self, lower: &Self) -> bool {
-        self.shared > 0 && self.shared * 10 >= self.count.max(lower.count) * 8
-    }
-
-    pub fn is_any(&self) -> bool {
-        self.count > 0
     }
 }
 
@@ -74,11 +52,7 @@ impl Frequency {
 
     /// An event has said so. `lower` is of the CPU numbered one lower.
     pub fn change(&mut self, khz: u32, ts: u64, lower: Changes, clock: &Clock) {
-        let (lower_ts, lower_khz) = lower.last;
-        let is_shared = lower_khz == khz && ts.saturating_sub(lower_ts) <= SAME_CHANGE_WITHIN;
-        let Changes { count, shared, .. } = self.changes;
-        self.changes =
-            Changes { count: count + 1, shared: shared + u64::from(is_shared), last: (ts, khz) };
+        self.changes.add(khz, ts, lower);
         self.set(Some(khz), ts, clock);
     }
 
@@ -132,14 +106,4 @@ impl Frequency {
 pub struct FrequencyStep {
     pub khz: u32,
     pub ns: u64,
-}
-
-/// By CPU: the first and last of those that share its clock. `None` where no change was traced.
-pub fn clusters(cpus: &[Changes]) -> Vec<Option<(u16, u16)>> {
-    let mut clusters = Vec::with_capacity(cpus.len());
-    for cluster in cpus.chunk_by(|lower, higher| higher.follows(lower)) {
-        let ends = (clusters.len() as u16, (clusters.len() + cluster.len() - 1) as u16);
-        clusters.extend(cluster.iter().map(|cpu| cpu.is_any().then_some(ends)));
-    }
-    clusters
 }

@@ -31,8 +31,8 @@ enum Kind {
     Named(String),
     /// By the kernel's number for the device.
     Disk(u32),
-    /// The kills of threads with this name, so that one program's crash loop hides no other's death.
-    Kill(String),
+    /// The kills or the ANRs of threads with this name, so that one program's crash loop hides no other's death.
+    Instant { is_anr: bool, thread: String },
     /// The slices that the trigger at this place covers. Their names may all differ.
     Slices(usize),
 }
@@ -223,19 +223,24 @@ impl Hits {
 
     pub fn check_kill(&mut self, by: Killer, record: &Record, victim: &Thread) {
         if self.triggers.iter().any(|trigger| trigger.covers_kill(by)) {
-            let outlier = Outlier {
-                ts: record.ts,
-                ns: 0,
-                cpu: record.cpu,
-                tid: victim.id.tid,
-                born: victim.id.born,
-                pid: victim.process.map(|process| process.id.tid),
-                comm: victim.comm,
-                transfer: None,
-            };
-            let kind = Kind::Kill(lossy(victim.comm.bytes()));
-            self.add(Candidate { kind, ..Candidate::named(by.name(), outlier) });
+            self.add_instant(by.name(), record, Some(victim));
         }
+    }
+
+    pub fn check_anr(&mut self, record: &Record, main_thread: Option<&Thread>) {
+        if self.triggers.iter().any(Trigger::is_anr) {
+            self.add_instant(Hit::ANR, record, main_thread);
+        }
+    }
+
+    fn add_instant(&mut self, what: &str, record: &Record, thread: Option<&Thread>) {
+        let TaskId { tid, born } = thread.map(|it| it.id).unwrap_or_default();
+        let comm = thread.map(|it| it.comm).unwrap_or_default();
+        let pid = thread.and_then(|it| it.process).map(|process| process.id.tid);
+        let outlier =
+            Outlier { ts: record.ts, ns: 0, cpu: record.cpu, tid, born, pid, comm, transfer: None };
+        let kind = Kind::Instant { is_anr: what == Hit::ANR, thread: lossy(comm.bytes()) };
+        self.add(Candidate { kind, ..Candidate::named(what, outlier) });
     }
 
     /// A wait that will not end is worse than any that did.
@@ -304,7 +309,7 @@ impl Hits {
                 || thread.is_some_and(|thread| trackers.tracetops().contains(&thread.process_id()))
         };
         match kind {
-            Kind::Kill(_) => true,
+            Kind::Instant { .. } => true,
             Kind::Disk(_) => !is_tracetop(),
             Kind::Named(_) | Kind::Slices(_) => {
                 (is_asked_for || !is_in_background()) && !is_tracetop()

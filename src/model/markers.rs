@@ -121,8 +121,8 @@ pub struct CounterKey {
 
 #[derive(Clone)]
 struct Counter {
-    /// The one that first set it.
-    event: Arc<Schema>,
+    /// The one that first set it, unless that was a track event.
+    event: Option<Arc<Schema>>,
     unit: Unit,
     levels: Windowed<Level>,
     /// Its value when the sums began.
@@ -172,6 +172,11 @@ impl CounterRow {
     /// Whether it is a part of some process's memory, from `rss_stat`.
     pub fn is_resident(&self) -> bool {
         &*self.source == RESIDENT
+    }
+
+    /// Whether it is the rate of a clock other than a CPU's or the GPU's.
+    pub fn is_clock(&self) -> bool {
+        &*self.source == crate::subjects::power::CLOCKS
     }
 
     pub fn is_about_gpu(&self) -> bool {
@@ -230,7 +235,7 @@ impl Markers {
     pub fn set_counter(
         &mut self,
         key: CounterKey,
-        event: &Arc<Schema>,
+        event: Option<&Arc<Schema>>,
         unit: Unit,
         value: i64,
         clock: &Clock,
@@ -240,7 +245,7 @@ impl Markers {
             return;
         }
         let new = || Counter {
-            event: event.clone(),
+            event: event.cloned(),
             unit,
             levels: Windowed::default(),
             first_value: None,
@@ -327,7 +332,8 @@ impl Markers {
                 level = Level { count: 0, last, min: last, max: last };
             }
             let name = &labels.counters[key.name];
-            let is_on = watched.ns(&counter.event.full_name()).is_some();
+            let is_on =
+                counter.event.as_ref().is_none_or(|it| watched.ns(&it.full_name()).is_some());
             rows.push(CounterRow {
                 source: name.source.clone(),
                 name: name.text.clone(),

@@ -74,6 +74,7 @@ impl Sink for OpenWaits<'_> {
             }
             IntervalKind::Interrupt { .. }
             | IntervalKind::LimitMet { .. }
+            | IntervalKind::Power { .. }
             | IntervalKind::Gap(_) => return,
         };
         self.list.push((kind, Outlier::of(interval, thread)));

@@ -10,6 +10,7 @@ use super::processes::ProcessRow;
 use super::stalls::StallRow;
 use super::subject::SubjectSums;
 use super::watched::WatchedTimes;
+use super::window::Merge;
 use crate::event::{Gap, Hit, Skipped, System};
 
 #[derive(Clone, Debug)]
@@ -87,6 +88,21 @@ impl Snapshot {
     /// Returns whether the source has shown any of that subject so far, whatever the window and the query.
     pub fn has_any<S: SubjectSums>(&self) -> bool {
         self.subjects.has_any::<S>()
+    }
+
+    /// Keeps only what these processes did, in each of the core's tables that says whose its rows are.
+    pub(super) fn narrow(&mut self, is_chosen: &dyn Fn(i32) -> bool) {
+        self.processes.retain(|row| is_chosen(row.pid));
+        self.markers.counters.retain(|row| row.pid.is_none_or(is_chosen));
+        self.markers.slices.retain_mut(|row| {
+            row.writers.retain(|writer| is_chosen(writer.process.id.tid));
+            row.slices = Default::default();
+            row.writers.iter().for_each(|writer| row.slices.merge(&writer.slices));
+            !row.writers.is_empty()
+        });
+        for row in self.stalls.iter_mut().chain(&mut self.waits) {
+            row.figures.worst.retain(|case| is_chosen(case.pid.unwrap_or(case.tid)));
+        }
     }
 
     pub fn event_count(&self) -> u64 {

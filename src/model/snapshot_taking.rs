@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
+
 use super::Model;
 use super::cpus::{CpuRow, Load};
-use super::frequency::clusters;
 use super::gaps::{hidden_ns, unrecorded_ns};
+use super::hits::chosen_threads;
 use super::owners::Owners;
 use super::parts::Parts;
 use super::processes::ProcessList;
@@ -16,6 +18,7 @@ use super::unfinished::Unfinished;
 use super::window::{Merge, Span, Window};
 use crate::event::Gap;
 use crate::track::StallKind;
+use crate::track::clusters::clusters;
 
 const NO_WAKINGS: &str = "the trace has no wakings, so each sleep includes the wait for a CPU that \
     followed it; record sched/sched_waking too";
@@ -25,7 +28,16 @@ const MERGED_CGROUPS: &str = "there have been too many cgroups, so the later one
 
 impl Model {
     pub fn snapshot(&mut self, query: &Query) -> Snapshot {
+        self.snapshot_of(query, &[])
+    }
+
+    /// Unless there are no words, it lists only the processes that have these numbers or names.
+    pub fn snapshot_of(&mut self, query: &Query, words: &[String]) -> Snapshot {
         self.totals.settle();
+        let chosen = chosen_threads(self.trackers.tasks(), words).filter(|_| !words.is_empty());
+        let pids = FxHashSet::from_iter(chosen.map(|thread| thread.process_id().tid));
+        let is_chosen: &dyn Fn(i32) -> bool = &|pid| pids.contains(&pid);
+        let is_chosen = (!words.is_empty()).then_some(is_chosen);
         let &Self { ref trackers, ref totals, is_of_range } = &*self;
         let (clock, labels) = (&totals.clock, trackers.labels());
         let window = if is_of_range { Window::All } else { query.window };
@@ -89,6 +101,7 @@ impl Model {
             clock,
             span: &span,
             unfinished: if is_of_range { &totals.outlasting } else { &unfinished.others },
+            is_chosen,
             traced_ns: &|ending| snapshot.traced_ns(ending),
         };
         snapshot.subjects = Parts::new(&totals.subjects, query.subjects, &source);
@@ -116,6 +129,7 @@ impl Model {
                 snapshot.cgroups = totals.cgroups.rows(&list, has_every_kill);
             }
         }
+        is_chosen.into_iter().for_each(|is_chosen| snapshot.narrow(is_chosen));
         snapshot
     }
 
@@ -138,7 +152,9 @@ impl Model {
             row.count += counts.sum(span);
             row.total += counts.all();
         }
-        rows.into_values().collect()
+        let (name, counts) = ("track_event/track_event".to_owned(), &self.totals.track_events);
+        let of_tracks = EventRow { name, count: counts.sum(span), total: counts.all() };
+        rows.into_values().chain(Some(of_tracks).filter(|row| row.total > 0)).collect()
     }
 
     fn cpu_rows(

@@ -27,6 +27,9 @@ pub trait SubjectSums: Clone + Default + Send + 'static {
 
     fn rows(&self, source: &RowSource) -> Self::Rows;
 
+    /// Keeps only the rows of the processes whose ids are chosen. Rows that are the whole machine's stay.
+    fn narrow(_rows: &mut Self::Rows, _is_chosen: &dyn Fn(i32) -> bool) {}
+
     /// Returns whether the source has shown any of the subject so far, whatever the window.
     fn has_any(&self, labels: &Labels) -> bool;
 
@@ -57,6 +60,8 @@ pub struct RowSource<'a> {
     pub span: &'a Span,
     /// The intervals that the trackers still hold at the end of the window, but for states and slices.
     pub unfinished: &'a [Interval],
+    /// Tells by its id whether a process is to be listed. With `None`, all are.
+    pub is_chosen: Option<&'a dyn Fn(i32) -> bool>,
     /// This is `Snapshot::traced_ns`.
     pub traced_ns: &'a dyn Fn(&str) -> Option<u64>,
 }
@@ -101,7 +106,11 @@ impl<S: SubjectSums> AnySums for Boxed<S> {
 
     fn rows(&self, source: Option<&RowSource>, is_wanted: bool) -> Arc<dyn Any + Send + Sync> {
         let source = source.filter(|_| is_wanted || S::IS_IN_EVERY_SNAPSHOT);
-        Arc::new(source.map(|source| self.0.rows(source)).unwrap_or_default())
+        let mut rows = source.map(|source| self.0.rows(source)).unwrap_or_default();
+        if let Some(is_chosen) = source.and_then(|source| source.is_chosen) {
+            S::narrow(&mut rows, is_chosen);
+        }
+        Arc::new(rows)
     }
 
     fn has_any(&self, labels: &Labels) -> bool {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use crate::event::text::parse_duration;
-use crate::event::{Killer, nanos};
+use crate::event::{Hit, Killer, nanos};
 
 /// A glob for the name of a stall or a slice.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub struct Trigger {
     /// As it was written.
     pub subject: String,
     pattern: NamePattern,
-    /// `None` for a kill, which has no length.
+    /// `None` for a kill or an ANR, which has no length.
     pub over_ns: Option<u64>,
 }
 
@@ -58,6 +58,10 @@ impl Trigger {
         self.subject == Self::DISK
             || self.is_of_disks()
                 && (covers(disk) || nvme_namespace(disk).is_some_and(|it| covers(&it)))
+    }
+
+    pub fn is_anr(&self) -> bool {
+        self.over_ns.is_none() && self.subject == Hit::ANR
     }
 
     /// `oom` covers the daemons that kill in the kernel's place too.
@@ -82,16 +86,17 @@ impl FromStr for Trigger {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some(killer) = Killer::named(text.trim()) {
+        let word = text.trim();
+        if word == Hit::ANR || Killer::named(word).is_some() {
             return Ok(Self {
-                subject: killer.name().into(),
-                pattern: NamePattern::new(killer.name()),
+                subject: word.into(),
+                pattern: NamePattern::new(word),
                 over_ns: None,
             });
         }
         let parts = text.rsplit_once('>').filter(|(subject, _)| !subject.trim().is_empty());
         let (subject, limit) =
-            parts.ok_or("write it as 'reclaim>50ms', with the quotes, or as oom")?;
+            parts.ok_or("write it as 'reclaim>50ms', with the quotes, or as oom or anr")?;
         let subject = match subject.trim() {
             "runq" | "run_queue" | "run-queue" | "runqueue_wait" => "runqueue",
             other => other,

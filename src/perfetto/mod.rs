@@ -31,11 +31,13 @@ pub mod number {
     pub const TIMESTAMP: u32 = 8;
     pub const PROCESS_STATS: u32 = 9;
     pub const SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
     pub const INTERNED_DATA: u32 = 12;
     pub const SEQUENCE_FLAGS: u32 = 13;
     pub const TRACE_CONFIG: u32 = 33;
     pub const FTRACE_STATS: u32 = 34;
     pub const TRACE_STATS: u32 = 35;
+    pub const POWER_RAILS: u32 = 40;
     pub const PREVIOUS_DROPPED: u32 = 42;
     pub const OLD_STATE_CLEARED: u32 = 41;
     pub const SYSTEM_INFO: u32 = 45;
@@ -91,6 +93,12 @@ pub mod number {
     pub const NEEDS_STATE: u32 = 2;
     /// In `trace_packet_defaults`.
     pub const PERF_SAMPLE_DEFAULTS: u32 = 12;
+
+    /// The types of a track event.
+    pub const SLICE_BEGIN: u32 = 1;
+    pub const SLICE_END: u32 = 2;
+    pub const INSTANT: u32 = 3;
+    pub const COUNTER: u32 = 4;
 
     pub const MEM_TOTAL: u32 = 1;
     pub const MEM_AVAILABLE: u32 = 3;

@@ -16,8 +16,9 @@ use crate::columns::units::known_pid;
 use crate::columns::{self, Columns};
 use crate::event::Resource;
 use crate::heap::Analysis;
-use crate::model::{Snapshot, StallRow};
+use crate::model::{CounterRow, Snapshot, StallRow};
 use crate::smaps::{self, Group};
+use crate::subjects::power::{self, Power};
 use crate::subjects::{self, kills::Kills};
 
 #[derive(Serialize)]
@@ -36,6 +37,8 @@ struct Document<'a> {
     unmatched_ends: u64,
     counters: Vec<Object<'a>>,
     resident: Vec<Object<'a>>,
+    clocks: Vec<Object<'a>>,
+    suspends: Option<Suspends<'a>>,
     processes: Processes<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<Object<'a>>>,
@@ -67,6 +70,13 @@ struct Events<'a> {
     bad_records: u64,
     unknown_packets: u64,
     by_name: BTreeMap<&'a str, u64>,
+}
+
+#[derive(Serialize)]
+struct Suspends<'a> {
+    count: Option<u64>,
+    total_ns: Option<u64>,
+    reasons: Vec<Object<'a>>,
 }
 
 #[derive(Serialize)]
@@ -115,8 +125,9 @@ pub fn write_json(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let faults = snapshot.faults;
     let markers = &snapshot.markers;
     let counter_columns = columns::markers::counters();
-    let counters = |is_resident: bool| {
-        let rows = markers.counters.iter().filter(|row| row.is_resident() == is_resident);
+    let power = snapshot.rows::<Power>();
+    let counters = |is_wanted: fn(&&CounterRow) -> bool| {
+        let rows = markers.counters.iter().filter(is_wanted);
         Vec::from_iter(rows.map(|row| Object::new(&counter_columns, &row)))
     };
     let document = Document {
@@ -132,8 +143,14 @@ pub fn write_json(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         faults: (faults.over_ns > 0).then_some(Faults { minor: faults.minor, major: faults.major }),
         markers: slices(snapshot),
         unmatched_ends: markers.unmatched_ends,
-        counters: counters(false),
-        resident: counters(true),
+        counters: counters(|row| !row.is_resident() && !row.is_clock()),
+        resident: counters(|row| row.is_resident()),
+        clocks: counters(|row| row.is_clock()),
+        suspends: (power.suspends.is_some() || !power.reasons.is_empty()).then(|| Suspends {
+            count: power.suspends.map(|stays| stays.count),
+            total_ns: power.suspends.map(|stays| stays.ns),
+            reasons: Object::list(&power::columns::reasons(), &power.reasons),
+        }),
         processes: Processes(snapshot),
         groups: groups.map(|all| Object::list(&columns::groups::groups(snapshot), all)),
         cgroups: Object::list(&columns::cgroups::cgroups(snapshot), &snapshot.cgroups),
@@ -180,9 +197,15 @@ fn latencies<'a>(snapshot: &'a Snapshot, rows: &'a [StallRow]) -> Vec<Nesting<'a
 }
 
 fn cpus(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
-    with_list(columns::cpus::cpus(snapshot), &snapshot.cpus, "frequencies", |row| {
-        Object::list(&columns::frequencies::steps(row), &row.frequencies)
-    })
+    let (own_columns, idle_columns) =
+        (columns::cpus::cpus(snapshot), power::columns::idle_states(snapshot));
+    let cpu = |row| {
+        let figures = Object::new(&own_columns, &row);
+        let frequencies = Object::list(&columns::frequencies::steps(row), &row.frequencies);
+        let idle_states = Object::list(&idle_columns, snapshot.rows::<Power>().idle_of(row.cpu));
+        Nesting(figures, vec![("frequencies", frequencies), ("idle_states", idle_states)])
+    };
+    snapshot.cpus.iter().map(cpu).collect()
 }
 
 fn slices(snapshot: &Snapshot) -> Vec<Nesting<'_>> {

@@ -1,4 +1,4 @@
-//! A heap's leaked activities and fragments, each with its path, in text and JSON.
+//! A heap's leaked activities, fragments and services, each with its path, in text and JSON.
 
 use std::io::{self, Write};
 
@@ -60,7 +60,7 @@ impl Serialize for LeakRows<'_> {
 
 /// Writes nothing of a heap that is known to have none, as every desktop JVM's is.
 pub fn write_text(out: &mut dyn Write, analysis: &Analysis) -> io::Result<()> {
-    const TITLE: &str = "Leaked activities and fragments";
+    const TITLE: &str = "Leaked activities, fragments and services";
     let leaks = analysis.leaks();
     match (leaks.found.len(), leaks.doubt) {
         (0, None) => return Ok(()),

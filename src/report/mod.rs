@@ -13,6 +13,7 @@ mod table;
 mod text;
 mod why_json;
 mod why_phrases;
+mod why_stories;
 mod why_summary;
 mod why_text;
 
@@ -27,6 +28,7 @@ pub use table::{write_table, write_top};
 pub use text::write_text;
 pub use why_json::write_answer;
 pub use why_phrases::{cause_phrase, headline, reason};
+pub use why_stories::jank_words;
 pub use why_text::{Line, SCREEN_ROWS, answer_lines, detail_lines, rows_of};
 
 use crate::columns::groups::GroupBy;

@@ -2,7 +2,7 @@
 
 use crate::columns::units::percent;
 use crate::event::UserFrame;
-use crate::why::{CauseRow, StackTime};
+use crate::why::{CauseRow, SliceTime, StackTime};
 
 /// One function with this share of the time is given with its callers, and no others are.
 const MOST_OF_TIME: f64 = 0.8;
@@ -12,10 +12,10 @@ const ROOM: usize = 68;
 const MOST_FRAMES: usize = 3;
 const LONGEST_NAME: usize = 100;
 
-/// Returns words such as `in flush ← rebuild`, or `in parse (62%), hash (20%)`.
+/// Returns words such as `in flush ← rebuild`, or `in parse (62%), hash (20%)`. Slices stand in where there are no stacks.
 pub fn place_words(row: &CauseRow) -> Option<String> {
     let share = |it: &StackTime| it.ns as f64 / row.ns.max(1) as f64;
-    let main = row.places.functions.first()?;
+    let Some(main) = row.places.functions.first() else { return in_slices(row) };
     if share(main) >= MOST_OF_TIME {
         return Some(format!("in {}", with_callers(main, row)));
     }
@@ -24,6 +24,25 @@ pub fn place_words(row: &CauseRow) -> Option<String> {
         Some(format!("{} ({})", name(it.stack.own_part().first()?), percent(share(it))))
     };
     Some(format!("in {}", Vec::from_iter(large.filter_map(words)).join(", ")))
+}
+
+fn in_slices(row: &CauseRow) -> Option<String> {
+    const MOST_SLICES: usize = 3;
+    let share = |it: &SliceTime| it.ns as f64 / row.ns.max(1) as f64;
+    if let Some(main) = row.slices.first().filter(|it| share(it) >= MOST_OF_TIME) {
+        return Some(format!("in {}", slice_words(main)));
+    }
+    let large = row.slices.iter().filter(|it| share(it) >= LEAST_SHARE).take(MOST_SLICES);
+    let words =
+        Vec::from_iter(large.map(|it| format!("{} ({})", slice_words(it), percent(share(it)))));
+    (!words.is_empty()).then(|| format!("in {}", words.join(", ")))
+}
+
+/// Returns words such as `inflate`, or `VerifyClass … ×400`.
+pub fn slice_words(slice: &SliceTime) -> String {
+    const LONGEST_SLICE_NAME: usize = 60;
+    let name = shortened(&slice.name, LONGEST_SLICE_NAME);
+    if slice.count > 1 { format!("{name} ×{}", slice.count) } else { name }
 }
 
 /// A caller is given only if most of the function's time came through it.
@@ -49,6 +68,10 @@ fn with_callers(function: &StackTime, row: &CauseRow) -> String {
 }
 
 fn name(frame: &UserFrame) -> String {
-    let end = frame.function.floor_char_boundary(LONGEST_NAME);
-    format!("{}{}", &frame.function[..end], if end < frame.function.len() { "…" } else { "" })
+    shortened(&frame.function, LONGEST_NAME)
+}
+
+fn shortened(name: &str, most_bytes: usize) -> String {
+    let end = name.floor_char_boundary(most_bytes);
+    format!("{}{}", &name[..end], if end < name.len() { "…" } else { "" })
 }

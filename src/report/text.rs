@@ -193,7 +193,7 @@ fn markers(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
 
 fn counters(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
     let mut rows = Vec::from_iter(&snapshot.markers.counters);
-    rows.retain(|row| !row.is_thermal() && !row.is_resident());
+    rows.retain(|row| !row.is_thermal() && !row.is_resident() && !row.is_clock());
     rows.sort_by_key(|row| Reverse((row.is_about_gpu(), row.level.map(|it| it.count))));
     write_top(out, "Counters", &columns::markers::counters(), &rows)
 }

@@ -8,7 +8,11 @@ use super::objects::Object;
 use super::why_summary::summary;
 use super::write_pretty;
 use crate::subjects::kills;
-use crate::why::{Answer, CauseRow, Culprit, Finding, PathStep, Rival, StackTime, Step, Wait};
+use crate::track::Frame;
+use crate::track::clusters::cluster_name;
+use crate::why::{
+    Answer, CauseRow, Culprit, Finding, PathStep, Rival, SliceTime, StackTime, Step, Wait,
+};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -78,12 +82,39 @@ struct FindingObject<'a> {
     longest_waits: Vec<WaitObject<'a>>,
     longest_stretch: Option<StretchObject<'a>>,
     slices: Vec<SliceObject<'a>>,
+    frame: Option<FrameObject>,
+    phases: Vec<PhaseObject<'a>>,
+    remarks: &'a [String],
+}
+
+#[derive(Serialize)]
+struct FrameObject {
+    token: Option<i64>,
+    late_start_ns: Option<i64>,
+    overrun_ns: Option<i64>,
+    gpu_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct PhaseObject<'a> {
+    name: &'a str,
+    start_ns: u64,
+    ns: u64,
+    largest: Option<SliceObject<'a>>,
+}
+
+#[derive(Serialize)]
+struct CpuObject {
+    cluster: Option<String>,
+    khz: Option<u32>,
+    ns: u64,
 }
 
 #[derive(Serialize)]
 struct SliceObject<'a> {
     name: &'a str,
     self_ns: u64,
+    count: u64,
 }
 
 #[derive(Serialize)]
@@ -108,6 +139,8 @@ struct CauseObject<'a> {
     rivals: Vec<RivalObject<'a>>,
     functions: Vec<FunctionObject<'a>>,
     stacks: Vec<StackObject<'a>>,
+    slices: Vec<SliceObject<'a>>,
+    cpus: Vec<CpuObject>,
 }
 
 #[derive(Serialize)]
@@ -203,10 +236,22 @@ fn finding(finding: &Finding) -> FindingObject<'_> {
             cpu_ns: it.running.ns,
             functions: it.running.places.functions.iter().filter_map(function).collect(),
         }),
-        slices: Vec::from_iter(
-            finding.slices.iter().map(|(name, ns)| SliceObject { name, self_ns: *ns }),
-        ),
+        slices: finding.slices.iter().map(slice).collect(),
+        frame: finding.frame.map(|Frame { token, late_start_ns, overrun_ns, gpu_ns, .. }| {
+            FrameObject { token, late_start_ns, overrun_ns, gpu_ns }
+        }),
+        phases: Vec::from_iter(finding.phases.iter().map(|it| PhaseObject {
+            name: it.name,
+            start_ns: it.start,
+            ns: it.ns,
+            largest: it.largest.as_ref().map(slice),
+        })),
+        remarks: &finding.remarks,
     }
+}
+
+fn slice(it: &SliceTime) -> SliceObject<'_> {
+    SliceObject { name: &it.name, self_ns: it.ns, count: it.count }
 }
 
 fn cause(row: &CauseRow) -> CauseObject<'_> {
@@ -231,6 +276,12 @@ fn cause(row: &CauseRow) -> CauseObject<'_> {
         rivals: row.rivals.iter().map(rival).collect(),
         functions: row.places.functions.iter().filter_map(function).collect(),
         stacks: row.places.stacks.iter().map(stack).collect(),
+        slices: row.slices.iter().map(slice).collect(),
+        cpus: Vec::from_iter(row.cpus.iter().map(|it| CpuObject {
+            cluster: it.cluster.map(cluster_name),
+            khz: it.khz,
+            ns: it.ns,
+        })),
     }
 }
 

@@ -61,6 +61,13 @@ pub fn reason_in_parts(finding: &Finding) -> Vec<String> {
                     (phrase_of(row.cause, None, ""), percent(share(row.ns, cause_ns)));
                 format!("{all} ({part} of that because of {})", name_of(by))
             }
+            None if share(row.ns, cause_ns) < MOST_OF_CAUSE && row.cause == Cause::Memory => {
+                let kinds = finding.causes.iter().filter(|it| it.cause == row.cause);
+                let kinds = kinds.filter_map(|it| {
+                    Some(format!("{} of {}", duration(it.ns), it.detail.as_ref()?))
+                });
+                phrase_of(row.cause, None, &format!(" ({})", Vec::from_iter(kinds).join(", ")))
+            }
             None if share(row.ns, cause_ns) < MOST_OF_CAUSE => phrase_of(row.cause, None, ""),
             None => phrase(row),
         };
@@ -76,7 +83,17 @@ pub fn reason_in_parts(finding: &Finding) -> Vec<String> {
     let place = |row: Option<&CauseRow>| {
         row.and_then(place_words).map_or(String::new(), |it| format!(", {it}"))
     };
-    let words = words + &place(loss.or(largest));
+    // The place follows the cause that it is of.
+    let words = match largest.zip(loss) {
+        Some((largest, loss))
+            if largest.places.functions.is_empty()
+                && !largest.slices.is_empty()
+                && finding.ns_of(largest.cause) > 2 * finding.ns_of(loss.cause) =>
+        {
+            format!("{}{}, and {}", part(largest), place(Some(largest)), part(loss))
+        }
+        _ => words + &place(loss.or(largest)),
+    };
     match finding.chain.first().filter(|_| loss.is_some_and(|row| starts_chain(finding, row))) {
         Some(step) => vec![words, step_words(step) + &place(Some(&step.doing))],
         None => vec![words],
@@ -219,6 +236,9 @@ pub fn phrase_of(cause: Cause, by: Option<&str>, detail: &str) -> String {
         (Cause::Gc, _) => format!("paused for garbage collection{detail}"),
         (Cause::Gpu, _) => format!("waiting for the GPU{detail}"),
         (Cause::Stopped, _) => format!("stopped{detail}"),
+        (Cause::Sleep, _) if detail.contains("interrupt") => {
+            "asleep until an interrupt, most likely its own timer".into()
+        }
         (Cause::Sleep, _) => "asleep on its own timer".into(),
         (Cause::Idle, _) => format!("idle{detail}"),
         (Cause::Unknown, _) => format!("unexplained{detail}"),

@@ -5,12 +5,13 @@ use super::why_phrases::{
     MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of, program,
 };
 use super::why_phrases::{reason_in_parts, rival_words, serving_words, share, starts_chain};
+use super::why_stories;
 use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::subjects::kills::Kill;
 use crate::subjects::kills::columns as kills;
 use crate::why::{
-    Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime, ThreadName,
+    Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime, Story, ThreadName,
 };
 
 /// Returns its sentences, which are safe to print.
@@ -18,13 +19,20 @@ pub fn summary(answer: &Answer) -> Vec<String> {
     let (lead, served) = (answer.groups.first(), answer.responses.as_ref());
     let sentences = match (answer.conclusion, lead) {
         (Conclusion::Killed, _) => {
-            Vec::from_iter(answer.kills.last().map(|it| kill_words(it, answer)))
+            let news = answer.stories.iter().map(|story| why_stories::sentences(story).remove(0));
+            answer.kills.last().map(|it| kill_words(it, answer)).into_iter().chain(news).collect()
+        }
+        _ if !answer.stories.is_empty() => {
+            let kind = |story: &Story| std::mem::discriminant(&story.occasion);
+            let others = answer.stories.iter().filter(|it| kind(it) != kind(&answer.stories[0]));
+            let news = others.map(|story| why_stories::sentences(story).remove(0));
+            why_stories::sentences(&answer.stories[0]).into_iter().chain(news).collect()
         }
         (Conclusion::Path { .. }, _) => of_path(answer),
         (_, Some(lead @ Finding { marker: Some(marker), .. })) => {
             let mut parts = reason_in_parts(lead);
             parts[0] = format!("{marker} took {}: {}", duration(lead.whole_ns), parts[0]);
-            parts
+            parts.into_iter().chain(lead.remarks.iter().cloned()).collect()
         }
         (Conclusion::HeldUp, Some(lead)) => of_loss(lead, answer),
         (Conclusion::Busy, Some(lead)) => {
@@ -60,8 +68,10 @@ fn with_place(words: String, row: &CauseRow) -> String {
             .first()
             .is_some_and(|it| !it.is_unnamed() && !it.function.starts_with('['))
     };
-    let place = place_words(row)
-        .filter(|_| row.places.functions.iter().filter(|it| it.ns > row.ns / 5).any(is_named));
+    let place = place_words(row).filter(|_| {
+        row.places.functions.iter().filter(|it| it.ns > row.ns / 5).any(is_named)
+            || row.places.functions.is_empty()
+    });
     place.map_or(words.clone(), |place| format!("{words}, {place}"))
 }
 

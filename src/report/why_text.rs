@@ -11,11 +11,15 @@ use super::why_phrases::{
     LEAST_LOST_SHARE, LEAST_SHARE, MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase,
 };
 use super::why_phrases::{phrase_of, program, rival_words, share, starts_chain, step_words};
+use super::why_stories::phase_words;
 use super::why_summary::{is_deadlock, kill_words, summary};
 use crate::columns::units::{clock, duration, percent};
 use crate::event::text::printable;
 use crate::track::TaskId;
-use crate::why::{Answer, Cause, CauseRow, Conclusion, Finding, PathStep, Step, ThreadName, Wait};
+use crate::why::{
+    Answer, Cause, CauseRow, Conclusion, Finding, PathStep, Placement, Step, Story, ThreadName,
+    Wait,
+};
 
 /// A small terminal has so many rows and columns.
 pub const SCREEN_ROWS: usize = 24;
@@ -68,7 +72,7 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
     /// A blank line, and the count of what is left out.
     const FOOTER_ROWS: usize = 2;
     let shows_all = most_rows == usize::MAX;
-    let lead = answer.groups.first();
+    let lead = answer.stories.first().map(Story::main_part).or(answer.groups.first());
     let wait = lead.map(|it| (it.thread.id, it.time_to_see()));
     let of_lead =
         |text| Line { wait: wait.clone(), ..Line::about(text, lead.map(|it| &it.thread)) };
@@ -97,7 +101,8 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
         .filter(|&(place, it)| shows_all || !has_path && is_wanted(place, it));
     let mut shown = BTreeSet::new();
     for (place, group) in wanted {
-        if !add(finding_lines(group, answer.trace_start, shows_all), shown.is_empty()) {
+        let is_told = lead == Some(group) && answer.conclusion != Conclusion::Killed;
+        if !add(finding_lines(group, answer.trace_start, shows_all, !is_told), shown.is_empty()) {
             break;
         }
         shown.insert(place);
@@ -175,23 +180,20 @@ fn path_lines(answer: &Answer, shows_all: bool) -> Vec<Line> {
     title.into_iter().chain(steps.into_iter().map(line)).collect()
 }
 
-/// Where in its own code a marked stretch went.
-fn slices_line(finding: &Finding) -> Option<Line> {
-    const LEAST_SLICE_SHARE: f64 = 0.1;
-    const LONGEST_NAME: usize = 60;
+fn phase_lines(finding: &Finding) -> impl Iterator<Item = Line> {
     let large =
-        finding.slices.iter().filter(|(_, ns)| share(*ns, finding.whole_ns) >= LEAST_SLICE_SHARE);
-    let words = |(name, ns): &(String, u64)| {
-        format!("{} in {}", duration(*ns), String::from_iter(name.chars().take(LONGEST_NAME)))
-    };
-    let words = Vec::from_iter(large.map(words));
-    (!words.is_empty()).then(|| Line::plain(format!("{INDENT}By slice: {}", words.join(", "))))
+        finding.phases.iter().filter(|it| share(it.ns, finding.whole_ns) >= LEAST_LOST_SHARE);
+    let lines = large
+        .map(|phase| Line::plain(format!("{:>6}  {}", duration(phase.ns), phase_words(phase))));
+    (!finding.phases.is_empty()).then(|| Line::plain("By phase")).into_iter().chain(lines)
 }
 
 fn heading(finding: &Finding, trace_start: u64) -> String {
     let (whole, lost_ns) = (finding.whole_ns, finding.lost_ns);
     let mut heading = name(&finding.thread);
     if let Some(marker) = &finding.marker {
+        let marker =
+            marker.strip_prefix("the ").map_or(marker.clone(), |rest| format!("The {rest}"));
         heading = format!(
             "{marker} at {} in {heading}",
             clock(finding.time.start.saturating_sub(trace_start), 3)
@@ -222,9 +224,16 @@ fn heading(finding: &Finding, trace_start: u64) -> String {
     heading
 }
 
-fn finding_lines(finding: &Finding, trace_start: u64, shows_all: bool) -> Vec<Line> {
+/// The remarks of the finding that the conclusion is about have been given with that.
+fn finding_lines(
+    finding: &Finding,
+    trace_start: u64,
+    shows_all: bool,
+    has_remarks: bool,
+) -> Vec<Line> {
     let mut lines =
         Vec::from_iter(finding.context.iter().map(|text| Line::plain(format!("{text}."))));
+    lines.extend(phase_lines(finding));
     lines.push(Line::about(heading(finding, trace_start), Some(&finding.thread)));
     let causes = BTreeSet::from_iter(finding.causes.iter().map(|row| row.cause));
     let mut causes =
@@ -235,7 +244,13 @@ fn finding_lines(finding: &Finding, trace_start: u64, shows_all: bool) -> Vec<Li
     {
         lines.extend(cause_lines(finding, cause, shows_all));
     }
-    lines.extend(slices_line(finding));
+    lines.extend(
+        finding
+            .remarks
+            .iter()
+            .filter(|_| has_remarks)
+            .map(|text| Line::plain(format!("{INDENT}{text}."))),
+    );
     if is_deadlock(finding) {
         lines.push(Line::plain(format!("{INDENT}They wait for each other: a deadlock.")));
     }
@@ -257,7 +272,9 @@ fn cause_lines(finding: &Finding, cause: Cause, shows_all: bool) -> Vec<Line> {
         }
         _ => String::new(),
     };
-    let words = only.map_or_else(|| phrase_of(cause, None, ""), phrase);
+    let placement = Placement::of(&row.cpus).filter(|_| finding.marker.is_some());
+    let words = only.map_or_else(|| phrase_of(cause, None, ""), phrase)
+        + &placement.map_or(String::new(), |it| format!(" {}", it.words()));
     let mut lines = vec![Line::about(
         format!("{:>5}  {words}{times}", percent(share(row.ns, whole))),
         culprit(row),

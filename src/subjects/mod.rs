@@ -4,11 +4,13 @@
 //! makes rows, `columns` describes the rows, and `view` and `report` show them. Each layer finds its part
 //! of every subject in [`ALL`].
 
+pub mod anrs;
 mod binder;
 mod disks;
 pub mod frames;
 mod interrupts;
 pub mod kills;
+pub mod power;
 pub mod services;
 pub mod startups;
 
@@ -28,6 +30,8 @@ pub const ALL: &[Subject] = &[
     startups::SUBJECT,
     binder::SUBJECT,
     services::SUBJECT,
+    anrs::SUBJECT,
+    power::SUBJECT,
 ];
 
 pub struct Subject {

@@ -59,7 +59,9 @@ impl Cell {
             What::Turn { tid } => return Self::Owned(tid as u32),
             What::Slice(name) => return Self::Owned(name.0),
             What::Level { value, .. } => return Self::Peak(value as f32),
-            What::State { state: ThreadState::Running, .. } | What::Kill { .. } => Fill::Busy,
+            What::State { state: ThreadState::Running, .. }
+            | What::Kill { .. }
+            | What::Anr { .. } => Fill::Busy,
             What::State { state: ThreadState::Runnable, .. } => Fill::Runnable,
             What::State { state: ThreadState::Blocked, .. } | What::Stall { .. } => Fill::Blocked,
             What::State { state: ThreadState::Unknown, .. } | What::Gap { .. } => Fill::Unseen,

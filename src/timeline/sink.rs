@@ -10,7 +10,7 @@ use super::summary::MAX_TRACKS;
 use super::threads::ThreadInfo;
 use crate::event::{GapReason, Record, ThreadState};
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, TaskId, Unit};
-use crate::track::{Thread, Trackers, Waker};
+use crate::track::{PowerLevel, TRACK_EVENTS, Thread, Trackers, Waker};
 
 /// Later ones get no track.
 const MAX_COUNTERS: usize = 50_000;
@@ -137,7 +137,7 @@ impl Sink for SpanSink {
             (IntervalKind::MemoryStall(kind), _) => self.add_stall(kind, it),
             (IntervalKind::Slice { name, depth, .. }, thread) => {
                 let writer = match &*labels.slices[name].source {
-                    "user" => Writer::App,
+                    "user" | TRACK_EVENTS => Writer::App,
                     "dma_fence" | "fence" => Writer::Fence,
                     _ => Writer::Driver,
                 };
@@ -155,6 +155,18 @@ impl Sink for SpanSink {
                 if reason.hides_events() && !is_of_one_kind {
                     self.spans.push((TrackKey::Losses, span));
                 }
+            }
+            (IntervalKind::Power { name, level }, _) => {
+                let (value, unit) = match level {
+                    PowerLevel::Rail { .. } if !it.is_whole => return,
+                    PowerLevel::Rail { picowatts } => {
+                        ((picowatts / 1_000_000) as i64, Unit::Microwatts)
+                    }
+                    PowerLevel::Idle(state) => (i64::from(state) + 1, Unit::Plain),
+                    PowerLevel::Suspended => (1, Unit::Plain),
+                };
+                let key = TrackKey::Counter { name, pid: None, generation: 0 };
+                self.spans.push((key, span_of(it, What::Level { value, unit })));
             }
             // These have no track.
             (IntervalKind::State(_), None) | (IntervalKind::LimitMet { .. }, _) => {}
@@ -187,6 +199,11 @@ impl Sink for SpanSink {
                 self.spans
                     .push((TrackKey::Kills, Span { start: ts, end: ts, what, is_whole: true }));
             }
+            Sample::Anr { .. } => {
+                let what = What::Anr { tid: thread.map_or(0, |thread| thread.id.tid) };
+                self.spans
+                    .push((TrackKey::Anrs, Span { start: ts, end: ts, what, is_whole: true }));
+            }
             Sample::Instant(name) => {
                 let span = Span { start: ts, end: ts, what: What::Slice(name), is_whole: true };
                 self.spans.push((async_key(name, labels), span));
@@ -203,7 +220,8 @@ impl Sink for SpanSink {
             Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::Hardware(_) => {}
             Sample::StallSummary { times: None, .. } | Sample::Frequency { .. } => {}
             Sample::FrameLayer { .. } | Sample::FrameSoFar { .. } | Sample::BinderCall { .. } => {}
-            Sample::Retransmit(_) | Sample::Dirtied { .. } => {}
+            Sample::Retransmit(_) | Sample::Dirtied { .. } | Sample::Flow(_) => {}
+            Sample::AnrSubject { .. } | Sample::FullyDrawn | Sample::WakeReason(_) => {}
             Sample::Resident { .. } | Sample::CgroupMove { .. } => {}
             Sample::UnmatchedEnd | Sample::DroppedPair => {}
         }

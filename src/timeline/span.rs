@@ -11,6 +11,7 @@ pub enum TrackKey {
     Gaps,
     /// The gaps in which events of any kind may be missing.
     Losses,
+    Anrs,
     Cpu(u16),
     /// Those of every thread.
     Stalls(StallKind),
@@ -88,6 +89,10 @@ pub enum What {
     },
     Kill {
         by: Killer,
+        tid: i32,
+    },
+    /// The id is that of the app's main thread, or 0.
+    Anr {
         tid: i32,
     },
     /// A counter holds its value until it is set again.

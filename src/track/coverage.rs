@@ -149,9 +149,9 @@ impl Coverage {
     /// Whether an end now belongs to what began at `since`.
     #[inline(always)]
     pub fn can_pair(&self, group: GroupId, since: u64) -> bool {
-        let spans_suspend = self.groups[group.0].declared.spans_suspend;
+        let &EventGroup { spans_suspend, is_outside_kernel, .. } = self.groups[group.0].declared;
         let broken_until = if spans_suspend { self.last_loss_end } else { self.gaps.last_end };
-        since >= broken_until && self.has_been_on(group, since)
+        since >= broken_until && self.has_been_on(group, since) || is_outside_kernel
     }
 
     /// How far from `since` we saw every event of the group. `None` if we still do.

@@ -1,5 +1,6 @@
 //! What a CPU says of itself: its frequency, and the hardware counters of `sched_switch_with_ctrs`.
 
+use super::clusters::Changes;
 use super::interval::Sample;
 use super::labels::Labels;
 use super::tracker::{Context, Tracker};
@@ -51,6 +52,10 @@ impl Tracker for CpuCounters {
                 let cpu = cpu.bits(event.payload);
                 let khz = khz.bits(event.payload) as u32;
                 if cpu < MAX_CPUS as u64 {
+                    let (all, cpu) = (&mut context.shared.frequencies, cpu as usize);
+                    all.resize(all.len().max(cpu + 1), Changes::default());
+                    let lower = cpu.checked_sub(1).map(|lower| all[lower]).unwrap_or_default();
+                    all[cpu].add(khz, context.record.ts, lower);
                     context.sample(Sample::Frequency { cpu: cpu as u16, khz }, None);
                 }
             }

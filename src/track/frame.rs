@@ -1,12 +1,20 @@
 //! What is known of a frame, whichever way it was found.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Frame {
     /// What its slices' names end in.
     pub token: Option<i64>,
     pub jank: Jank,
     /// The display's, for a frame that is estimated from markers.
     pub period_ns: Option<u32>,
+    /// From when it should have begun until it did.
+    pub late_start_ns: Option<i64>,
+    /// From when it should have been done until it was. It is negative for a frame that was early.
+    pub overrun_ns: Option<i64>,
+    /// The last part of its time, after its render thread had finished, in which only the GPU worked on it.
+    pub gpu_ns: Option<u64>,
+    /// The token of SurfaceFlinger's frame that showed it.
+    pub shown_in: Option<i64>,
 }
 
 impl Frame {
@@ -24,9 +32,11 @@ pub struct Jank(u32);
 
 const NO_JANK: u32 = 1;
 const APP_DEADLINE: u32 = 64;
+const DROPPED: u32 = 1024;
+const RESYNC_JITTER: u32 = 4096;
 /// The types that Perfetto's `android_is_missed_frame_type` counts: five of SurfaceFlinger and the
 /// display, the app's missed deadline and its resync jitter, and a dropped frame.
-const MISSED_FRAME: u32 = 2 | 4 | 8 | 16 | 32 | APP_DEADLINE | 4096 | 1024;
+const MISSED_FRAME: u32 = 2 | 4 | 8 | 16 | 32 | APP_DEADLINE | RESYNC_JITTER | DROPPED;
 const ESTIMATED: u32 = 1 << 31;
 
 /// The app's own fault comes first.
@@ -41,9 +51,9 @@ const REASONS: [(u32, &str); 16] = [
     (128, "buffer stuffing"),
     (256, "unknown jank"),
     (512, "SurfaceFlinger stuffing"),
-    (1024, "dropped"),
+    (DROPPED, "dropped"),
     (2048, "not animating"),
-    (4096, "resync jitter"),
+    (RESYNC_JITTER, "resync jitter"),
     (8192, "display off"),
     (16384, "display mode change"),
     (32768, "display power mode change"),
@@ -68,6 +78,15 @@ impl Jank {
 
     pub fn has_missed_app_deadline(self) -> bool {
         self.0 & APP_DEADLINE != 0
+    }
+
+    pub fn is_dropped(self) -> bool {
+        self.0 & DROPPED != 0
+    }
+
+    /// Returns whether all that went wrong did so in SurfaceFlinger or the display.
+    pub fn is_after_app(self) -> bool {
+        self.is_janky() && self.0 & (ESTIMATED | APP_DEADLINE | RESYNC_JITTER | DROPPED) == 0
     }
 
     /// `None` for a frame that was not janky.

@@ -11,7 +11,7 @@ use super::names::NameId;
 use super::slice_paths::PathId;
 use super::stacks::StackId;
 use super::tasks::{TaskId, Thread};
-use crate::event::{Gap, GapReason, Killer, ThreadState};
+use crate::event::{Flow, Gap, GapReason, Killer, ThreadState};
 
 /// Who did what, from when to when, and who ended it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +111,12 @@ pub enum IntervalKind {
     /// From a call until its reply is received. Its waker is the thread that served it.
     BinderCall {
         server: TaskId,
+        names: CallNames,
+    },
+    /// `name` is in `Labels::counters`.
+    Power {
+        name: NameId,
+        level: PowerLevel,
     },
     /// Its thread is the one that read the answer or sent it, or else the last to use the socket. Its waker
     /// is the thread at the other end, if that is on this machine.
@@ -136,7 +142,7 @@ impl IntervalKind {
             Self::Frame(_) | Self::Startup(_) | Self::BinderCall { .. } => true,
             Self::Exchange(_) => true,
             Self::State(_) | Self::Idle | Self::MemoryStall(_) | Self::Slice { .. } => false,
-            Self::DiskRequest { .. } | Self::Interrupt { .. } => false,
+            Self::DiskRequest { .. } | Self::Interrupt { .. } | Self::Power { .. } => false,
             Self::LimitMet { .. } | Self::Gap(_) => false,
         }
     }
@@ -148,10 +154,41 @@ impl IntervalKind {
             Self::Slice { .. } | Self::Frame(_) | Self::BinderCall { .. } => true,
             Self::MemoryStall(_) | Self::DiskRequest { .. } => true,
             Self::Exchange(exchange) => exchange.side == Side::Server,
+            Self::Power { level, .. } => matches!(level, PowerLevel::Rail { .. }),
             Self::Idle | Self::Startup(_) | Self::Interrupt { .. } => false,
             Self::LimitMet { .. } | Self::Gap(_) => false,
         }
     }
+}
+
+/// What the slices around a binder call say of it. Both are in `Labels::slices`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallNames {
+    /// The slice that AIDL or HIDL wrote for it, on either side.
+    pub method: Option<NameId>,
+    /// The innermost other slice that the client was in.
+    pub made_in: Option<NameId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerLevel {
+    /// The interval's CPU was in the idle state with this number.
+    Idle(u8),
+    /// The mean between two readings. It is unknown, and 0, since the last reading.
+    Rail {
+        picowatts: u64,
+    },
+    Suspended,
+}
+
+/// What is known of a kill, apart from its victim.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KillFacts {
+    pub rss_kb: Option<u64>,
+    /// lmkd's number for why it had to kill.
+    pub reason: Option<u8>,
+    /// The victim's `oom_score_adj`.
+    pub adj: Option<i16>,
 }
 
 /// An app's launch.
@@ -254,8 +291,25 @@ pub enum Sample {
     Kill {
         by: Killer,
         name: NameId,
-        rss_kb: Option<u64>,
+        facts: KillFacts,
     },
+    /// Android has declared that the app, whose main thread this is, is not responding. `name` is its process's,
+    /// in `Labels::packages`.
+    Anr {
+        id: u64,
+        name: NameId,
+    },
+    /// What the ANR with this id had waited for. It is in `Labels::counters`.
+    AnrSubject {
+        id: u64,
+        subject: NameId,
+    },
+    /// The app whose main thread this is says that its content is ready.
+    FullyDrawn,
+    /// What ended a suspend, or made one fail. It is in `Labels::counters`.
+    WakeReason(NameId),
+    /// The thread's latest track event is a step of this flow.
+    Flow(Flow),
     /// The thread has just left this cgroup for the one that it is in now.
     CgroupMove {
         from: NameId,
@@ -279,6 +333,9 @@ pub enum Unit {
     Kilohertz,
     Bytes,
     Millidegrees,
+    Microwatts,
+    /// A plain number that has a fraction.
+    Millionths,
 }
 
 impl From<Gap> for Interval {

@@ -11,6 +11,8 @@ use crate::ftrace::{Field, Schema};
 
 /// The source of the counters about heat and limits.
 pub const THERMAL: &str = "thermal";
+/// The name of such a counter is this and the number of a CPU.
+pub const FREQUENCY_LIMIT: &str = "frequency limit of CPU ";
 
 #[derive(Clone, Default)]
 pub struct Levels {
@@ -58,7 +60,7 @@ impl Tracker for Levels {
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Fields> {
         let (source, name, instance, value, unit) = match &*schema.name {
             "cpu_frequency_limits" => {
-                (THERMAL, "frequency limit of CPU ", Some("cpu_id"), "max_freq", Unit::Kilohertz)
+                (THERMAL, FREQUENCY_LIMIT, Some("cpu_id"), "max_freq", Unit::Kilohertz)
             }
             "thermal_temperature" => {
                 (THERMAL, "temperature of ", Some("thermal_zone"), "temp", Unit::Millidegrees)

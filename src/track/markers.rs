@@ -12,14 +12,15 @@ use super::marker_pids::MarkerPids;
 use super::pairing::Ending;
 use super::sink::Sink;
 use super::slices::{AsyncId, Slices, Source};
+use super::track_events;
 use super::tracker::{Context, Owner, Shared, Tracker};
 use crate::event::{Event, EventGroup, OpenSlice, SideEvent};
 use crate::ftrace::Schema;
 
 #[derive(Clone, Default)]
 pub struct Markers {
-    slices: Slices,
-    android: Android,
+    pub(super) slices: Slices,
+    pub(super) android: Android,
     pids: MarkerPids,
 }
 
@@ -59,6 +60,7 @@ impl Tracker for Markers {
             spans_suspend: true,
             ..EventGroup::DEFAULTS
         },
+        track_events::GROUP,
     ];
 
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Fields> {
@@ -75,15 +77,8 @@ impl Tracker for Markers {
             _ => self.pids.of_other(named, context),
         });
         match mark {
-            Mark::Begin(name) => {
-                self.slices.begin(source, name, context);
-                self.android.begin(name, pid.unwrap_or(0), context);
-            }
-            Mark::End => {
-                if let Some((name, start)) = self.slices.end(source, context) {
-                    self.android.end(name, start, context);
-                }
-            }
+            Mark::Begin(name) => self.begin(source, name, pid, context),
+            Mark::End => self.end(source, context),
             Mark::AsyncBegin(name, key) => {
                 self.slices.begin_async(source, name, async_id(key, pid, context), context);
                 self.android.begin_async(name, context);
@@ -102,22 +97,24 @@ impl Tracker for Markers {
                 source.set(name, pid, Unit::Plain, value, context);
                 self.android.counter(name, value, context);
             }
-            Mark::Instant(name) => {
-                let (id, thread) = (source.slice_name(name, context), context.own_thread());
-                context.sample(Sample::Instant(id), thread);
-                self.android.instant(name, context);
-            }
+            Mark::Instant(name) => self.instant(source, name, context),
         }
     }
 
-    fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, _: &mut dyn Sink) {
-        let SideEvent::OpenSlices(slices) = event else { return };
+    fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink) {
+        let slices = match event {
+            SideEvent::OpenSlices(slices) => slices,
+            SideEvent::Track(event) => return track_events::add(self, event, shared, sink),
+            _ => return,
+        };
         // Only the writers that we know of may add to the table of sources, which has no limit.
         let group_of = |source: &str| {
             let writes =
                 |event: &&str| writer(event.split('/').next().unwrap_or_default()) == source;
-            let is_its =
-                |group: &&EventGroup| group.events.iter().chain(group.also_subscribed).any(writes);
+            let is_its = |group: &&EventGroup| {
+                group.events.iter().chain(group.also_subscribed).any(writes)
+                    || group.is_outside_kernel && source == track_events::TRACK_EVENTS
+            };
             super::group_id(Self::EVENTS.iter().find(is_its)?)
         };
         for slice in slices {
@@ -151,6 +148,41 @@ impl Tracker for Markers {
 
     fn open_count(&self) -> usize {
         self.slices.open_count()
+    }
+}
+
+/// These are the same for a marker and for a track event.
+impl Markers {
+    pub(super) fn begin(
+        &mut self,
+        source: Source,
+        name: &[u8],
+        pid: Option<i32>,
+        context: &mut Context,
+    ) {
+        self.slices.begin(source, name, context);
+        if let Some((name, slot)) = self.slices.innermost(source, context).zip(context.own_thread())
+        {
+            let Shared { call_slices, tasks, labels, .. } = &mut *context.shared;
+            call_slices.begin(&tasks[slot], name, &labels.slices[name].text);
+        }
+        self.android.begin(name, pid.unwrap_or(0), context);
+    }
+
+    pub(super) fn end(&mut self, source: Source, context: &mut Context) {
+        if let Some((name, start)) = self.slices.end(source, context) {
+            self.android.end(name, start, context);
+        }
+        if let Some(slot) = context.own_thread() {
+            let around = self.slices.innermost(source, context);
+            context.shared.call_slices.end(&context.shared.tasks[slot], around);
+        }
+    }
+
+    pub(super) fn instant(&mut self, source: Source, name: &[u8], context: &mut Context) {
+        let (id, thread) = (source.slice_name(name, context), context.own_thread());
+        context.sample(Sample::Instant(id), thread);
+        self.android.instant(name, context);
     }
 }
 

@@ -3,6 +3,7 @@
 mod android;
 mod cgroup_limits;
 mod cgroups;
+pub mod clusters;
 mod coverage;
 mod cpu_counters;
 mod dirtying;
@@ -32,6 +33,7 @@ mod stacks;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod track_events;
 mod tracker;
 mod user_stacks;
 mod victims;
@@ -39,25 +41,27 @@ mod wait_stacks;
 
 use rustc_hash::FxHashSet;
 
-pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKind};
+pub use self::android::{AndroidSigns, FramePart, LaunchMarkers, Monitor, StartKind, method_of};
 use self::coverage::Coverage;
 pub use self::coverage::GroupId;
 pub use self::cpu_counters::Hardware;
 pub use self::exchange::{Exchange, Pattern, Service, Side};
 pub use self::forgetting::Folded;
 pub use self::frame::{Frame, Jank};
+pub use self::interval::{CallNames, KillFacts, Operation, PowerLevel, Startup, Transfer};
 pub use self::interval::{Interval, IntervalKind, Sample, StallTimes, Unit, Waker};
-pub use self::interval::{Operation, Startup, Transfer};
 pub use self::labels::{Labels, LimitId, MeasuredBy, StallKind, device_numbers, known_stalls};
-pub use self::levels::THERMAL;
+pub use self::levels::{FREQUENCY_LIMIT, THERMAL};
 pub use self::names::{Name, NameId};
 pub use self::pairing::{Begun, Ending, Pairing};
 pub use self::resident::RESIDENT;
 use self::scheduler::{FastLayout, Scheduler};
 pub use self::sink::{Both, Nothing, Sink, Step, SummedFrom};
 pub use self::slice_paths::PathId;
+pub use self::slices::Source;
 pub use self::stacks::{StackId, reason};
 pub use self::tasks::{Departure, ProcessLink, Slot, Sums, TaskId, Tasks, Thread};
+pub use self::track_events::TRACK_EVENTS;
 pub use self::tracker::{AnyTracker, Context, Owner, Shared, Tracker, boxed};
 pub use self::victims::Victims;
 use crate::event::{
@@ -148,6 +152,9 @@ impl Trackers {
             coverage: Coverage::new(&event_groups()),
             labels: Labels::default(),
             android: AndroidSigns::default(),
+            drawings: Default::default(),
+            call_slices: Default::default(),
+            frequencies: Vec::new(),
         };
         Self {
             shared,
@@ -200,6 +207,11 @@ impl Trackers {
 
     pub fn android(&self) -> AndroidSigns {
         self.shared.android
+    }
+
+    /// By CPU.
+    pub fn frequencies(&self) -> &[clusters::Changes] {
+        &self.shared.frequencies
     }
 
     pub fn labels(&self) -> &Labels {

@@ -67,6 +67,26 @@ impl Slices {
         }
     }
 
+    /// Returns the name of the innermost slice that the event's own thread is in.
+    pub fn innermost(&self, source: Source, context: &mut Context) -> Option<NameId> {
+        let key = (context.owner()?, source.of_slices);
+        Some(self.nested.innermost_unbroken(key, &context.shared.coverage)?.name)
+    }
+
+    /// Lets go of all that is open on a track, or else on the event's own thread, since the ends may be lost.
+    pub fn drop_open(&mut self, source: Source, track: Option<u64>, context: &mut Context) {
+        let owner = context.owner();
+        let mut take = |context: &Context| match track {
+            Some(key) => self.on_tracks.take(key, context).is_some(),
+            None => owner.is_some_and(|owner| {
+                self.nested.take((owner, source.of_slices), context).is_some()
+            }),
+        };
+        while take(context) {
+            context.sample(Sample::DroppedPair, None);
+        }
+    }
+
     pub fn begin_at(
         &mut self,
         owner: Owner,

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::android::AndroidSigns;
+use super::android::{AndroidSigns, CallSlices, Drawings};
+use super::clusters::Changes;
 use super::coverage::{Coverage, GroupId};
 use super::interval::{Interval, IntervalKind, Sample};
 use super::labels::Labels;
@@ -64,6 +65,10 @@ pub struct Shared {
     pub coverage: Coverage,
     pub labels: Labels,
     pub android: AndroidSigns,
+    pub drawings: Drawings,
+    pub call_slices: CallSlices,
+    /// By CPU.
+    pub frequencies: Vec<Changes>,
 }
 
 impl Shared {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::interval::Sample;
+use super::interval::{KillFacts, Sample};
 use super::tasks::{Slot, TaskId};
 use super::tracker::Context;
 use crate::event::Killer;
@@ -15,7 +15,7 @@ const REMEMBERED: usize = 64;
 pub struct Victims(VecDeque<TaskId>);
 
 impl Victims {
-    pub fn add(&mut self, slot: Slot, by: Killer, rss_kb: Option<u64>, context: &mut Context) {
+    pub fn add(&mut self, slot: Slot, by: Killer, facts: KillFacts, context: &mut Context) {
         let tasks = &context.shared.tasks;
         let thread = &tasks[slot];
         let process = thread.process_id();
@@ -29,6 +29,6 @@ impl Victims {
         let leader = tasks.find(process.tid).unwrap_or(thread);
         let name = long_name.map_or(leader.comm.bytes(), str::as_bytes);
         let name = context.shared.labels.victims.plain_id(name);
-        context.sample(Sample::Kill { by, name, rss_kb }, Some(slot));
+        context.sample(Sample::Kill { by, name, facts }, Some(slot));
     }
 }

@@ -144,6 +144,9 @@ impl Refresher {
         if needs.timed_interrupts != self.met.timed_interrupts {
             session.request(Request::Trace(Demand::Interrupts, needs.timed_interrupts));
         }
+        if needs.idle_states != self.met.idle_states {
+            session.request(Request::Trace(Demand::IdleStates, needs.idle_states));
+        }
         let needs_sockets = |needs: &Needs| needs.sockets || needs.explained.is_some();
         if needs_sockets(needs) != needs_sockets(&self.met) {
             session.request(Request::Trace(Demand::Sockets, needs_sockets(needs)));

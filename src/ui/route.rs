@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::event::{Hit, SECOND};
 use crate::model::{Outlier, ProcessRow, Slices};
+use crate::subjects::anrs::Anr;
 use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::Kill;
 use crate::subjects::startups::StartupRow;
@@ -79,9 +80,24 @@ pub enum Subject {
         start: u64,
         end: u64,
     },
+    /// It ends when the ANR was declared.
+    Anr {
+        main_thread: TaskId,
+        start: u64,
+        end: u64,
+    },
 }
 
 impl Subject {
+    /// The time that Android waited for its main thread, or everyone's where that is not known.
+    pub fn anr(anr: &Anr) -> Self {
+        let Range { start, end } = anr.time();
+        match anr.main_thread {
+            Some(main_thread) => Self::Anr { main_thread, start, end },
+            None => Self::wait(TaskId::default(), &(start..end)),
+        }
+    }
+
     pub fn wait(thread: TaskId, time: &Range<u64>) -> Self {
         Self::Stall { tid: thread.tid, born: Some(thread.born), start: time.start, end: time.end }
     }

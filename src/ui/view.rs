@@ -27,6 +27,7 @@ pub struct Needs {
     /// Whether the probes that time page faults are to be armed.
     pub timed_faults: bool,
     pub timed_interrupts: bool,
+    pub idle_states: bool,
     /// Whether messages on sockets are to be traced, as they are for a thread that is explained.
     pub sockets: bool,
     /// A thread whose process is to get stacks for its sleeps.

@@ -67,6 +67,8 @@ pub enum Detail {
     Stack(StackId),
     /// The slice that says in which method its owner was.
     Monitor(NameId),
+    /// The slice that names a binder call's method.
+    Method(NameId),
     /// With no stack, that is no reason to blame it.
     WokenBy(ThreadIndex),
     /// The kind of peer that a user stack shows to be awaited.

@@ -8,6 +8,7 @@ use super::finding::{CauseRow, Finding};
 use super::groups::{feeder_test, is_busy, is_held_up, merge_alike};
 use super::question::Answer;
 use super::socket_waits::{AWAITED, KEPT_OPEN, LONG_POLL};
+use super::stories::Occasion;
 use super::times::length;
 use crate::event::Hit;
 
@@ -82,6 +83,17 @@ pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
         0 => Some(Doubt::NoSockets),
         _ => (with_sockets_ns < length(range) / 10 * 9).then_some(Doubt::SocketsInPart),
     };
+    if let Some(story) = answer.stories.first() {
+        let is_kill_first = scope == Scope::Machine
+            && !answer.kills.is_empty()
+            && !matches!(story.occasion, Occasion::Anr(_));
+        answer.conclusion = if is_kill_first {
+            Conclusion::Killed
+        } else {
+            of_one(story.main_part(), Scope::Stretches)
+        };
+        return;
+    }
     let conclusion = match (scope, answer.groups.first()) {
         (Scope::Threads, _) => of_threads(answer, blindness, evidence),
         (Scope::Machine, Some(first))
@@ -92,8 +104,10 @@ pub fn conclude(answer: &mut Answer, scope: Scope, evidence: &Evidence) {
         (_, Some(first)) => of_one(first, scope),
         (_, None) => blindness.map_or(Conclusion::Calm, Conclusion::Unclear),
     };
+    let is_kill_first = evidence.hit.as_ref().is_some_and(Hit::is_kill)
+        || evidence.is_of_phone && scope == Scope::Machine;
     answer.conclusion = match conclusion {
-        Conclusion::HeldUp if !evidence.hit.as_ref().is_some_and(Hit::is_kill) => conclusion,
+        Conclusion::HeldUp if !is_kill_first => conclusion,
         _ if !answer.kills.is_empty() => Conclusion::Killed,
         Conclusion::Calm | Conclusion::Unclear(Doubt::NoSockets) if !answer.is_well_seen => {
             Conclusion::Unclear(Doubt::TooLittleSeen)
@@ -108,9 +122,10 @@ fn may_await_work(finding: &Finding) -> bool {
     finding.causes.first().is_some_and(is_awaited) || finding.main_loss().is_some_and(is_kept_open)
 }
 
-/// Within a stretch that someone has asked about, a timer's sleep is part of its own doing.
 fn of_one(finding: &Finding, scope: Scope) -> Conclusion {
-    let own_ns = finding.ns_of(Cause::Running) + finding.ns_of(Cause::Sleep);
+    // Within a job, a timer's sleep is among the losses.
+    let own_ns = finding.ns_of(Cause::Running)
+        + if finding.marker.is_some() { 0 } else { finding.ns_of(Cause::Sleep) };
     let open_ns = finding.whole_ns.saturating_sub(own_ns + finding.lost_ns);
     if finding.lost_ns > 0
         && (scope == Scope::Machine || finding.lost_ns >= (own_ns / 4).max(open_ns))

@@ -6,20 +6,23 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::ThreadName;
+use super::clocks::Clocks;
 use super::exchanges::Exchanges;
 use super::functions::ThreadStacks;
 use super::futex_waits::Signalled;
 use super::rivals::Usage;
 use super::sites::{Site, Sites};
 use super::times::{Time, Times, common, during, length};
+use crate::event::rounding::duration;
 use crate::event::text::lossy;
-use crate::event::{Gap, Hit, MILLISECOND, ThreadState, WaitSample};
+use crate::event::{Flow, Gap, Hit, MILLISECOND, ThreadState, WaitSample};
 use crate::ftrace::Comm;
+use crate::subjects::anrs::Anrs;
 use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::Kills;
 use crate::subjects::startups::StartupRow;
 use crate::track::reason::Reason;
-use crate::track::{Labels, LimitId, NameId, StackId, StallKind, TaskId};
+use crate::track::{Labels, LimitId, NameId, StackId, StallKind, StallTimes, TaskId};
 
 /// A thread's place in [`Evidence::threads`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,11 +63,33 @@ impl Span {
     }
 }
 
-/// A slice that one thread began and ended.
+/// A slice of one thread.
 pub struct Slice {
     pub thread: ThreadIndex,
     pub time: Time,
     pub name: NameId,
+    /// If not, it had not ended when the evidence did.
+    pub is_whole: bool,
+}
+
+/// One of mm_event's summaries.
+pub struct StallReport {
+    pub ts: u64,
+    pub kind: StallKind,
+    pub times: StallTimes,
+}
+
+pub struct FlowStep {
+    pub ts: u64,
+    pub flow: Flow,
+    pub thread: Option<ThreadIndex>,
+}
+
+pub struct BinderCall {
+    pub time: Time,
+    pub server: ThreadIndex,
+    /// The slice that names its method.
+    pub method: Option<NameId>,
 }
 
 #[derive(Default)]
@@ -100,10 +125,16 @@ pub struct Thread {
     pub wakes_on_completions: bool,
     /// Whether some thread of its process has waited for a FUSE request.
     pub serves_fuse: bool,
-    pub in_slice: Times,
+    /// The places of its slices in [`Evidence::slices`].
+    pub slices: Vec<usize>,
+    /// In order, the times in which each of those was the innermost.
+    pub innermost: Vec<(Time, usize)>,
+    pub stall_reports: Vec<StallReport>,
+    /// In a `doFrame` or a `DrawFrame`.
+    pub in_frame: Times,
     pub in_binder_call: Times,
-    /// With the thread that served each, in the order of their ends.
-    pub binder_calls: Vec<(Time, ThreadIndex)>,
+    /// In the order of their ends.
+    pub binder_calls: Vec<BinderCall>,
     /// By slices that say so.
     pub on_monitor: Times,
     /// Those slices, in the order of their ends.
@@ -151,10 +182,20 @@ impl Thread {
         starts.iter().any(|start| self.comm.bytes().starts_with(start.as_bytes()))
     }
 
-    /// The thread that served the innermost call around a wait.
-    pub fn served_by(&self, wait: &Time) -> Option<ThreadIndex> {
-        let first = self.binder_calls.partition_point(|(call, _)| call.end < wait.end);
-        self.binder_calls.get(first).filter(|(call, _)| call.start <= wait.start).map(|it| it.1)
+    /// Returns the innermost call around a wait.
+    pub fn call_around(&self, wait: &Time) -> Option<&BinderCall> {
+        let first = self.binder_calls.partition_point(|call| call.time.end < wait.end);
+        self.binder_calls.get(first).filter(|call| call.time.start <= wait.start)
+    }
+
+    pub fn is_mostly_in_slices(&self, time: &Time) -> bool {
+        let parts = during(&self.innermost, time, |(time, _)| time).iter();
+        parts.map(|(part, _)| length(&common(part, time))).sum::<u64>() > length(time) / 2
+    }
+
+    pub fn is_surfaceflinger(&self) -> bool {
+        self.comm.bytes() == b"surfaceflinger"
+            || self.id == self.process && self.process_name.ends_with("/surfaceflinger")
     }
 
     /// Returns its name without digits, which the threads of a pool share.
@@ -244,6 +285,12 @@ pub struct Evidence {
     /// By CPU, in order: who ran, or `None` for idle.
     pub turns: Vec<Vec<(Time, Option<ThreadIndex>)>>,
     pub slices: Vec<Slice>,
+    /// In order.
+    pub flows: Vec<FlowStep>,
+    pub clocks: Clocks,
+    /// When a CPU was in the interrupt of its timer.
+    pub timer_interrupts: Times,
+    pub anrs: Anrs,
     /// These two began in the range.
     pub frames: Vec<TimedFrame>,
     pub startups: Vec<StartupRow>,
@@ -285,6 +332,27 @@ impl Evidence {
 
     pub fn threads_of(&self, process: TaskId) -> impl Iterator<Item = ThreadIndex> {
         self.members.get(&process).into_iter().flatten().copied()
+    }
+
+    /// Returns a process's first thread.
+    pub fn leader(&self, process: TaskId) -> Option<ThreadIndex> {
+        self.threads_of(process).find(|&index| self.thread(index).id == process)
+    }
+
+    /// Returns a thread's life. Where the trace has no switches, only its slices show that, and it is the range.
+    pub fn seen_time(&self, thread: ThreadIndex) -> Time {
+        Some(self.thread(thread).life())
+            .filter(|life| !life.is_empty() && !self.turns.is_empty())
+            .unwrap_or(self.range.clone())
+    }
+
+    /// The evidence goes on past its range, unless the trace has ended.
+    pub fn words_for_unended(&self, slice: &Slice) -> String {
+        let (name, so_far) = (&self.labels.slices[slice.name].text, duration(length(&slice.time)));
+        match slice.time.end > self.range.end {
+            true => format!("{name} had not ended after {so_far}"),
+            false => format!("{name} had not ended when the trace did, after {so_far}"),
+        }
     }
 
     pub fn turns_of(&self, cpu: u16) -> &[(Time, Option<ThreadIndex>)] {

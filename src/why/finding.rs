@@ -6,19 +6,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause, Culprit, Detail, ThreadName, Verdict};
+use super::clocks::{CpuShare, cpu_shares};
 use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
 use super::exchanges::other_client;
 use super::functions::{Places, has_stacks, share_out};
-use super::pieces::{Judge, Piece};
+use super::pieces::{Asked, Judge, Piece};
+use super::remarks::of_mm_event;
 use super::rivals::{self, Rival};
+use super::slices::{SliceTime, self_times};
+use super::starts::Phase;
 use super::stretch::{Stretch, longest_stretch};
-use super::times::{Time, common, during, keep_innermost, length};
+use super::times::{Time, common, during, length};
 use crate::event::ThreadState;
 use crate::event::rounding::duration;
 use crate::ftrace::stack;
 use crate::model::StateTimes;
-use crate::track::Monitor;
+use crate::track::{Frame, Monitor, StallKind, method_of};
 
 const MAX_STEPS: usize = 8;
 /// So many of the threads that had the CPU get a row each.
@@ -33,7 +37,15 @@ pub struct Finding {
     /// The frame or launch that it belongs to, where that says more.
     pub context: Option<String>,
     /// Of a marker: the slices within it that have most self time, with that time.
-    pub slices: Vec<(String, u64)>,
+    pub slices: Vec<SliceTime>,
+    /// Of a late start or an ANR: the slice that the thread was in for most of it.
+    pub main_slice: Option<SliceTime>,
+    /// The frame that it is a part of.
+    pub frame: Option<Frame>,
+    /// Of an app's start.
+    pub phases: Vec<Phase>,
+    /// Sentences on what bears on it, but has no share of its time.
+    pub remarks: Vec<String>,
     pub time: Time,
     pub lost_ns: u64,
     pub states: StateTimes,
@@ -76,6 +88,10 @@ impl Finding {
             marker: None,
             context: None,
             slices: Vec::new(),
+            main_slice: None,
+            frame: None,
+            phases: Vec::new(),
+            remarks: Vec::new(),
             notable: Notable::default(),
             longest_stretch: None,
             thread_count: 1,
@@ -108,7 +124,7 @@ impl Finding {
 
     /// The largest row of the cause that lost most time.
     pub fn main_loss(&self) -> Option<&CauseRow> {
-        self.main_row(Cause::is_lost)
+        self.main_row(|cause| cause.is_lost() || cause == Cause::Sleep && self.marker.is_some())
     }
 
     /// Whether it was blocked for no known reason for longer than it is known to have lost.
@@ -144,6 +160,10 @@ pub struct CauseRow {
     pub longest_ns: u64,
     /// It is empty without user stacks.
     pub places: Places,
+    /// The slices that had most of it as their self time.
+    pub slices: Vec<SliceTime>,
+    /// For running, where and how fast.
+    pub cpus: Vec<CpuShare>,
     /// Of the socket on which most of its time was spent.
     pub address: Option<String>,
     /// For a disk and for memory, who else took most of it.
@@ -160,6 +180,8 @@ impl CauseRow {
             count: 0,
             longest_ns: 0,
             places: Places::default(),
+            slices: Vec::new(),
+            cpus: Vec::new(),
             address: None,
             rivals: Vec::new(),
         }
@@ -168,8 +190,8 @@ impl CauseRow {
     /// Returns one row for several that say the same. It says what the first of them does.
     pub fn merge<'a>(rows: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
         let first = rows.clone().next()?.clone();
-        let Self { ns, count, longest_ns, places, .. } = Self::sum(first.cause, rows);
-        Some(Self { ns, count, longest_ns, places, ..first })
+        let Self { ns, count, longest_ns, places, slices, .. } = Self::sum(first.cause, rows);
+        Some(Self { ns, count, longest_ns, places, slices, ..first })
     }
 
     /// Returns one row for several of the same cause. It has no culprit and no detail.
@@ -178,6 +200,7 @@ impl CauseRow {
             ns: rows.clone().map(|row| row.ns).sum(),
             count: rows.clone().map(|row| row.count).sum(),
             longest_ns: rows.clone().map(|row| row.longest_ns).max().unwrap_or(0),
+            slices: SliceTime::sum(rows.clone().flat_map(|row| &row.slices)),
             places: Places::sum(rows.map(|row| &row.places)),
             ..Self::empty(cause)
         }
@@ -223,6 +246,31 @@ pub struct Sum {
     details: Vec<(Detail, u64)>,
     /// When the first of it began, which settles a tie.
     first: u64,
+    apart: Apart,
+}
+
+/// What keeps two rows apart that have the same cause and culprit.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+enum Apart {
+    #[default]
+    Nothing,
+    /// It is not among the waits that were seen and have no known cause.
+    Unseen,
+    /// A wait for a page to be read is not the work of reclaiming one.
+    MajorFault,
+}
+
+impl Apart {
+    fn of(verdict: &Verdict) -> Self {
+        match (verdict.cause, verdict.detail) {
+            (Cause::Unknown, Detail::NOT_SEEN) => Self::Unseen,
+            (
+                Cause::Memory,
+                Detail::Words("major fault") | Detail::Stall(StallKind::MAJOR_FAULT),
+            ) => Self::MajorFault,
+            _ => Self::Nothing,
+        }
+    }
 }
 
 pub type Key = (Cause, Option<By>);
@@ -253,8 +301,7 @@ impl Sum {
     }
 }
 
-/// By cause and culprit, the largest first. Time that was not seen has a sum of its own, apart from
-/// the waits that were seen and have no known cause.
+/// By cause and culprit, the largest first.
 pub fn sums(judge: &Judge, thread: ThreadIndex, times: &[Time]) -> Vec<(Key, Sum)> {
     sums_by(judge, thread, times, |key| key)
 }
@@ -285,38 +332,37 @@ fn sums_by(
     times: &[Time],
     row_of: impl Fn(Key) -> Key,
 ) -> Vec<(Key, Sum)> {
-    let mut sums = FxHashMap::<(Key, bool), Sum>::default();
+    let mut sums = FxHashMap::<(Key, Apart), Sum>::default();
     for time in times {
         judge.cut(thread, time, &mut |piece| {
-            let Verdict { cause, by, detail, .. } = piece.verdict;
-            let is_unseen = cause == Cause::Unknown && detail == Detail::NOT_SEEN;
-            sums.entry((row_of((cause, by)), is_unseen)).or_default().add(&piece);
+            let Verdict { cause, by, .. } = piece.verdict;
+            sums.entry((row_of((cause, by)), Apart::of(&piece.verdict))).or_default().add(&piece);
         });
     }
-    let mut sums = Vec::from_iter(sums.into_iter().map(|((key, _), sum)| (key, sum)));
+    let mut sums =
+        Vec::from_iter(sums.into_iter().map(|((key, apart), sum)| (key, Sum { apart, ..sum })));
     sums.sort_by_key(|(_, sum)| (Reverse(sum.ns), sum.first));
     sums
 }
 
-/// For a stretch that has a name, such as a slice.
-pub fn explain_named(judge: &Judge, index: ThreadIndex, time: Time, name: String) -> Finding {
-    let slices = slices_within(judge.evidence, index, &time);
-    Finding { marker: Some(name), slices, ..explain(judge, index, time) }
-}
-
-/// Those around all of the time say nothing about its parts.
-fn slices_within(evidence: &Evidence, index: ThreadIndex, time: &Time) -> Vec<(String, u64)> {
-    let own = evidence.slices.iter().filter(|slice| slice.thread == index);
-    let parts = own.map(|slice| (common(&slice.time, time), slice.name));
-    let mut parts = Vec::from_iter(parts.filter(|(part, _)| !part.is_empty() && part != time));
-    keep_innermost(&mut parts);
-    let mut sums = FxHashMap::<&str, u64>::default();
-    for (part, name) in &parts {
-        *sums.entry(&evidence.labels.slices[*name].text).or_default() += length(part);
+/// For a job that has a name, such as a slice. Within a job, a timer's sleep is lost too.
+pub fn explain_named(
+    judge: &Judge,
+    index: ThreadIndex,
+    asked: Asked,
+    time: Time,
+    name: String,
+) -> Finding {
+    let before = judge.asked.replace(asked);
+    let finding = explain(judge, index, time.clone());
+    judge.asked.set(before);
+    Finding {
+        marker: Some(name),
+        lost_ns: finding.lost_ns + finding.ns_of(Cause::Sleep),
+        slices: self_times(judge, index, std::slice::from_ref(&time), &time),
+        remarks: Vec::from_iter(of_mm_event(judge.evidence, index, &time)),
+        ..finding
     }
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|&(name, ns)| (Reverse(ns), name));
-    sums.into_iter().take(MOST_LISTED).map(|(name, ns)| (name.into(), ns)).collect()
 }
 
 pub fn explain(judge: &Judge, index: ThreadIndex, time: Time) -> Finding {
@@ -453,16 +499,36 @@ fn rows_with_places(
     for (row, (key, _)) in rows.iter_mut().zip(wanted) {
         row.rivals = rivals::find(judge, thread, *key, times);
     }
+    let places = FxHashMap::from_iter(wanted.iter().map(|(key, sum)| (*key, sum.apart)).zip(0..));
+    let place_of = |piece: &Piece| {
+        let (Verdict { cause, by, .. }, apart) = (piece.verdict, Apart::of(&piece.verdict));
+        let of_small_culprits = || places.get(&((cause, None), apart)).filter(|_| is_folded);
+        places.get(&((cause, by), apart)).or_else(of_small_culprits).copied()
+    };
+    if !judge.evidence.thread(thread).innermost.is_empty() || judge.evidence.clocks.has_any() {
+        let mut pieces = vec![Vec::new(); rows.len()];
+        for time in times {
+            judge.cut(thread, time, &mut |piece| {
+                place_of(&piece)
+                    .into_iter()
+                    .for_each(|place: usize| pieces[place].push(piece.time.clone()))
+            });
+        }
+        for (row, pieces) in rows.iter_mut().zip(pieces) {
+            row.slices = self_times(
+                judge,
+                thread,
+                &pieces,
+                times.first().filter(|_| is_folded).unwrap_or(&(0..0)),
+            );
+            if row.cause == Cause::Running {
+                row.cpus =
+                    cpu_shares(judge.evidence, pieces.into_iter().map(|time| (thread, time)));
+            }
+        }
+    }
     if has_stacks(judge.evidence, thread) {
-        let is_seen = |sum: &Sum| sum.details.first().is_none_or(|it| it.0 != Detail::NOT_SEEN);
-        let keys = wanted.iter().map(|(key, sum)| (*key, is_seen(sum)));
-        let places = FxHashMap::from_iter(keys.zip(0..));
-        let place_of = |piece: &Piece, is_seen: bool| {
-            let Verdict { cause, by, .. } = piece.verdict;
-            let of_small_culprits = || places.get(&((cause, None), is_seen)).filter(|_| is_folded);
-            places.get(&((cause, by), is_seen)).or_else(of_small_culprits).copied()
-        };
-        for (place, shares) in share_out(judge, thread, times, place_of) {
+        for (place, shares) in share_out(judge, thread, times, |piece, _| place_of(piece)) {
             if let Some(row) = place.and_then(|place: usize| rows.get_mut(place)) {
                 row.places = Places::of(shares);
             }
@@ -501,6 +567,9 @@ pub fn detail_words(evidence: &Evidence, detail: Detail) -> Option<String> {
         Detail::Monitor(slice) => {
             let method = Monitor::of(&labels.slices[slice].text).and_then(|it| it.held_in);
             method.map(|method| format!("monitor, held in {method}"))
+        }
+        Detail::Method(slice) => {
+            method_of(&labels.slices[slice].text).map(|(method, _)| format!("binder, {method}"))
         }
         Detail::WokenBy(waker) => {
             let name = evidence.thread(waker).name();

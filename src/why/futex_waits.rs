@@ -107,7 +107,14 @@ fn takes_turns(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> bool {
     parts.map(|(time, _)| length(&time)).sum::<u64>() > length(&span.time) / 2
 }
 
-pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, reason: Reason) -> Verdict {
+/// `is_at_work` says that the thread is in the middle of a job, and so is not waiting for another.
+pub fn judge(
+    evidence: &Evidence,
+    waiter: ThreadIndex,
+    index: usize,
+    reason: Reason,
+    is_at_work: bool,
+) -> Verdict {
     let thread = evidence.thread(waiter);
     let span = &thread.spans[index];
     let is_sampled = evidence.sites.sampled.contains(&thread.process);
@@ -125,17 +132,16 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, reason: Rea
         };
     };
     let (other, by) = (evidence.thread(waker), Some(By::Thread(waker)));
-    let is_in_slice = thread.in_slice.covers_most_of(&span.time);
     if is_ending(other, thread.spans[last].time.end) {
-        let cause = if is_in_slice { Cause::Peer } else { Cause::Idle };
-        return Verdict::new(cause, "a thread's end").by(by.filter(|_| is_in_slice));
+        let cause = if is_at_work { Cause::Peer } else { Cause::Idle };
+        return Verdict::new(cause, "a thread's end").by(by.filter(|_| is_at_work));
     }
     // Those who share a lock pass it on to each other. A pool's workers only take.
     let is_pool = other.signalled == Signalled::Several && thread.signalled == Signalled::Nobody;
     let may_be_holder = || !is_pool && was_busy(evidence, waker, &span.time);
     let lock = Verdict::new(Cause::Lock, "futex or condition").by(by);
     match evidence.site_of(span).map_or(Class::Untelling, |site| site.class) {
-        _ if is_in_slice => lock,
+        _ if is_at_work => lock,
         Class::Parked if takes_turns(evidence, waiter, index) => {
             Verdict::new(Cause::Unknown, LOCK_OR_QUEUE)
         }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::clocks::Clocks;
+use super::evidence::{BinderCall, FlowStep, StallReport};
 use super::evidence::{Evidence, LimitMet, Requests, Slice, Span, Thread, ThreadIndex, Waker};
 use super::exchanges::{Exchange, settle_exchanges};
 use super::fuse_waits::find_fuse_servers;
@@ -17,7 +19,7 @@ use super::times::{Time, Times, common, flatten, keep_innermost};
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
 use crate::event::{Batch, Feed, Gap, Limit, Record, SECOND, SideEvent, ThreadState, read_while};
-use crate::event::{StackSample, Taken};
+use crate::event::{GapReason, StackSample, Taken};
 use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::{Kill, Kills};
 use crate::subjects::services;
@@ -26,7 +28,7 @@ use crate::track::{
     self, Interval, IntervalKind, Labels, LimitId, Monitor, NameId, Operation, Sample, Sink,
     StackId, StallKind,
 };
-use crate::track::{TaskId, Trackers};
+use crate::track::{FREQUENCY_LIMIT, FramePart, TaskId, Trackers, Unit};
 
 /// Each takes about 60 bytes. Past this, the range ends.
 const MAX_INTERVALS: usize = 8_000_000;
@@ -90,6 +92,10 @@ impl Kept {
             threads: Vec::new(),
             turns: Vec::new(),
             slices: Vec::new(),
+            flows: Vec::new(),
+            clocks: Clocks::starting_with(checkpoint.frequencies()),
+            timer_interrupts: Times::default(),
+            anrs: Default::default(),
             frames: Vec::new(),
             startups: Vec::new(),
             members: FxHashMap::default(),
@@ -197,9 +203,13 @@ impl Kept {
         let of_threads = evidence.threads.iter_mut().flat_map(|it| it.requests.values_mut());
         of_threads.chain(evidence.disks.values_mut()).for_each(Requests::settle);
         evidence.with_sockets.settle();
+        evidence.timer_interrupts.settle();
+        let losses = evidence.gaps.iter().filter(|gap| gap.reason == GapReason::LostEvents);
+        evidence.clocks.settle(trackers.frequencies(), losses.map(|gap| gap.start));
         evidence.is_of_phone = trackers.system().release.contains("android")
             || signs.has_frame_timeline
-            || evidence.threads.iter().any(|it| it.comm.bytes() == b"surfaceflinger");
+            || evidence.threads.iter().any(Thread::is_surfaceflinger)
+            || !evidence.anrs.listed.is_empty();
         let labels = trackers.labels().clone();
         let mut evidence = Evidence {
             range: common(&evidence.range, &(trackers.start()..trackers.now())),
@@ -255,8 +265,9 @@ fn settle(thread: &mut Thread) {
     thread.stacks.settle(&thread.spans);
     flatten(&mut thread.stalls);
     keep_innermost(&mut thread.interrupts);
+    keep_innermost(&mut thread.innermost);
     let marked = [
-        &mut thread.in_slice,
+        &mut thread.in_frame,
         &mut thread.in_binder_call,
         &mut thread.on_monitor,
         &mut thread.on_fence,
@@ -335,10 +346,19 @@ impl Kept {
     fn add_slice(&mut self, name: NameId, it: &Interval, thread: ThreadIndex, labels: &Labels) {
         const FENCE_SOURCES: [&str; 2] = ["dma_fence", "fence"];
         let (time, label) = (it.start..it.end, &labels.slices[name]);
-        if it.is_whole {
-            self.evidence.slices.push(Slice { thread, time: time.clone(), name });
-        }
+        let place = self.evidence.slices.len();
+        self.evidence.slices.push(Slice {
+            thread,
+            time: time.clone(),
+            name,
+            is_whole: it.is_whole,
+        });
         let thread = self.thread(thread);
+        thread.slices.push(place);
+        // A wait's cause says more than the slice that only marks it.
+        if Monitor::of(&label.text).is_none() {
+            thread.innermost.push((time.clone(), place));
+        }
         if Monitor::of(&label.text).is_some() {
             thread.monitors.push((time.clone(), name));
             thread.on_monitor.0.push(time);
@@ -346,8 +366,8 @@ impl Kept {
             || label.text.starts_with("waiting for GPU")
         {
             thread.on_fence.0.push(time);
-        } else {
-            thread.in_slice.0.push(time);
+        } else if FramePart::of(label.text.as_bytes()).is_some() {
+            thread.in_frame.0.push(time);
         }
     }
 }
@@ -359,6 +379,11 @@ impl Sink for Kept {
             return;
         }
         self.count += 1;
+        if let IntervalKind::Interrupt { name, is_soft: false, .. } = it.kind
+            && labels.interrupts[name].text.contains("timer")
+        {
+            self.evidence.timer_interrupts.0.push(time.start..time.end + 1);
+        }
         match (it.kind, thread.map(|thread| self.index(thread))) {
             (IntervalKind::State(state), Some(index)) => self.add_state(state, it, index),
             (IntervalKind::Idle, _) => self.add_turn(it.cpu, time, None),
@@ -372,10 +397,14 @@ impl Sink for Kept {
             (IntervalKind::Interrupt { name, .. }, Some(index)) => {
                 self.thread(index).interrupts.push((time, name))
             }
-            (IntervalKind::BinderCall { .. }, Some(index)) => {
+            (IntervalKind::BinderCall { names, .. }, Some(index)) => {
                 if let Some(track::Waker::Thread(server)) = it.waker {
                     let server = self.index_of(server);
-                    self.thread(index).binder_calls.push((time.clone(), server));
+                    self.thread(index).binder_calls.push(BinderCall {
+                        time: time.clone(),
+                        server,
+                        method: names.method,
+                    });
                 }
                 self.thread(index).in_binder_call.0.push(time)
             }
@@ -423,7 +452,8 @@ impl Sink for Kept {
             (IntervalKind::State(_) | IntervalKind::Interrupt { .. }, None) => {}
             (IntervalKind::BinderCall { .. } | IntervalKind::Exchange(_), None) => {}
             (IntervalKind::MemoryStall(_) | IntervalKind::Slice { .. }, _) => {}
-            (IntervalKind::Frame(_) | IntervalKind::Startup(_), _) => {}
+            (IntervalKind::Frame(_) | IntervalKind::Startup(_) | IntervalKind::Power { .. }, _) => {
+            }
         }
     }
 
@@ -435,10 +465,10 @@ impl Sink for Kept {
         labels: &Labels,
     ) {
         let Time { start, end } = self.evidence.range;
-        if let (Sample::Kill { by, name, rss_kb }, Some(victim)) = (sample, thread)
+        if let (Sample::Kill { by, name, facts }, Some(victim)) = (sample, thread)
             && (start..=end).contains(&record.ts)
         {
-            self.evidence.kills.add(Kill::new(record.ts, by, name, rss_kb, victim, labels));
+            self.evidence.kills.add(Kill::new(record.ts, by, name, facts, victim, labels));
         }
         match (sample, thread) {
             (Sample::Waking, _) => self.evidence.has_wakings = true,
@@ -454,10 +484,38 @@ impl Sink for Kept {
                 let index = self.index(thread);
                 *self.evidence.usage.dirtied.entry((device, index)).or_default() += 1;
             }
+            (Sample::Frequency { cpu, khz }, _) => self.evidence.clocks.set(cpu, record.ts, khz),
+            (Sample::Counter { name, value, unit: Unit::Kilohertz, .. }, _) => {
+                let cpu = labels.counters[name]
+                    .text
+                    .strip_prefix(FREQUENCY_LIMIT)
+                    .and_then(|it| it.parse().ok());
+                cpu.into_iter()
+                    .for_each(|cpu| self.evidence.clocks.set_limit(cpu, record.ts, value as u32));
+            }
+            (Sample::StallSummary { kind, times: Some(times), .. }, Some(thread))
+                if self.wanted.contains(&record.ts) && &*labels.stall(kind).name != "min_flt" =>
+            {
+                let index = self.index(thread);
+                self.thread(index).stall_reports.push(StallReport { ts: record.ts, kind, times });
+            }
+            (Sample::Flow(flow), _) if self.wanted.contains(&record.ts) => {
+                let thread = thread.map(|thread| self.index(thread));
+                self.evidence.flows.push(FlowStep { ts: record.ts, flow, thread });
+            }
+            (Sample::Anr { .. }, _) if !(start..=end).contains(&record.ts) => {}
+            (Sample::Anr { .. } | Sample::AnrSubject { .. }, _) => {
+                thread.into_iter().for_each(|thread| _ = self.index(thread));
+                self.evidence.anrs.add(sample, record.ts, thread, labels)
+            }
+            (Sample::FullyDrawn, Some(thread)) => {
+                self.startups.add_fully_drawn(thread.id, record.ts)
+            }
             // These are no evidence, or are ruled out above.
+            (Sample::FullyDrawn | Sample::Flow(_) | Sample::WakeReason(_), _) => {}
             (Sample::CgroupMove { .. } | Sample::LateStack(_) | Sample::Kill { .. }, _) => {}
             (Sample::Switch | Sample::Instant(_) | Sample::Counter { .. }, _) => {}
-            (Sample::StallSummary { .. } | Sample::Hardware(_) | Sample::Frequency { .. }, _) => {}
+            (Sample::StallSummary { .. } | Sample::Hardware(_), _) => {}
             (
                 Sample::FrameLayer { .. } | Sample::FrameSoFar { .. } | Sample::BinderCall { .. },
                 _,

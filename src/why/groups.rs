@@ -45,7 +45,11 @@ fn merge(alike: &[&Finding]) -> Finding {
     if alike.len() > 1 {
         let rows = alike.iter().flat_map(|finding| &finding.causes);
         sum.causes = merge_rows(rows, |row| {
-            (row.cause, &row.by, row.detail.as_ref().filter(|_| row.cause == Cause::Unknown))
+            (
+                row.cause,
+                &row.by,
+                row.detail.as_ref().filter(|_| matches!(row.cause, Cause::Unknown | Cause::Memory)),
+            )
         });
     }
     sum

@@ -1,6 +1,6 @@
 //! Cuts a stretch of a thread's time into consecutive pieces, each with one cause.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use super::cause::{By, Cause, Detail, Verdict};
 use super::cpu_waits::queue_of;
@@ -11,6 +11,7 @@ use super::quota::Throttling;
 use super::rivals::Queues;
 use super::sites::Class;
 use super::sleeps;
+use super::slices::Families;
 use super::times::{Time, cut};
 use crate::event::{Limit, ThreadState};
 use crate::track::StallKind;
@@ -22,11 +23,25 @@ pub struct Piece {
     pub span: Option<usize>,
 }
 
+/// A sleep within some slice is no loss in itself, since a worker may wait for work in one. It is a loss within
+/// a frame, and within whatever the question is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    /// The question is about threads, and not about any job of theirs.
+    Nothing,
+    /// It is about a job, so a thread that the job waits for is at work while it is in a slice.
+    Slices,
+    /// The same, and this thread is at work all the time.
+    Throughout(ThreadIndex),
+}
+
 pub struct Judge<'a> {
     pub evidence: &'a Evidence,
     throttling: Throttling,
     /// They are worked out only if some thread has waited for a disk.
     pub queues: OnceCell<Queues>,
+    pub families: OnceCell<Families>,
+    pub asked: Cell<Asked>,
     /// Sharing each wait for a CPU among those who ran is most of the work, and a ranking can do without.
     pub finds_who_ran: bool,
 }
@@ -37,6 +52,8 @@ impl<'a> Judge<'a> {
             evidence,
             throttling: Throttling::find(evidence),
             queues: OnceCell::new(),
+            families: OnceCell::new(),
+            asked: Cell::new(Asked::Nothing),
             finds_who_ran: true,
         }
     }
@@ -74,8 +91,12 @@ impl<'a> Judge<'a> {
         time: &Time,
         each: &mut dyn FnMut(Time, Verdict),
     ) {
-        let (thread, verdict) =
-            (self.evidence.thread(index), sleeps::judge(self.evidence, index, at));
+        let (thread, asked) = (self.evidence.thread(index), self.asked.get());
+        let whole = &thread.spans[at].time;
+        let is_at_work = asked == Asked::Throughout(index)
+            || asked != Asked::Nothing && thread.is_mostly_in_slices(whole)
+            || thread.in_frame.covers_most_of(whole);
+        let verdict = sleeps::judge(self.evidence, index, at, is_at_work);
         let class = self.evidence.site_of(&thread.spans[at]).map(|site| site.class);
         if !matches!((class, verdict.detail), (Some(Class::Lock(kind)), Detail::Words(words)) if kind == words)
         {

@@ -5,15 +5,20 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::advice::warnings;
-use super::android::{explain_frame, explain_startup, explain_timed_frame};
+use super::cause::Cause;
 use super::conclusion::{Conclusion, Scope, conclude};
 use super::critical_path::{PathStep, critical_path};
 use super::crowds::explain_all;
 use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
 use super::finding::{Finding, explain, explain_named};
-use super::pieces::Judge;
+use super::frames::{explain_frame, explain_timed_frame, worst_frames};
+use super::gatherer::MARGIN;
+use super::pieces::{Asked, Judge};
 use super::ranking::{longest_unanswered, worst_off};
+use super::remarks::of_flow;
 use super::responses::{Responses, responses};
+use super::starts::explain_startup;
+use super::stories::{Story, explain_anr, unasked};
 use super::times::{Time, common, length};
 use crate::event::cgroup_path::{CgroupPattern, cgroup_name, lineage};
 use crate::event::text::lossy;
@@ -56,6 +61,8 @@ pub enum Question {
     Frames(Vec<String>),
     /// The slowest launches of these processes, or of any.
     Startups(Vec<String>),
+    /// The first ANRs of these processes, or of any.
+    Anrs(Vec<String>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -66,6 +73,8 @@ pub struct Answer {
     pub findings: Vec<Finding>,
     /// The same, with threads that are alike summed, and the one that the conclusion is about first.
     pub groups: Vec<Finding>,
+    /// The ANRs, frames and starts whose parts the findings begin with.
+    pub stories: Vec<Story>,
     pub conclusion: Conclusion,
     /// It is `None` unless the threads in question have served some client.
     pub responses: Option<Responses>,
@@ -96,6 +105,7 @@ impl Question {
         let mut judge = Judge::new(evidence);
         let mut waiting_in_background = 0;
         let (mut scope, mut served, mut path) = (Scope::Stretches, None, Vec::new());
+        let stories = self.stories(&judge)?;
         let mut findings = match self {
             Self::Anyone => {
                 scope = Scope::Machine;
@@ -108,9 +118,11 @@ impl Question {
             Self::Marker { name, processes } => {
                 of_slices(&judge, longest_slices(evidence, name, processes)?)
             }
-            &Self::Frame { process, token } => of_frame(&judge, process, token)?,
-            Self::Frames(processes) => of_frames(&judge, processes)?,
-            Self::Startups(processes) => of_startups(&judge, processes)?,
+            &Self::Frame { process, token } if stories.is_empty() => some_of(
+                explain_frame(&judge, process, token, &evidence.range),
+                "sign of that frame's threads",
+            )?,
+            Self::Frame { .. } | Self::Frames(_) | Self::Startups(_) | Self::Anrs(_) => Vec::new(),
             Self::Slice => {
                 let range = &evidence.range;
                 let shares_an_edge =
@@ -134,20 +146,29 @@ impl Question {
                 explain_all(&mut judge, &lives)
             }
         };
-        // The parts of a frame stay together, and the longest frame or start comes first.
-        if !matches!(self, Self::Frame { .. } | Self::Frames(_) | Self::Startups(_)) {
+        // The parts of a frame stay in the order of their starts.
+        if !matches!(self, Self::Frame { .. }) {
             findings.sort_by_key(|it| {
                 let lost_ns = if scope == Scope::Machine { it.notable.ns } else { it.lost_ns };
                 (Reverse(lost_ns), Reverse(it.states.running_ns), it.thread.id, it.time.start)
             });
         }
+        findings.splice(..0, stories.iter().flat_map(|story| story.parts.iter().cloned()));
         let seen_ns = |turns: &Vec<(Time, _)>| {
             turns.iter().map(|it| length(&common(&it.0, &evidence.range))).sum::<u64>()
         };
         let least_seen_ns =
             evidence.turns.iter().filter(|turns| !turns.is_empty()).map(seen_ns).min();
         let is_in_question = |kill: &&Kill| {
-            *self == Self::Anyone || findings.iter().any(|it| it.thread.pid == kill.process.tid)
+            // A job that was short of memory has the same cause as a kill at that time.
+            let is_near = |it: &Finding| {
+                it.marker.is_some()
+                    && it.ns_of(Cause::Memory) > it.whole_ns / 10
+                    && (it.time.start.saturating_sub(MARGIN)..it.time.end.saturating_add(MARGIN))
+                        .contains(&kill.ts)
+            };
+            *self == Self::Anyone
+                || findings.iter().any(|it| it.thread.pid == kill.process.tid || is_near(it))
         };
         let mut answer = Answer {
             kills: evidence.kills.listed.iter().filter(is_in_question).cloned().collect(),
@@ -157,6 +178,7 @@ impl Question {
             is_well_seen: evidence.has_wakings
                 && least_seen_ns.is_some_and(|ns| ns > length(&evidence.range) / 2),
             findings,
+            stories,
             waiting_in_background,
             responses: served,
             path,
@@ -165,6 +187,53 @@ impl Question {
         };
         conclude(&mut answer, scope, evidence);
         Ok(answer)
+    }
+
+    /// Returns whether it is about slices, frames, starts or ANRs, and not about all that some threads did.
+    pub fn is_of_jobs(&self) -> bool {
+        use Question::{Anrs, Frame, Frames, Marker, Slice, Startups};
+        matches!(self, Marker { .. } | Slice | Frame { .. } | Frames(_) | Startups(_) | Anrs(_))
+    }
+
+    fn stories(&self, judge: &Judge) -> Result<Vec<Story>, NoMatch> {
+        let evidence = judge.evidence;
+        match self {
+            Self::Anyone => Ok(unasked(judge)),
+            // One that is still being drawn has no interval.
+            Self::Frame { process, .. } => {
+                let frame = evidence
+                    .frames
+                    .iter()
+                    .find(|it| (it.process, it.start) == (*process, evidence.range.start));
+                Ok(Vec::from_iter(frame.and_then(|frame| explain_timed_frame(judge, frame))))
+            }
+            Self::Frames(processes) => some_of(
+                worst_frames(judge, &process_filter(evidence, processes)?, MOST_SLICES),
+                "frame with its threads",
+            ),
+            Self::Startups(processes) => {
+                let is_chosen = process_filter(evidence, processes)?;
+                let mut startups = Vec::from_iter(
+                    evidence.startups.iter().filter(|it| it.main_thread.is_some_and(&is_chosen)),
+                );
+                startups.sort_by_key(|it| Reverse(it.ns));
+                let stories = startups
+                    .into_iter()
+                    .take(MOST_SLICES)
+                    .filter_map(|it| explain_startup(judge, it));
+                some_of(stories.collect(), "app start with its main thread")
+            }
+            Self::Anrs(processes) => {
+                let is_chosen = process_filter(evidence, processes)?;
+                let anrs =
+                    evidence.anrs.listed.iter().filter(|it| it.main_thread.is_some_and(&is_chosen));
+                some_of(
+                    anrs.filter_map(|it| explain_anr(judge, it)).take(MOST_SLICES).collect(),
+                    "ANR with its main thread",
+                )
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// A server's children end one by one too, so only a process that has ended is taken for a command.
@@ -307,11 +376,11 @@ fn longest_slices<'a>(
         let ids = FxHashSet::from_iter(slices.map(|slice| slice.name));
         let names = ids.into_iter().map(|id| evidence.labels.slices[id].text.to_string()).collect();
         let thread = match processes {
-            [] => "one thread".into(),
+            [] => "any thread".into(),
             _ => format!("a thread of `{}`", processes.join("` or `")),
         };
         return Err(NoMatch {
-            what: format!("slice `{name}` that {thread} began and ended"),
+            what: format!("slice `{name}` on {thread}"),
             wanted: name.into(),
             names,
         });
@@ -321,8 +390,8 @@ fn longest_slices<'a>(
     Ok(found)
 }
 
-fn some_of(findings: Vec<Finding>, what: &str) -> Result<Vec<Finding>, NoMatch> {
-    if findings.is_empty() { Err(no_match(what)) } else { Ok(findings) }
+fn some_of<T>(found: Vec<T>, what: &str) -> Result<Vec<T>, NoMatch> {
+    if found.is_empty() { Err(no_match(what)) } else { Ok(found) }
 }
 
 /// With no words, every process is chosen.
@@ -335,43 +404,18 @@ fn process_filter(
     Ok(move |process| processes.is_empty() || processes.contains(&process))
 }
 
-/// One that is still being drawn has no interval.
-fn of_frame(judge: &Judge, process: TaskId, token: Option<i64>) -> Result<Vec<Finding>, NoMatch> {
-    let Evidence { frames, range, .. } = judge.evidence;
-    let findings = match frames.iter().find(|it| (it.process, it.start) == (process, range.start)) {
-        Some(timed) => explain_timed_frame(judge, timed),
-        None => explain_frame(judge, process, token, range),
-    };
-    some_of(findings, "sign of that frame's threads")
-}
-
-fn of_frames(judge: &Judge, processes: &[String]) -> Result<Vec<Finding>, NoMatch> {
-    let is_chosen = process_filter(judge.evidence, processes)?;
-    let mut frames =
-        Vec::from_iter(judge.evidence.frames.iter().filter(|it| is_chosen(it.process)));
-    frames.sort_by_key(|it| it.rank());
-    // If none was janky, the longest shows where the time goes.
-    let janky = frames.iter().filter(|it| it.frame.jank.is_janky()).count();
-    frames.truncate(janky.clamp(1, MOST_SLICES));
-    let explained = frames.into_iter().flat_map(|it| explain_timed_frame(judge, it));
-    some_of(explained.collect(), "finished frame with its threads")
-}
-
-fn of_startups(judge: &Judge, processes: &[String]) -> Result<Vec<Finding>, NoMatch> {
-    let is_chosen = process_filter(judge.evidence, processes)?;
-    let mut startups = Vec::from_iter(
-        judge.evidence.startups.iter().filter(|it| it.main_thread.is_some_and(&is_chosen)),
-    );
-    startups.sort_by_key(|it| Reverse(it.ns));
-    let explained =
-        startups.into_iter().take(MOST_SLICES).filter_map(|it| explain_startup(judge, it));
-    some_of(explained.collect(), "app start with its main thread")
-}
-
 fn of_slices(judge: &Judge, slices: Vec<&Slice>) -> Vec<Finding> {
+    let evidence = judge.evidence;
     let of_slice = |slice: &Slice| {
-        let name = judge.evidence.labels.slices[slice.name].text.to_string();
-        explain_named(judge, slice.thread, common(&slice.time, &judge.evidence.range), name)
+        let (name, time) = (
+            evidence.labels.slices[slice.name].text.to_string(),
+            common(&slice.time, &evidence.range),
+        );
+        let mut finding =
+            explain_named(judge, slice.thread, Asked::Throughout(slice.thread), time, name);
+        finding.remarks.extend((!slice.is_whole).then(|| evidence.words_for_unended(slice)));
+        finding.remarks.extend(of_flow(evidence, slice));
+        finding
     };
     slices.into_iter().map(of_slice).collect()
 }

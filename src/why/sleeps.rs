@@ -2,17 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::android::judge_monitor;
 use super::cause::{By, Cause, Detail, Verdict};
 use super::disk_waits::disk_of;
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
 use super::futex_waits::{self, is_any_futex, judge_by_site};
 use super::memory_waits::{is_memory_short, limit_met};
+use super::monitors::judge_monitor;
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
 use super::sites::Class;
 use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
-use super::times::length;
+use super::times::{common, length};
 use super::wakers::is_feeding;
 use crate::event::ThreadState;
 use crate::track::StackId;
@@ -88,8 +88,9 @@ fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId
     thread.spans.iter().enumerate().filter_map(to_borrow).collect()
 }
 
-/// `index` is the wait's place among the thread's spans.
-pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict {
+/// `index` is the wait's place among the thread's spans. `is_at_work` says that the thread is in the middle of a job,
+/// and so is not waiting for another.
+pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, is_at_work: bool) -> Verdict {
     let thread = evidence.thread(waiter);
     let span = &thread.spans[index];
     let reason = evidence.reason_of(span).unwrap_or(Reason::UNKNOWN);
@@ -97,7 +98,8 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize) -> Verdict 
     let may_be_at_site = is_any_futex(reason) || reason.kind == Kind::Poll || span.stack.is_none();
     let is_marked = || thread.on_monitor.covers_most_of(&span.time);
     let at_site = judge_by_site(evidence, thread, span).filter(|_| may_be_at_site && !is_marked());
-    let verdict = at_site.unwrap_or_else(|| judge_by_reason(evidence, waiter, index, reason));
+    let verdict =
+        at_site.unwrap_or_else(|| judge_by_reason(evidence, waiter, index, reason, is_at_work));
     if thread.exchanges.is_empty() || at_site.is_some() || verdict.cause == Cause::Disk {
         return verdict;
     }
@@ -115,6 +117,7 @@ fn judge_by_reason(
     waiter: ThreadIndex,
     index: usize,
     reason: Reason,
+    is_at_work: bool,
 ) -> Verdict {
     let thread = evidence.thread(waiter);
     let span = &thread.spans[index];
@@ -135,19 +138,19 @@ fn judge_by_reason(
         {
             judge_monitor(evidence, thread, span)
         }
-        Kind::Lock if is_any_futex(reason) => futex_waits::judge(evidence, waiter, index, reason),
+        Kind::Lock if is_any_futex(reason) => {
+            futex_waits::judge(evidence, waiter, index, reason, is_at_work)
+        }
         Kind::Lock | Kind::Rwsem => of(Cause::Lock).by(waker),
         Kind::FileLock => judge_file_lock(evidence, thread, span),
-        Kind::Futex => futex_waits::judge(evidence, waiter, index, reason),
+        Kind::Futex => futex_waits::judge(evidence, waiter, index, reason, is_at_work),
         Kind::Read if is_socket_read(reason) && awaits_request(evidence, thread, index) => {
             Verdict::new(Cause::Idle, "waiting for a request")
         }
         Kind::Read if is_feeding(evidence, waiter, span) => of(Cause::Idle),
         Kind::Peer | Kind::Child | Kind::Read => of(Cause::Peer).by(waker),
         Kind::Binder | Kind::Unknown if thread.in_binder_call.covers_most_of(&span.time) => {
-            let server = thread.served_by(&span.time).map(By::Thread).or(waker);
-            Verdict::new(Cause::Peer, "binder")
-                .by(server.filter(|_| span.state == ThreadState::Sleeping))
+            judge_binder_call(evidence, thread, span, is_at_work)
         }
         Kind::Binder | Kind::Idle | Kind::FuseServer => of(Cause::Idle),
         Kind::Completion | Kind::Poll => {
@@ -174,7 +177,7 @@ fn judge_by_reason(
             Verdict::new(Cause::Lock, "SQLite's, which it retries").by(holder.map(By::Thread))
         }
         Kind::Sleep => of(Cause::Sleep),
-        Kind::Unknown => judge_without_reason(evidence, thread, span),
+        Kind::Unknown => judge_without_reason(evidence, thread, span, is_at_work),
     }
 }
 
@@ -188,7 +191,7 @@ fn judge_own_io(evidence: &Evidence, thread: &Thread, span: &Span, kind: Kind) -
         return Some(Verdict::new(Cause::Disk, "its own request").by(Some(By::Disk(device))));
     }
     let (worker, index) = io_worker_wait(evidence, thread, span)?;
-    Some(judge(evidence, worker, index)).filter(|verdict| verdict.cause == Cause::Disk)
+    Some(judge(evidence, worker, index, false)).filter(|verdict| verdict.cause == Cause::Disk)
 }
 
 /// A program that runs a command and collects its output waits in `poll`. A child that lives on and writes
@@ -208,7 +211,41 @@ fn judge_child(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verd
     is_awaited.then(|| Verdict::new(Cause::Peer, "child").by(Some(By::Thread(waker))))
 }
 
-fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict {
+/// Some services have a thread that makes a call which returns only when there is news, such as a sensor's reading.
+/// Its server sleeps meanwhile, and nobody is held up.
+fn judge_binder_call(
+    evidence: &Evidence,
+    thread: &Thread,
+    span: &Span,
+    is_at_work: bool,
+) -> Verdict {
+    let call = thread.call_around(&span.time);
+    let server = call
+        .map(|it| it.server)
+        .or(span.waking_thread())
+        .filter(|_| span.state == ThreadState::Sleeping);
+    let only_sleeps = |server: ThreadIndex| {
+        let server = evidence.thread(server);
+        let sleeps =
+            server.spans_during(&span.time).iter().filter(|it| it.state == ThreadState::Sleeping);
+        sleeps.map(|it| length(&common(&it.time, &span.time))).sum::<u64>()
+            > length(&span.time) / 10 * 9
+            && !server.on_monitor.covers_most_of(&span.time)
+    };
+    Verdict {
+        cause: Cause::Peer,
+        by: server.map(By::Thread),
+        detail: call.and_then(|it| it.method).map_or(Detail::Words("binder"), Detail::Method),
+        is_routine: !is_at_work && thread.id != thread.process && server.is_some_and(only_sleeps),
+    }
+}
+
+fn judge_without_reason(
+    evidence: &Evidence,
+    thread: &Thread,
+    span: &Span,
+    is_at_work: bool,
+) -> Verdict {
     let is_blocked = span.state == ThreadState::Blocked;
     let waker = span.waking_thread();
     // Where the trace doesn't say, a stranger is most likely whoever a timer found running.
@@ -219,9 +256,15 @@ fn judge_without_reason(evidence: &Evidence, thread: &Thread, span: &Span) -> Ve
         Verdict::new(Cause::Gpu, "fence")
     } else if let Some(verdict) = judge_own_io(evidence, thread, span, Kind::Unknown) {
         verdict
-    } else if !is_blocked && is_no_bystander && thread.in_slice.covers_most_of(&span.time) {
-        // In the middle of its work, a thread is not waiting for more.
-        Verdict::new(Cause::Peer, "woken within a slice").by(waker.map(By::Thread))
+    } else if !is_blocked && is_no_bystander && is_at_work {
+        Verdict::plain(Cause::Peer).by(waker.map(By::Thread))
+    } else if !is_blocked && is_at_work && span.waker == Waker::Interrupt {
+        match evidence.timer_interrupts.during(&(span.time.end..span.time.end + 1)) {
+            [] => {
+                Verdict::new(Cause::Sleep, "an interrupt ended it, which may have been a device's")
+            }
+            _ => Verdict::plain(Cause::Sleep),
+        }
     } else {
         let without_stack = match waker {
             _ if is_blocked => Detail::BLOCKED_WITHOUT_STACK,

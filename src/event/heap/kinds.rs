@@ -98,6 +98,8 @@ impl RootKind {
 pub enum Lifecycle {
     DestroyedActivity,
     DetachedFragment,
+    /// Any service. It has been destroyed unless its process lists it as running.
+    Service,
     /// It lacks the fields that would tell.
     Unknown,
 }
@@ -107,6 +109,7 @@ impl Lifecycle {
         match self {
             Self::DestroyedActivity => "destroyed activity",
             Self::DetachedFragment => "detached fragment",
+            Self::Service => "destroyed service",
             Self::Unknown => "unknown",
         }
     }

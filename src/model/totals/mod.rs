@@ -49,6 +49,7 @@ pub struct Totals {
     pub recorded_hit: Option<Hit>,
     pub watched: Watched,
     pub dropped_pairs: u64,
+    pub track_events: Windowed<u64>,
     /// With their times, oldest first.
     pub notices: Vec<(u64, String)>,
 }
@@ -76,6 +77,7 @@ impl Totals {
             recorded_hit: None,
             watched: Watched::default(),
             dropped_pairs: 0,
+            track_events: Windowed::default(),
             notices: Vec::new(),
         }
     }

@@ -65,6 +65,8 @@ impl Totals {
                 }
                 self.notices.push((clock.now, text.clone()));
             }
+            SideEvent::Track(_) => *self.track_events.at(&clock) += 1,
+            SideEvent::Rail(_) => {}
             SideEvent::Gap(_) | SideEvent::FileSize(_) | SideEvent::FrameTimeline(_) => {}
             SideEvent::Running(_) | SideEvent::OpenSlices(_) | SideEvent::ThreadSettings(_) => {}
             SideEvent::Waits(_) | SideEvent::Disks(_) | SideEvent::Cgroups { .. } => {}

@@ -9,7 +9,7 @@ use crate::model::trigger::Trigger;
 use crate::model::window::{Merge, Tally};
 use crate::track::{
     Interval, IntervalKind, Labels, Sample, Sink, StallKind, StallTimes, Step, SummedFrom, Sums,
-    Thread,
+    TRACK_EVENTS, Thread,
 };
 
 impl Totals {
@@ -185,7 +185,8 @@ impl Totals {
                 }
             }
             Sample::Counter { name, pid, generation, unit, value } => {
-                let event = &self.schemas[usize::from(record.schema)];
+                let is_of_track = &*labels.counters[name].source == TRACK_EVENTS;
+                let event = self.schemas.get(usize::from(record.schema)).filter(|_| !is_of_track);
                 let key = CounterKey { name, pid, generation };
                 self.markers.set_counter(key, event, unit, value, &self.clock);
             }
@@ -212,6 +213,7 @@ impl Totals {
                     self.hits.check_kill(by, record, thread);
                 }
             }
+            Sample::Anr { .. } => self.hits.check_anr(record, thread),
             Sample::CgroupMove { from } => {
                 if let Some(thread) = thread {
                     self.cgroups.add_move(from, thread, self.accounts.thread(thread), &self.clock);
@@ -221,7 +223,8 @@ impl Totals {
             Sample::DroppedPair => self.dropped_pairs += 1,
             Sample::Switch | Sample::Waking | Sample::LateStack(_) | Sample::DiskQueue { .. } => {}
             Sample::FrameLayer { .. } | Sample::BinderCall { .. } => {}
-            Sample::Retransmit(_) | Sample::Dirtied { .. } => {}
+            Sample::Retransmit(_) | Sample::Dirtied { .. } | Sample::Flow(_) => {}
+            Sample::AnrSubject { .. } | Sample::FullyDrawn | Sample::WakeReason(_) => {}
         }
         self.for_each_subject(thread, labels, |sums, context| {
             sums.add_sample(sample, record.ts, context)
@@ -255,7 +258,8 @@ impl Sink for Totals {
                 return self.check_wait(WaitKind::Slice(name), it, thread, labels);
             }
             IntervalKind::MemoryStall(kind) => self.add_timed_stall(kind, it, thread, labels),
-            IntervalKind::Frame(_) => self.check_frame(it, thread),
+            // A frame meets a trigger by its `FrameSoFar`, which comes sooner.
+            IntervalKind::Frame(_) => {}
             IntervalKind::DiskRequest { device, .. } => {
                 self.check_wait(WaitKind::Disk(device), it, thread, labels);
             }
@@ -268,7 +272,9 @@ impl Sink for Totals {
                 }
             }
             // These meet no trigger.
-            IntervalKind::Startup(_) | IntervalKind::BinderCall { .. } => {}
+            IntervalKind::Startup(_)
+            | IntervalKind::BinderCall { .. }
+            | IntervalKind::Power { .. } => {}
             IntervalKind::Interrupt { .. } | IntervalKind::LimitMet { .. } => {}
         }
         self.for_each_subject(thread, labels, |sums, context| sums.add_interval(it, context));

@@ -9,7 +9,9 @@ use super::bundle::Bundle;
 use super::callers::{Callers, starts_afresh};
 use super::clocks::Clocks;
 use super::continuity::{BundleTimes, Continuity};
+use super::rails::Rails;
 use super::rows::Rows;
+use super::track_events::{TrackDecoder, TrackEvents};
 use super::unread::{self, Unread};
 use super::user_stacks::StackDecoder;
 use super::{Damage, Decoder, Packet, Retimed, frames, is_passed_over, next_packet, side_events};
@@ -48,8 +50,9 @@ pub struct Index {
     pub packets: Vec<Entry>,
     /// The packets that hold heap graphs, in file order.
     pub heap_packets: Vec<Entry>,
-    /// The gaps, warnings and user stacks that only the whole file shows, in time order.
+    /// The gaps, warnings, user stacks and readings of rails that only the whole file shows, in time order.
     pub side_events: Vec<(u64, SideEvent)>,
+    pub track_events: TrackEvents,
     /// Ready for the first packet.
     pub decoder: Decoder,
     /// The latest time that indexing saw.
@@ -66,6 +69,10 @@ struct Survey {
     unread: Unread,
     callers: Callers,
     stacks: StackDecoder,
+    tracks: TrackDecoder,
+    rails: Rails,
+    /// Of the track events and the rails, which lengthen the trace at either end.
+    own_times: Activity,
     clocks: Clocks,
     retimed: Vec<Retimed>,
     frames: Activity,
@@ -128,6 +135,7 @@ impl Survey {
         let seen = self.start.unwrap_or(0)..=self.index.end;
         if !self.index.decoder.ours {
             self.cover_other_packets();
+            self.finish_track_events();
             self.describe_switches();
         }
         let index = &mut self.index;
@@ -151,7 +159,7 @@ impl Survey {
         index.side_events.sort_by_key(|&(ts, _)| ts);
     }
 
-    /// Lengthens the trace to hold its frames. If it has no kernel events, it also lasts as long as
+    /// Lengthens the trace to hold its frames, track events and rails. If it has no kernel events, it also lasts as long as
     /// the packets that we don't read.
     fn cover_other_packets(&mut self) {
         let index = &mut self.index;
@@ -160,14 +168,34 @@ impl Survey {
             if let Some(time) = self.activity.widen(known) {
                 (self.start, index.end) = (Some(*time.start()), *time.end());
             }
-        } else if let Some(end) = self.frames.widen(known).map(|time| *time.end())
-            && end - index.end > STOPPING_TIME
-        {
-            // Nothing shows what the CPUs did while only frames were recorded.
+            return;
+        }
+        let Some((start, end)) = self.own_times.widen(known.clone()).map(|it| it.into_inner())
+        else {
+            return;
+        };
+        let of_frames = self.frames.widen(known).map(|time| *time.end());
+        let end = of_frames.filter(|end| end - index.end > STOPPING_TIME).unwrap_or(0).max(end);
+        self.start = Some(start);
+        if end > index.end {
+            // Nothing shows what the CPUs did while only other things were recorded.
             let gap = Gap { cpu: None, start: index.end, end, reason: GapReason::Truncated };
             index.side_events.push((gap.start, SideEvent::Gap(gap)));
             index.end = end;
         }
+    }
+
+    fn finish_track_events(&mut self) {
+        let within = self.start.unwrap_or(0)..=self.index.end;
+        let is_stray = |(ts, event): &mut (u64, _)| {
+            matches!(event, SideEvent::Rail(_)) && !within.contains(ts)
+        };
+        self.unread.undated += self.index.side_events.extract_if(.., is_stray).count() as u64;
+        self.index.track_events = self.tracks.finish(within);
+        self.unread.undated += self.tracks.undated;
+        self.unread.track_losses = self.tracks.losses;
+        self.unread.add_many(number::TRACK_EVENT, self.tracks.unread);
+        self.index.decoder.skipped.unknown_packets += self.tracks.unread;
     }
 
     /// Perfetto keeps no `print fmt`, so an old kernel's switches are given one that names their bits.
@@ -242,8 +270,24 @@ impl Survey {
             self.index.end = self.index.end.max(sample.ts);
             self.index.side_events.push((sample.ts, SideEvent::UserStacks(vec![sample])));
         }
+        if !ours && let Some(ts) = self.tracks.take(packet, &mut self.clocks, &mut rows)? {
+            self.add_own_time(ts);
+        }
         let start = match packet.data {
             Some((number::PERF_SAMPLE, _)) => None,
+            Some((number::TRACK_EVENT, _)) if !ours => None,
+            Some((number::POWER_RAILS, body)) if !ours => {
+                for (ts, reading) in self.rails.read(packet.ts, body, &mut rows)? {
+                    self.add_own_time(ts);
+                    self.index.side_events.push((ts, reading));
+                }
+                let bytes = size_of_val(&*self.index.side_events);
+                return if bytes > rows.memory_allowed() {
+                    Err(Damage::TooDense)
+                } else {
+                    Ok(None)
+                };
+            }
             Some((number::FTRACE_EVENTS, bytes)) => {
                 self.survey_bundle(packet, &Bundle::new(bytes)?)?
             }
@@ -276,6 +320,11 @@ impl Survey {
             self.index.end = self.index.end.max(start);
         }
         Ok(start)
+    }
+
+    fn add_own_time(&mut self, ts: u64) {
+        self.own_times.add(ts);
+        self.activity.add(ts);
     }
 
     /// Returns the packet's time on the trace's clock, or 0 if that is unknown. If the packet will be

@@ -11,8 +11,11 @@ mod frames;
 mod full_event;
 mod index;
 mod packet;
+mod rails;
 mod rows;
 mod side_events;
+mod track_events;
+mod track_fields;
 mod unread;
 mod user_stacks;
 
@@ -22,12 +25,16 @@ use rustc_hash::FxHashMap;
 
 use self::bundle::Bundle;
 use self::callers::{Callers, starts_afresh};
+use self::clocks::Clocks;
 use self::compact::Sched;
 use self::events::Events;
 use self::full_event::FullEvent;
 pub use self::index::{Before, Entry, Index};
 pub use self::packet::{Damage, Packet, is_trace, next_packet};
+use self::rails::Rails;
 use self::rows::Rows;
+use self::track_events::TrackDecoder;
+pub use self::track_events::TrackEvents;
 use self::unread::Unread;
 use self::user_stacks::StackDecoder;
 use super::proto::{Extension, Span};
@@ -77,6 +84,8 @@ pub struct Decoder {
     /// The times of the chunk of our own that is being decoded. The index reads all other user stacks.
     chunk: Option<Span>,
     stacks: StackDecoder,
+    /// The track events of that chunk. The index reads all others.
+    tracks: TrackDecoder,
     /// What side events have taken since a batch was last cut.
     side_event_bytes: usize,
 }
@@ -94,6 +103,13 @@ impl Decoder {
         let result = each_retimed(packet, before.bytes, &self.retimed.clone(), |packet| {
             self.decode_plain(packet, &mut before, &mut rows, out)
         });
+        if let Some(chunk) = self.chunk {
+            out.side_events.extend(self.tracks.finish(0..=u64::MAX).from(0));
+            // A large chunk is written as several packets, and only the last says when it ends.
+            if chunk.until.is_some() {
+                self.tracks = TrackDecoder::default();
+            }
+        }
         self.side_event_bytes += rows.memory() + std::mem::take(&mut self.stacks.bytes_made);
         out.schemas = self.events.schemas.clone();
         result
@@ -143,8 +159,16 @@ impl Decoder {
                 .max(chunk.start());
             out.side_events.push((ts, SideEvent::UserStacks(vec![sample])));
         }
+        let is_of_track =
+            |(kind, _)| matches!(kind, number::TRACK_EVENT | number::TRACK_DESCRIPTOR);
+        if self.chunk.is_some() && packet.data.is_some_and(is_of_track) {
+            return self.tracks.take(packet, &mut Clocks::default(), rows).map(drop);
+        }
         match packet.data.filter(|_| packet.machine == self.machine) {
             Some((number::PERF_SAMPLE, _)) if self.chunk.is_some() => {}
+            Some((number::POWER_RAILS, body)) if self.chunk.is_some() => {
+                out.side_events.extend(Rails::default().read(packet.ts, body, rows)?);
+            }
             Some((number::FTRACE_EVENTS, bundle)) => {
                 let first = out.records.len();
                 before.clearings = before.clearings.wrapping_add(starts_afresh(packet).into());

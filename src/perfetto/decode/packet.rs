@@ -65,6 +65,8 @@ pub struct Packet<'a> {
     pub follows_a_drop: bool,
     pub is_first_on_sequence: bool,
     pub clears_state: bool,
+    /// It refers to names or defaults that earlier packets of its sequence gave.
+    pub needs_state: bool,
     pub interned: Option<&'a [u8]>,
     /// What later packets of the sequence have unless they say otherwise.
     pub defaults: Option<&'a [u8]>,
@@ -108,7 +110,8 @@ impl<'a> Packet<'a> {
                     packet.is_first_on_sequence = flag != 0
                 }
                 (number::SEQUENCE_FLAGS, Wire::Int(flags)) => {
-                    packet.clears_state |= flags as u32 & number::STATE_CLEARED != 0
+                    packet.clears_state |= flags as u32 & number::STATE_CLEARED != 0;
+                    packet.needs_state = flags as u32 & number::NEEDS_STATE != 0;
                 }
                 (number::OLD_STATE_CLEARED, Wire::Int(flag)) => packet.clears_state |= flag != 0,
                 (number::INTERNED_DATA, Wire::Bytes(data)) => {

@@ -24,7 +24,7 @@ const MAX_PROCESS_NAME_BYTES: usize = 255;
 /// It keeps a name for each mapping too. No path is longer.
 const MAX_TEXT_BYTES: usize = 4096 + " (deleted)".len();
 
-fn bounded(text: &[u8]) -> String {
+pub fn bounded(text: &[u8]) -> String {
     String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT_BYTES)]).into()
 }
 

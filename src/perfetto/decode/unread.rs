@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::event::text::counted;
+
 /// The kinds that only describe the trace, the machine or other packets. Leaving them out hides
 /// nothing that happened.
-const DESCRIPTIONS: [u32; 30] = [
-    4, 12, 33, 34, 35, 36, 43, 44, 46, 47, 48, 51, 59, 60, 61, 64, 67, 69, 72, 82, 89, 90, 107,
-    109, 113, 123, 124, 126, 128, 130,
+const DESCRIPTIONS: [u32; 41] = [
+    4, 12, 33, 34, 35, 36, 43, 44, 46, 47, 48, 51, 55, 59, 60, 61, 64, 67, 69, 72, 82, 89, 90, 97,
+    105, 107, 109, 111, 113, 123, 124, 125, 126, 127, 128, 130, 131, 134, 138, 139, 140,
 ];
 
 /// By their fields in a `TracePacket`.
@@ -34,8 +36,10 @@ const NAMES: &[(u32, &str)] = &[
     (76, "frame-timeline"),
     (77, "energy-estimate"),
     (78, "Perfetto UI state"),
+    (80, "camera-frame"),
+    (81, "camera-session"),
     (83, "game-intervention"),
-    (84, "statsd"),
+    (84, "statsd atom"),
     (86, "system-property"),
     (88, "network"),
     (91, "power-state residency"),
@@ -44,7 +48,13 @@ const NAMES: &[(u32, &str)] = &[
     (94, "SurfaceFlinger transaction"),
     (95, "ETW"),
     (96, "shell-transition"),
+    (99, "V8 JavaScript code"),
+    (100, "V8 internal code"),
+    (101, "V8 WebAssembly code"),
+    (102, "V8 regular-expression code"),
+    (103, "V8 code-move"),
     (104, "ProtoLog"),
+    (106, "Android input"),
     (110, "modem"),
     (112, "Winscope"),
     (114, "Bluetooth"),
@@ -72,6 +82,8 @@ pub struct Unread {
     by_machine: BTreeMap<u32, u64>,
     /// How many packets of the kinds that we read have a time that can't be put on the trace's clock.
     pub undated: u64,
+    /// How often a writer of track events lost packets.
+    pub track_losses: u64,
 }
 
 /// Whether packets of this kind tell of something that happened.
@@ -81,23 +93,32 @@ pub fn tells_of_events(kind: u32) -> bool {
 
 impl Unread {
     pub fn add_kind(&mut self, kind: u32) {
-        if tells_of_events(kind) {
-            count(&mut self.by_kind, kind);
+        self.add_many(kind, 1);
+    }
+
+    pub fn add_many(&mut self, kind: u32, packets: u64) {
+        if tells_of_events(kind) && packets > 0 {
+            count(&mut self.by_kind, kind, packets);
         }
     }
 
     pub fn add_other_machine(&mut self, machine: u32) {
-        count(&mut self.by_machine, machine);
+        count(&mut self.by_machine, machine, 1);
     }
 
     pub fn warnings(&self) -> Vec<String> {
         let of_kind = |kind, count| match NAMES.iter().find(|named| named.0 == kind) {
-            Some((_, name)) => format!("{count} {name} packets"),
-            None => format!("{count} packets with field {kind}"),
+            Some((_, name)) => counted(count, &format!("{name} packet")),
+            None => format!(
+                "{} of a kind that is newer than tracetop (field {kind})",
+                counted(count, "packet")
+            ),
         };
-        let of_machine = |machine, count| format!("{count} packets of machine {machine}");
+        let of_machine =
+            |machine, count| format!("{} of machine {machine}", counted(count, "packet"));
+        let were = if self.by_kind.values().sum::<u64>() == 1 { "was" } else { "were" };
         let kinds = list(&self.by_kind, of_kind)
-            .map(|list| format!("{list} were not read; open the trace in Perfetto to see them"));
+            .map(|list| format!("{list} {were} not read; open the trace in Perfetto to see them"));
         let machines = list(&self.by_machine, of_machine)
             .map(|list| format!("the trace is of several machines, and {list} were left out"));
         let undated = (self.undated > 0).then(|| {
@@ -107,13 +128,20 @@ impl Unread {
                 self.undated
             )
         });
-        kinds.into_iter().chain(machines).chain(undated).collect()
+        let losses = (self.track_losses > 0).then(|| {
+            format!(
+                "track events were lost {}, and the slices that were open then are left out; record it again with a \
+                 larger buffer",
+                counted(self.track_losses, "time")
+            )
+        });
+        kinds.into_iter().chain(machines).chain(undated).chain(losses).collect()
     }
 }
 
-fn count(counts: &mut BTreeMap<u32, u64>, key: u32) {
+fn count(counts: &mut BTreeMap<u32, u64>, key: u32, more: u64) {
     let has_room = counts.len() < MAX_KEYS || counts.contains_key(&key);
-    *counts.entry(if has_room { key } else { 0 }).or_default() += 1;
+    *counts.entry(if has_room { key } else { 0 }).or_default() += more;
 }
 
 /// The most frequent come first. `None` if there are none.

@@ -10,6 +10,7 @@ mod file;
 mod from_pages;
 mod side_events;
 mod symbols;
+mod track_events;
 mod user_stacks;
 
 use prost::Message;
@@ -19,6 +20,7 @@ use self::events::Plan;
 pub use self::file::{FileWriter, Written};
 pub use self::from_pages::PageEncoder;
 use self::symbols::UsedSymbols;
+use self::track_events::TrackEncoder;
 use self::user_stacks::StackEncoder;
 use super::proto::{Extension, FtraceEventBundle, TracePacket};
 use super::{number, wire};
@@ -48,6 +50,7 @@ pub struct Encoder {
     fast: FastSchemas,
     symbols: UsedSymbols,
     stacks: StackEncoder,
+    tracks: TrackEncoder,
     layouts: Vec<u8>,
     /// Of the file that the chunks are for.
     max_size: Option<u64>,
@@ -123,6 +126,10 @@ impl Encoder {
         if let SideEvent::UserStacks(samples) = side_event {
             return samples.iter().for_each(|it| self.stacks.put(&mut self.chunk.packets, it));
         }
+        if let SideEvent::Track(event) = side_event {
+            self.chunk.events += 1;
+            return self.tracks.put(&mut self.chunk.packets, ts, event);
+        }
         side_events::put_if_it_fits(&mut self.chunk.packets, ts, side_event, self.max_size);
         if let SideEvent::Loss(loss) = side_event {
             let bundle = bundle(&mut self.bundles, loss.cpu);
@@ -194,7 +201,7 @@ impl Encoder {
             put_bundle(&mut chunk.packets, cpu, &mut bundle.events, compact, has_lost);
         }
         self.threads.clear();
-        self.stacks = StackEncoder::default();
+        (self.stacks, self.tracks) = Default::default();
         self.chunk.until = chunk.until;
         chunk
     }

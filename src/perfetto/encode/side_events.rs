@@ -1,10 +1,11 @@
 //! Side events as packets: Perfetto's own where it has one, else our extension.
 
+use super::track_events::TrackEncoder;
 use super::user_stacks::StackEncoder;
 use super::{put_extension, put_packet};
 use crate::event::{CgroupSample, DiskName, Limit, TaskInfo, ThreadState, WaitSample};
 use crate::event::{Machine, ProcessSample, SideEvent, Smaps, StateSample, System};
-use crate::event::{OnCpu, OpenSlice, ThreadSettings};
+use crate::event::{OnCpu, OpenSlice, RailReading, ThreadSettings};
 use crate::perfetto::compress::Deflater;
 use crate::perfetto::proto::thread_states::State;
 use crate::perfetto::proto::{self, Extension, TracePacket};
@@ -111,6 +112,8 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
             let mut encoder = StackEncoder::default();
             samples.iter().for_each(|sample| encoder.put(out, sample));
         }
+        SideEvent::Track(event) => TrackEncoder::default().put(out, ts, event),
+        SideEvent::Rail(reading) => packet.power_rails = Some(power_rails(reading)),
         SideEvent::Sockets(list) => extension.sockets = Some(sockets::message(list)),
         SideEvent::Disks(disks) => {
             let disk = |it: &DiskName| proto::Disk {
@@ -169,6 +172,16 @@ fn put(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent) {
     }
     if extension != Extension::default() {
         put_extension(out, ts, extension);
+    }
+}
+
+fn power_rails(reading: &RailReading) -> proto::PowerRails {
+    let (index, energy) = (Some(reading.index), Some(reading.energy_uj));
+    let [rail_name, subsys_name] =
+        [&reading.name, &reading.subsystem].map(|it| Some(it.as_bytes().into()));
+    proto::PowerRails {
+        rail_descriptor: vec![proto::power_rails::Rail { index, rail_name, subsys_name }],
+        energy_data: vec![proto::power_rails::Reading { index, timestamp_ms: None, energy }],
     }
 }
 

@@ -179,8 +179,8 @@ impl Scanner {
         let (shared, fraction) = (self.found.upgrade()?, replay.fraction());
         let mut found = lock(&shared);
         let due = [
-            found.with_sums.is_due(batch.event_count(), fraction),
-            found.of_trackers.is_due(batch.event_count(), fraction),
+            found.with_sums.is_due(batch.event_count() + batch.side_events.len(), fraction),
+            found.of_trackers.is_due(batch.event_count() + batch.side_events.len(), fraction),
         ];
         drop(found);
         let [with_sums, of_trackers] = due.map(|is_due| is_due.then(|| replay.fork()));

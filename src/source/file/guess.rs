@@ -3,6 +3,11 @@
 const READABLE: &str = "tracetop reads Perfetto traces, trace.dat, ftrace and systrace text, capture \
     folders, smaps and HPROF";
 
+pub const RECORD_ON_PHONE: &str = "record one with `tracetop record --atrace gfx,view,am`, or with System Tracing in the developer options";
+const METHOD_TRACE: &str = "open it in Android Studio, or record a system trace with `tracetop record --atrace gfx,view,am`";
+const SAVE_SMAPS: &str =
+    "it has only sums, so save the mappings with `adb shell su 0 cat /proc/PID/smaps`";
+
 pub fn explain(bytes: &[u8]) -> String {
     let start = &bytes[..bytes.len().min(4096)];
     let has = |text: &str| memchr::memmem::find(start, text.as_bytes()).is_some();
@@ -16,6 +21,18 @@ pub fn explain(bytes: &[u8]) -> String {
         _ if start.starts_with(b"PERFILE2") => ("a perf.data file", "open it with `perf report`"),
         _ if start.get(257..262) == Some(b"ustar") => {
             ("a tar archive", "unpack it with `tar xf` first")
+        }
+        _ if start.starts_with(b"*version\n") || start.starts_with(b"SLOW") => {
+            ("an ART method trace", METHOD_TRACE)
+        }
+        _ if has("== dumpstate:") => {
+            ("the text of a bug report, which has no trace", RECORD_ON_PHONE)
+        }
+        _ if has("** MEMINFO in pid") || has("Applications Memory Usage") => {
+            ("the output of `dumpsys meminfo`", SAVE_SMAPS)
+        }
+        _ if has("virtual") && has("PSS") && has("object") => {
+            ("the output of `showmap`", SAVE_SMAPS)
         }
         _ if has("TRACE:") => ("atrace's output with no trace in it", "record it again"),
         _ if is_json(start) => ("JSON", READABLE),

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::{Bytes, Saved, checked_cpu};
 use crate::event::heap::HeapDump;
 use crate::event::{Batch, Feed, Progress, Replay, SideEvent};
-use crate::perfetto::decode::{Damage, Decoder, Entry, Index};
+use crate::perfetto::decode::{Damage, Decoder, Entry, Index, TrackEvents};
 use crate::perfetto::heap_graph::{HeapReader, memory_needed};
 use crate::source::sorter::Sorter;
 
@@ -16,6 +16,7 @@ const HEAP_ALLOWANCE: usize = 64 << 20;
 const MAX_HEAP_RATIO: usize = 100;
 /// Packets are nearly in the order of their times, so pages this far back are seldom read again.
 const KEPT_BYTES: usize = 2 << 20;
+const TRACK_EVENTS_A_BATCH: usize = 4096;
 
 #[derive(Clone)]
 struct Trace {
@@ -25,6 +26,8 @@ struct Trace {
     /// Those that the index found, and how many of them have been sent.
     side_events: Arc<[(u64, SideEvent)]>,
     next_side_event: usize,
+    track_events: Arc<TrackEvents>,
+    next_track_event: usize,
     decoder: Decoder,
     sorter: Sorter,
     end: u64,
@@ -34,7 +37,7 @@ struct Trace {
 }
 
 pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
-    let Index { packets, heap_packets, side_events, decoder, end, damage } =
+    let Index { packets, heap_packets, side_events, track_events, decoder, end, damage } =
         Index::new(&file, progress);
     let mut sorter = Sorter::default();
     sorter.batch.side_events.push((0, SideEvent::FileSize(file.len())));
@@ -56,6 +59,8 @@ pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
         next: 0,
         side_events: side_events.into(),
         next_side_event: 0,
+        track_events: Arc::new(track_events),
+        next_track_event: 0,
         decoder,
         sorter,
         end,
@@ -102,9 +107,19 @@ impl Trace {
         let due = rest.partition_point(|&(ts, _)| ts <= until);
         self.sorter.batch.side_events.extend_from_slice(&rest[..due]);
         self.next_side_event += due;
+        let (batch, count) = (&mut self.sorter.batch.side_events, &mut self.next_track_event);
+        let due = self.track_events.from(*count).take_while(|&(ts, _)| ts <= until);
+        batch.extend(due.inspect(|_| *count += 1));
         let is_full = self.decoder.is_full(&self.sorter.batch);
         self.sorter.cut(if is_full { u64::MAX } else { until }, out);
         self.decoder.infer(out);
+    }
+
+    /// Cuts a batch if so many track events come before the next packet that they fill one.
+    fn cut_track_events(&mut self, out: &mut Batch) -> bool {
+        let next_start = self.packets.get(self.next).map_or(u64::MAX, |packet| packet.start);
+        let until = self.track_events.time_of(self.next_track_event + TRACK_EVENTS_A_BATCH);
+        until.filter(|&until| until < next_start).map(|until| self.cut(until, out)).is_some()
     }
 }
 
@@ -113,7 +128,11 @@ impl Feed for Trace {
         if self.next > self.packets.len() {
             return false;
         }
-        while let Some(Entry { place, before, .. }) = self.packets.get(self.next) {
+        loop {
+            if self.cut_track_events(out) {
+                return true;
+            }
+            let Some(Entry { place, before, .. }) = self.packets.get(self.next) else { break };
             self.next += 1;
             if place.start > self.released + 2 * KEPT_BYTES {
                 let until = place.start - KEPT_BYTES;
@@ -129,7 +148,10 @@ impl Feed for Trace {
             if (self.decoder.is_full(batch) || self.sorter.is_worth_cutting())
                 && let Some(next) = self.packets.get(self.next)
             {
-                self.cut(next.start, out);
+                let until = next.start;
+                if !self.cut_track_events(out) {
+                    self.cut(until, out);
+                }
                 return true;
             }
         }
@@ -147,7 +169,8 @@ impl Replay for Trace {
     }
 
     fn fraction(&self) -> f64 {
-        self.next as f64 / (self.packets.len() + 1) as f64
+        let all = self.packets.len() + 1 + self.track_events.count();
+        (self.next + self.next_track_event) as f64 / all as f64
     }
 
     fn weight(&self) -> usize {

@@ -8,8 +8,8 @@ use std::ops::Range;
 use crate::event::{Event, EventGroup};
 use crate::ftrace::{Field, Schema};
 use crate::track::{
-    Context, Ending, Interval, IntervalKind, Labels, Pairing, Sample, Shared, Sink, Slot, TaskId,
-    Tracker, Waker,
+    CallNames, Context, Ending, Interval, IntervalKind, Labels, Pairing, Sample, Shared, Sink,
+    Slot, TaskId, Tracker, Waker,
 };
 
 /// The kernel's `TF_ONE_WAY`.
@@ -32,6 +32,7 @@ struct Call {
     server: TaskId,
     server_thread: Option<TaskId>,
     reply_id: Option<u32>,
+    names: CallNames,
     /// The client is serving a call that was made back to it.
     is_called_back: bool,
 }
@@ -135,10 +136,17 @@ impl Binder {
         let is_one_way = sent.waiting_client.is_none();
         context.sample(Sample::BinderCall { server, is_one_way }, Some(client));
         self.sent.begin(id, sent, context);
-        if let Some(client) = sent.waiting_client {
-            let call =
-                Call { id, server, server_thread: None, reply_id: None, is_called_back: false };
-            self.calls.begin(client, call, context);
+        if let Some(waiting) = sent.waiting_client {
+            let names = context.shared.call_slices.of_client(&context.shared.tasks[client]);
+            let call = Call {
+                id,
+                server,
+                server_thread: None,
+                reply_id: None,
+                names,
+                is_called_back: false,
+            };
+            self.calls.begin(waiting, call, context);
         }
     }
 
@@ -146,10 +154,13 @@ impl Binder {
         if let Some(interrupted) = self.calls.innermost(server) {
             interrupted.is_called_back = false;
         }
+        let Shared { tasks, call_slices, .. } = &mut *context.shared;
+        let method = tasks.find_unless_reused(server).and_then(|it| call_slices.take_served(it));
         let Some(client) = context.thread(to_tid) else { return };
         context.learn_process(client, to_pid);
         if let Some(call) = self.calls.innermost(context.shared.tasks[client].id) {
             (call.reply_id, call.server_thread) = (Some(id), Some(server));
+            call.names.method = method.or(call.names.method);
         }
     }
 
@@ -169,6 +180,7 @@ impl Binder {
             return self.forget_failed_call(thread);
         };
         context.learn_process(slot, sent.server_pid);
+        context.shared.call_slices.take_served(&context.shared.tasks[slot]);
         match self.calls.innermost(thread) {
             Some(interrupted) if sent.is_call_back => interrupted.is_called_back = true,
             _ => self.forget_failed_call(thread),
@@ -185,7 +197,10 @@ impl Call {
         Interval {
             thread: Some(client),
             waker: self.server_thread.map(Waker::Thread),
-            ..Interval::unfinished(IntervalKind::BinderCall { server: self.server }, time)
+            ..Interval::unfinished(
+                IntervalKind::BinderCall { server: self.server, names: self.names },
+                time,
+            )
         }
     }
 }

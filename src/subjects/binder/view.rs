@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! ┌ Binder calls ─┐
+//! ┌ By method ────┐
 //! ┌ Slowest ──────┐
 //! ```
 
@@ -64,12 +65,17 @@ impl TableView for BinderView {
     }
 
     fn draw(&self, buffer: &mut Buffer, mut area: Rect, list: &List<Page>, state: &ViewState) {
-        let tallest = area.height * 3 / 5;
+        let tallest = area.height * 2 / 5;
         match *list.page {
             Page::Pairs => {
                 let height = table::height_for(list.data.rows.len().max(1), tallest);
                 list.draw(buffer, take_top(&mut area, height));
                 let pair = list.selected.id().and_then(|pair| find(state, pair));
+                let methods = method_table(pair);
+                if !methods.rows.is_empty() {
+                    let height = table::height_for(methods.rows.len(), area.height / 2);
+                    table::draw(buffer, take_top(&mut area, height), &methods, None);
+                }
                 table::draw(buffer, area, &slowest_table(state, pair), None);
             }
             Page::Slowest { pair } => {
@@ -112,6 +118,14 @@ fn pair_table<'a>(state: &ViewState, pairs: &'a [BinderRow]) -> TableData<'a> {
     TableData::new(format!("Binder calls, {}", state.period()), columns::pairs(), pairs, row_for)
         .sorted_by("total")
         .or_because(state.why_no("binder calls", is_traced))
+}
+
+fn method_table(pair: Option<&BinderRow>) -> TableData<'_> {
+    let rows = pair.into_iter().flat_map(|pair| pair.methods.iter().map(move |it| (pair, it)));
+    let named = rows.filter(|(_, it)| it.names.method.is_some() || it.names.made_in.is_some());
+    TableData::new("By method", columns::methods(), named, |(_, it)| {
+        Row::new((&it.names.method, &it.names.made_in))
+    })
 }
 
 fn slowest_table<'a>(state: &ViewState, pair: Option<&'a BinderRow>) -> TableData<'a> {

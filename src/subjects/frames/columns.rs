@@ -2,7 +2,7 @@
 
 use super::sums::{FrameRow, TimedFrame};
 use crate::columns::Output::Dashboard;
-use crate::columns::{Columns, Unit, Value};
+use crate::columns::{Columns, Unit, Value, units};
 
 /// To follow the word "Frames".
 pub fn source_note(rows: &[FrameRow]) -> &'static str {
@@ -32,7 +32,7 @@ pub fn apps<'a>() -> Columns<'a, &'a FrameRow> {
         .only_in(Dashboard)
         .rank(5);
     columns
-        .add("by app", Unit::Count, |row| {
+        .add("app's fault", Unit::Count, |row| {
             (!row.is_estimate).then_some(row.figures.app_deadline_missed)
         })
         .json("app_deadline_missed")
@@ -53,14 +53,41 @@ pub fn worst<'a>(start: u64) -> Columns<'a, &'a TimedFrame> {
         .help("When it began. Enter shows its threads, and y explains it.");
     columns.add_json("start_ns", Unit::Time, |it| it.start);
     columns.add("took", Unit::Time, |it| it.ns).json("duration_ns");
+    columns.add_json("has_ended", Unit::Text, |it| it.has_ended);
+    let signed = |ns: Option<i64>| {
+        ns.map(|exact| Value::Formatted { exact, text: units::signed_duration(exact) })
+    };
+    columns
+        .add("over", Unit::Formatted, move |it| signed(it.frame.overrun_ns))
+        .text_title("overrun")
+        .json("overrun_ns")
+        .width(6)
+        .help("How long after its deadline it was done. The list is in this order.");
+    columns
+        .add("late", Unit::Formatted, move |it| signed(it.frame.late_start_ns))
+        .text_title("late start")
+        .json("late_start_ns")
+        .width(6)
+        .rank(1)
+        .help("How long after its vsync it began. The main thread was usually busy with something else.");
+    columns
+        .add("GPU", Unit::Time, |it| it.frame.gpu_ns)
+        .json("gpu_ns")
+        .rank(2)
+        .help("The part of it after the render thread had finished, in which only the GPU worked.");
     columns
         .add("period", Unit::Time, |it| {
             it.frame.period_ns.map_or(Value::Absent, |ns| u64::from(ns).into())
         })
         .json("period_ns")
-        .rank(2)
-        .help("The display's, from its vsync counters. Without them it is taken to run at 60 Hz.");
-    columns.add("token", Unit::Id, |it| it.frame.token).json("token").rank(1).width(9);
+        .rank(3)
+        .help("The display's, from its vsync counters. Without them, the pace of the frames tells it.");
+    columns
+        .add("id", Unit::Id, |it| it.frame.token)
+        .json("token")
+        .rank(4)
+        .width(9)
+        .help("The number that the names of its slices end in.");
     columns.add("jank", Unit::Text, |it| it.frame.jank.reasons()).json("jank").width(20).stretch(1);
     columns
 }

@@ -6,7 +6,7 @@ mod sums;
 mod tracker;
 mod view;
 
-pub use self::sums::TimedFrame;
+pub use self::sums::{Frames, TimedFrame};
 use super::Subject;
 use crate::model::boxed_sums;
 use crate::track::boxed;

@@ -26,7 +26,7 @@ pub fn write_text(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
     write_top(out, &title, &columns::apps(), &rows)?;
     let Some(app) = rows.first() else { return Ok(()) };
     let janky = app.figures.worst.iter().filter(|it| it.frame.jank.is_janky());
-    let title = format!("Longest janky frames of {}", printable(&units::named(&app.process)));
+    let title = format!("Worst janky frames of {}", printable(&units::named(&app.process)));
     let columns = columns::worst(snapshot.trace_start);
     write_table(out, &title, &columns, &Vec::from_iter(janky.take(WORST_FRAMES)))
 }

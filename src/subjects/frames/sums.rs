@@ -9,25 +9,39 @@ use crate::track::{Frame, Interval, IntervalKind, Jank, Labels, Sample, TaskId};
 const MAX_PROCESSES: usize = 4096;
 const WORST: usize = 20;
 
-/// One that has ended.
+/// One that has ended, or an estimate that has gone on for too long already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedFrame {
     pub process: TaskId,
     pub start: u64,
     pub ns: u64,
     pub frame: Frame,
+    pub has_ended: bool,
 }
 
 impl TimedFrame {
     pub fn of(interval: &Interval) -> Option<Self> {
         let IntervalKind::Frame(frame) = interval.kind else { return None };
-        let process = interval.thread.filter(|_| interval.is_whole)?;
-        Some(Self { process, start: interval.start, ns: interval.ns(), frame })
+        let process = interval.thread.filter(|_| interval.is_whole || frame.is_estimate())?;
+        Some(Self {
+            process,
+            start: interval.start,
+            ns: interval.ns(),
+            frame,
+            has_ended: interval.is_whole,
+        })
     }
 
-    /// The janky come first, and then the long.
+    /// Returns when it should have begun, if that was before it did.
+    pub fn due_start(&self) -> u64 {
+        self.start.saturating_sub(self.frame.late_start_ns.unwrap_or(0).max(0).cast_unsigned())
+    }
+
+    /// The janky come first, and then those that were done latest after their deadlines. A frame with no
+    /// deadline goes by its length.
     pub fn rank(&self) -> impl Ord + use<> {
-        (Reverse((self.frame.jank.is_janky(), self.ns)), self.start)
+        let badness_ns = self.frame.overrun_ns.unwrap_or(self.ns.cast_signed());
+        (Reverse((self.frame.jank.is_janky(), badness_ns)), self.start)
     }
 }
 
@@ -58,7 +72,9 @@ impl FrameFigures {
     fn of_timed(timed: TimedFrame) -> Self {
         let counted = timed.frame.is_estimate().then(|| Self::of_jank(None, timed.frame.jank));
         let mut figures = Self { worst: vec![timed], ..counted.unwrap_or_default() };
-        figures.lengths.add(timed.ns);
+        if timed.has_ended {
+            figures.lengths.add(timed.ns);
+        }
         figures
     }
 }
@@ -103,6 +119,10 @@ impl SubjectSums for Frames {
         let (Some(timed), clock) = (TimedFrame::of(interval), context.clock) else { return };
         let figures = self.table.entry((timed.process, timed.frame.is_estimate()));
         figures.add_at(clock.tick_of(timed.start), &FrameFigures::of_timed(timed), clock);
+    }
+
+    fn narrow(rows: &mut Vec<FrameRow>, is_chosen: &dyn Fn(i32) -> bool) {
+        rows.retain(|row| is_chosen(row.process.id.tid));
     }
 
     fn has_any(&self, _: &Labels) -> bool {

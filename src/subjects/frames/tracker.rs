@@ -33,6 +33,14 @@ struct Known {
     jank: Jank,
     open_layers: u32,
     is_emitted: bool,
+    shown_in: Option<i64>,
+}
+
+/// When a frame should have begun, and been done.
+#[derive(Clone, Copy)]
+struct Expected {
+    start: u64,
+    end: Option<u64>,
 }
 
 /// Its packets don't go through the kernel's buffer, so a gap there breaks none of its pairs.
@@ -41,6 +49,9 @@ pub struct FrameTimeline {
     frames: FxHashMap<Key, Known>,
     /// By cookie.
     layers: FxHashMap<i64, Key>,
+    expected: FxHashMap<Key, Expected>,
+    /// By cookie.
+    expected_layers: FxHashMap<i64, Key>,
     /// The frames whose layers have all ended, and when, for as long as another may yet begin.
     ended: VecDeque<(u64, Key)>,
 }
@@ -61,21 +72,40 @@ impl Tracker for FrameTimeline {
         shared.android.has_frame_timeline = true;
         self.emit_ended(shared, sink);
         match packet.step {
-            FrameStep::Start { cookie, pid: pid @ 1.., token, jank_types } => {
-                let key = Key { process: shared.tasks.process(pid, shared.now).id, token };
-                self.start_layer(cookie, key, Jank::of_types(jank_types), packet.ts, shared, sink);
+            FrameStep::Start { cookie, pid: pid @ 1.., token, jank_types, shown_in } => {
+                let process = shared.tasks.process(pid, shared.now);
+                packet
+                    .package
+                    .iter()
+                    .for_each(|package| shared.tasks.suggest_name(process, package));
+                let (key, ts, jank) =
+                    (Key { process: process.id, token }, packet.ts, Jank::of_types(jank_types));
+                let layer =
+                    Known { start: ts, end: ts, jank, open_layers: 0, is_emitted: false, shown_in };
+                self.start_layer(cookie, key, layer, shared, sink);
             }
-            FrameStep::End { cookie } => self.end_layer(cookie, packet.ts, shared, sink),
-            FrameStep::Start { .. } | FrameStep::Other => {}
+            FrameStep::ExpectedStart { cookie, pid: pid @ 1.., token } => {
+                let key = Key { process: shared.tasks.process(pid, shared.now).id, token };
+                self.expect(cookie, key, packet.ts);
+            }
+            FrameStep::End { cookie } => match self.expected_layers.remove(&cookie) {
+                Some(key) => self
+                    .expected
+                    .get_mut(&key)
+                    .into_iter()
+                    .for_each(|it| it.end = it.end.max(Some(packet.ts))),
+                None => self.end_layer(cookie, packet.ts, shared, sink),
+            },
+            FrameStep::Start { .. } | FrameStep::ExpectedStart { .. } | FrameStep::Other => {}
         }
     }
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
         for (key, known) in self.frames.iter().filter(|(_, known)| !known.is_emitted) {
             match known.open_layers {
-                0 => known.emit(key, shared, sink),
+                0 => self.emit(key, known, shared, sink),
                 _ => shared.unfinished(
-                    IntervalKind::Frame(known.frame(key)),
+                    IntervalKind::Frame(self.frame(key, known, shared)),
                     known.start,
                     Owner::Thread(key.process),
                     sink,
@@ -85,7 +115,7 @@ impl Tracker for FrameTimeline {
     }
 
     fn open_count(&self) -> usize {
-        self.frames.len()
+        self.frames.len() + self.expected.len()
     }
 }
 
@@ -94,8 +124,7 @@ impl FrameTimeline {
         &mut self,
         cookie: i64,
         key: Key,
-        jank: Jank,
-        ts: u64,
+        layer: Known,
         shared: &Shared,
         sink: &mut dyn Sink,
     ) {
@@ -106,9 +135,8 @@ impl FrameTimeline {
             return;
         }
         let before = self.frames.get(&key).map(|known| known.jank);
-        let new = Known { start: ts, end: ts, jank, open_layers: 0, is_emitted: false };
-        let known = self.frames.entry(key).or_insert(new);
-        known.jank = known.jank.with(jank);
+        let known = self.frames.entry(key).or_insert(layer);
+        known.jank = known.jank.with(layer.jank);
         known.open_layers += u32::from(self.layers.insert(cookie, key).is_none());
         let sample = Sample::FrameLayer { start: known.start, before, jank: known.jank };
         tell(sample, &key, shared, sink);
@@ -124,7 +152,11 @@ impl FrameTimeline {
         known.end = known.end.max(ts);
         if known.open_layers == 0 {
             tell(
-                Sample::FrameSoFar { frame: known.frame(&key), start: known.start, end: known.end },
+                Sample::FrameSoFar {
+                    frame: Frame { token: Some(key.token), jank: known.jank, ..Frame::default() },
+                    start: known.start,
+                    end: known.end,
+                },
                 &key,
                 shared,
                 sink,
@@ -141,9 +173,49 @@ impl FrameTimeline {
             if let Some(known) = self.frames.get_mut(&key).filter(|known| known.open_layers == 0)
                 && !std::mem::replace(&mut known.is_emitted, true)
             {
-                known.emit(&key, shared, sink);
+                let known = *known;
+                self.emit(&key, &known, shared, sink);
             }
         }
+    }
+
+    fn expect(&mut self, cookie: i64, key: Key, start: u64) {
+        if self.expected.len() == MAX_FRAMES || self.expected_layers.len() == MAX_OPEN_LAYERS {
+            let mut starts = Vec::from_iter(self.expected.values().map(|it| it.start));
+            let middle = starts.len() / 2;
+            let median = *starts.select_nth_unstable(middle).1;
+            self.expected.retain(|_, it| it.start > median);
+            self.expected_layers.retain(|_, key| self.expected.contains_key(key));
+        }
+        self.expected.entry(key).or_insert(Expected { start, end: None });
+        self.expected_layers.insert(cookie, key);
+    }
+
+    /// A layer ends when the GPU is done with it, unless it was dropped.
+    fn frame(&self, key: &Key, known: &Known, shared: &Shared) -> Frame {
+        let after = |ts: u64, due: u64| {
+            Some(ts.wrapping_sub(due).cast_signed()).filter(|ns| ns.unsigned_abs() < LONGEST_FRAME)
+        };
+        let (expected, end) =
+            (self.expected.get(key), (known.open_layers == 0).then_some(known.end));
+        let drawn_at =
+            shared.drawings.end_of(key.process.tid, key.token).filter(|_| !known.jank.is_dropped());
+        Frame {
+            token: Some(key.token),
+            jank: known.jank,
+            period_ns: None,
+            late_start_ns: expected.and_then(|it| after(known.start, it.start)),
+            overrun_ns: expected.and_then(|it| after(end?, it.end?)),
+            gpu_ns: end
+                .zip(drawn_at)
+                .map(|(end, drawn_at)| end.saturating_sub(drawn_at.max(known.start))),
+            shown_in: known.shown_in,
+        }
+    }
+
+    fn emit(&self, key: &Key, known: &Known, shared: &Shared, sink: &mut dyn Sink) {
+        let kind = IntervalKind::Frame(self.frame(key, known, shared));
+        shared.interval_of(key.process, kind, known.start..known.end, sink);
     }
 
     fn forget_older_half(&mut self) {
@@ -157,19 +229,4 @@ impl FrameTimeline {
 fn tell(sample: Sample, key: &Key, shared: &Shared, sink: &mut dyn Sink) {
     let leader = shared.tasks.find_unless_reused(key.process);
     sink.sample(sample, &Record::nobodys(shared.now), leader, &shared.labels);
-}
-
-impl Known {
-    fn frame(&self, key: &Key) -> Frame {
-        Frame { token: Some(key.token), jank: self.jank, period_ns: None }
-    }
-
-    fn emit(&self, key: &Key, shared: &Shared, sink: &mut dyn Sink) {
-        shared.interval_of(
-            key.process,
-            IntervalKind::Frame(self.frame(key)),
-            self.start..self.end,
-            sink,
-        );
-    }
 }

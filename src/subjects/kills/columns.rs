@@ -1,7 +1,7 @@
 //! The columns of the processes that were killed for memory.
 
 use super::sums::{Kill, Kills};
-use crate::columns::{Columns, Unit, units};
+use crate::columns::{Columns, Unit, Value, units};
 use crate::event::cgroup_path::cgroup_name;
 
 /// To go before the word "kills".
@@ -24,7 +24,18 @@ pub fn kills<'a>(start: u64) -> Columns<'a, &'a Kill> {
         .width(12)
         .rank(2)
         .help("The kernel's OOM killer, systemd-oomd, earlyoom, or Android's low-memory killer.");
-    columns.add("RSS", Unit::Kilobytes, |kill| kill.rss_kb).json("rss_kb");
+    columns.add("RSS", Unit::Kilobytes, |kill| kill.facts.rss_kb).json("rss_kb");
+    columns
+        .add("adj", Unit::Formatted, |kill| kill.facts.adj.map(|adj| Value::Formatted { exact: adj.into(), text: adj.to_string() }))
+        .json("adj")
+        .rank(3)
+        .help("Its oom_score_adj. On Android, 0 is the app in front, and from 900 an app is only cached.");
+    columns
+        .add("reason", Unit::Text, |kill| reason(kill))
+        .json("reason")
+        .width(14)
+        .stretch(1)
+        .rank(4);
     columns.add_json("cgroup", Unit::Path, |kill| kill.cgroup.as_deref());
     columns
         .add("cgroup", Unit::Text, |kill| kill.cgroup.as_deref().map(cgroup_name))
@@ -34,6 +45,28 @@ pub fn kills<'a>(start: u64) -> Columns<'a, &'a Kill> {
     columns
 }
 
+/// Returns why lmkd had to kill, in words.
+fn reason(kill: &Kill) -> Option<String> {
+    const BY_NUMBER: [&str; 10] = [
+        "pressure after a kill",
+        "a device that was not responding",
+        "low swap and thrashing",
+        "low memory and swap",
+        "low memory and thrashing",
+        "direct reclaim and thrashing",
+        "low memory and high use of swap",
+        "a low file cache after thrashing",
+        "low memory",
+        "direct reclaim that was stuck",
+    ];
+    let number = kill.facts.reason?;
+    Some(
+        BY_NUMBER
+            .get(usize::from(number))
+            .map_or_else(|| format!("reason {number}"), |&words| words.into()),
+    )
+}
+
 /// Who killed whom, without the time.
 pub fn sentence(kill: &Kill) -> String {
     format!("the {} chose {}", kill.by.title(), describe(kill))
@@ -41,8 +74,14 @@ pub fn sentence(kill: &Kill) -> String {
 
 /// One kill in words, without its time.
 pub fn describe(kill: &Kill) -> String {
-    let size = kill.rss_kb.map_or(String::new(), |kb| format!(", {}", units::kb(Some(kb))));
+    let adj = kill
+        .facts
+        .adj
+        .filter(|_| !kill.by.is_oom())
+        .map_or(String::new(), |adj| format!(", adj {adj}"));
+    let reason = reason(kill).map_or(String::new(), |reason| format!(", for {reason}"));
+    let size = kill.facts.rss_kb.map_or(String::new(), |kb| format!(", {}", units::kb(Some(kb))));
     let place =
         kill.cgroup.as_ref().map_or(String::new(), |path| format!(", in {}", cgroup_name(path)));
-    format!("{} ({}){size}{place}", kill.name, kill.process.tid)
+    format!("{} ({}){size}{place}{adj}{reason}", kill.name, kill.process.tid)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::event::Killer;
 use crate::model::{RowSource, SubjectSums, SumContext};
-use crate::track::{Labels, NameId, Sample, TaskId, Thread};
+use crate::track::{KillFacts, Labels, NameId, Sample, TaskId, Thread};
 
 /// Older ones are only counted.
 const MAX_LISTED: usize = 1000;
@@ -18,7 +18,7 @@ pub struct Kill {
     pub thread: TaskId,
     pub name: Arc<str>,
     pub cgroup: Option<Arc<str>>,
-    pub rss_kb: Option<u64>,
+    pub facts: KillFacts,
 }
 
 impl Kill {
@@ -26,7 +26,7 @@ impl Kill {
         ts: u64,
         by: Killer,
         name: NameId,
-        rss_kb: Option<u64>,
+        facts: KillFacts,
         victim: &Thread,
         labels: &Labels,
     ) -> Self {
@@ -37,7 +37,7 @@ impl Kill {
             thread: victim.id,
             name: labels.victims[name].text.clone(),
             cgroup: victim.cgroup.map(|id| labels.cgroups[id].text.clone()),
-            rss_kb,
+            facts,
         }
     }
 }
@@ -72,16 +72,28 @@ impl SubjectSums for Kills {
     const IS_IN_EVERY_SNAPSHOT: bool = true;
 
     fn add_sample(&mut self, sample: Sample, ts: u64, context: &mut SumContext) {
-        if let (Sample::Kill { by, name, rss_kb }, Some(victim)) = (sample, context.thread) {
+        if let (Sample::Kill { by, name, facts }, Some(victim)) = (sample, context.thread) {
             // Older kernels don't give the size, and then it is as /proc last showed it.
             let account = victim.process.and_then(|process| context.accounts.find_process(process));
-            let rss_kb = rss_kb.or_else(|| account?.memory.usage.rss);
-            self.add(Kill::new(ts, by, name, rss_kb, victim, context.labels));
+            let rss_kb = facts.rss_kb.or_else(|| account?.memory.usage.rss);
+            self.add(Kill::new(
+                ts,
+                by,
+                name,
+                KillFacts { rss_kb, ..facts },
+                victim,
+                context.labels,
+            ));
         }
     }
 
     fn rows(&self, _: &RowSource) -> Self {
         self.clone()
+    }
+
+    fn narrow(kills: &mut Self, is_chosen: &dyn Fn(i32) -> bool) {
+        let all = std::mem::take(kills).listed.into_iter();
+        all.filter(|kill| is_chosen(kill.process.tid)).for_each(|kill| kills.add(kill));
     }
 
     fn has_any(&self, _: &Labels) -> bool {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use crate::event::sched::IN_INTERRUPT;
 use crate::event::{Event, EventGroup, Killer, MILLISECOND};
 use crate::ftrace::{Field, Schema};
-use crate::track::{Context, Labels, Tracker, Victims};
+use crate::track::{Context, KillFacts, Labels, Tracker, Victims};
 
 const SIGNAL_EVENT: &str = "signal/signal_generate";
 const SIGKILL: u64 = 9;
@@ -38,6 +38,7 @@ pub struct Fields {
     tid: Field,
     /// Older kernels give only the id of a victim.
     comm: Option<Field>,
+    adj: Option<Field>,
     meaning: Meaning,
 }
 
@@ -81,6 +82,7 @@ impl Tracker for Kills {
         Some(Fields {
             tid: schema.int(&["pid", "field#1"])?,
             comm: schema.text(&["comm"]),
+            adj: schema.int(&["oom_score_adj"]),
             meaning,
         })
     }
@@ -113,7 +115,8 @@ impl Tracker for Kills {
         if let Some(comm) = &fields.comm {
             context.shared.tasks[slot].comm = comm.comm(event.payload);
         }
-        self.victims.add(slot, by, rss_kb, context);
+        let adj = fields.adj.as_ref().map(|adj| adj.bits(event.payload) as i16);
+        self.victims.add(slot, by, KillFacts { rss_kb, adj, reason: None }, context);
     }
 }
 

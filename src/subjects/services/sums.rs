@@ -84,6 +84,13 @@ impl SubjectSums for Services {
         }
     }
 
+    fn narrow(rows: &mut Vec<ServiceRow>, is_chosen: &dyn Fn(i32) -> bool) {
+        rows.retain(|row| {
+            let clients = row.clients.iter().filter_map(|client| client.process);
+            clients.chain(row.process.as_ref().map(|it| it.id)).any(|id| is_chosen(id.tid))
+        });
+    }
+
     fn has_any(&self, labels: &Labels) -> bool {
         self.answers.count() > 0 || !labels.services.is_empty()
     }

@@ -29,4 +29,9 @@ pub fn startups<'a>(start: u64) -> Columns<'a, &'a StartupRow> {
         .json("duration_ns")
         .help("From the request until the first frame was shown.");
     columns
+        .add("fully drawn", Unit::Time, |row| row.fully_drawn_ns)
+        .json("fully_drawn_ns")
+        .rank(2)
+        .help("From the request until the app called reportFullyDrawn.");
+    columns
 }

@@ -3,11 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::event::MILLISECOND;
 use crate::model::{RowSource, SubjectSums, SumContext};
-use crate::track::{Interval, IntervalKind, Labels, LaunchMarkers, StartKind, Startup, TaskId};
+use crate::track::{
+    Interval, IntervalKind, Labels, LaunchMarkers, Sample, StartKind, Startup, TaskId,
+};
 
 /// Older ones are let go.
 const MAX_LISTED: usize = 1000;
+const SAME_END_WITHIN: u64 = 50 * MILLISECOND;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StartupRow {
@@ -16,6 +20,26 @@ pub struct StartupRow {
     pub kind: Option<StartKind>,
     pub start: u64,
     pub ns: u64,
+    /// From its start until the app said that its content was ready.
+    pub fully_drawn_ns: Option<u64>,
+}
+
+impl StartupRow {
+    /// Returns whether it took longer than Android's guide on performance aims for.
+    pub fn is_slow(&self) -> bool {
+        let most_ms = match self.kind {
+            Some(StartKind::Hot) => 150,
+            Some(StartKind::Warm) => 200,
+            Some(StartKind::Cold) | None => 500,
+        };
+        self.ns > most_ms * MILLISECOND
+    }
+
+    /// Returns words such as `cold start of com.example.app`.
+    pub fn title(&self) -> String {
+        let kind = self.kind.map_or(String::new(), |kind| format!("{} ", kind.name()));
+        format!("{kind}start of {}", self.package)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -36,8 +60,22 @@ impl Startups {
             kind: startup.kind,
             start: interval.start,
             ns: interval.ns(),
+            fully_drawn_ns: None,
         };
         self.listed.push_back((startup.markers, row));
+    }
+
+    /// An app that opens another activity reports again, and only its first report is of the start.
+    pub fn add_fully_drawn(&mut self, main_thread: TaskId, ts: u64) {
+        let of_app =
+            self.listed.iter_mut().rev().filter(|(_, row)| row.main_thread == Some(main_thread));
+        let mut latest_end = None;
+        // Each kind of marker lists the same start once.
+        for (_, row) in of_app.take_while(|(_, row)| {
+            row.start + row.ns + SAME_END_WITHIN > *latest_end.get_or_insert(row.start + row.ns)
+        }) {
+            row.fully_drawn_ns.get_or_insert(ts.saturating_sub(row.start));
+        }
     }
 
     /// Those that the trace's best markers show, the oldest first.
@@ -62,6 +100,16 @@ impl SubjectSums for Startups {
 
     fn rows(&self, source: &RowSource) -> Vec<StartupRow> {
         self.found_by(source.trackers.android().launch_markers)
+    }
+
+    fn add_sample(&mut self, sample: Sample, ts: u64, context: &mut SumContext) {
+        if let (Sample::FullyDrawn, Some(main_thread)) = (sample, context.thread) {
+            self.add_fully_drawn(main_thread.id, ts);
+        }
+    }
+
+    fn narrow(rows: &mut Vec<StartupRow>, is_chosen: &dyn Fn(i32) -> bool) {
+        rows.retain(|row| row.main_thread.is_some_and(|id| is_chosen(id.tid)));
     }
 
     fn has_any(&self, _: &Labels) -> bool {

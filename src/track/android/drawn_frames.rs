@@ -1,41 +1,44 @@
 //! Estimates frames from markers, for a trace that has no frame timeline.
 //!
-//! A frame runs from the start of a main thread's `Choreographer#doFrame` to the end of that or of
-//! its `DrawFrame`, whichever is later. It is janky if that is longer than the display's period.
+//! A frame runs from the start of a main thread's `Choreographer#doFrame` until that, its `DrawFrame` and the
+//! wait for its GPU fence have all ended. It should have begun at the last vsync before it. The CPUs and the GPU
+//! work on two frames at once, so each may take one period of the display, and the frame is janky if either
+//! takes longer.
 
 use std::collections::VecDeque;
 
-use super::slice_names::FramePart;
-use crate::event::{MILLISECOND, SECOND};
+use super::display::{Display, USUAL_PERIOD};
+use super::slice_names::{FramePart, GpuFence};
+use crate::track::coverage::GroupId;
 use crate::track::frame::{Frame, Jank};
 use crate::track::interval::{IntervalKind, Sample};
 use crate::track::sink::Sink;
 use crate::track::tasks::TaskId;
-use crate::track::tracker::{Context, Shared};
+use crate::track::tracker::{Context, Owner, Shared};
 
-/// Of all apps together. Each has two at most, unless some ends were lost.
+/// Of all apps together. Each has three at most, unless some ends were lost.
 const MAX_OPEN: usize = 256;
-/// SurfaceFlinger flips these at each vsync that someone has asked for.
-const VSYNC_COUNTERS: [&[u8]; 3] = [b"VSYNC-app", b"VSYNC-sf", b"VSYNC"];
-const USUAL_PERIOD: u64 = SECOND / 60 + 1;
-/// From 250 Hz to 48 Hz. A longer interval has skipped a vsync.
-const PERIODS: std::ops::Range<u64> = 4 * MILLISECOND..21 * MILLISECOND;
-const INTERVALS_KEPT: usize = 16;
-/// Fewer than this may be a change of phase, and no period.
-const LEAST_REPEATS: usize = 4;
+/// So many frames wait for the display's period to show, before it is taken to be that of 60 Hz.
+const MAX_UNJUDGED: usize = 16;
+const DRAWINGS_KEPT: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct DrawnFrames {
     /// The oldest first.
     open: Vec<Open>,
-    display: Display,
+    unjudged: Vec<Open>,
+    /// The process of the latest frame, and its start.
+    latest: (i32, u64),
+    pub display: Display,
 }
 
 #[derive(Clone, Copy)]
 struct Open {
     main_thread: TaskId,
     token: Option<i64>,
-    period_ns: u32,
+    group: GroupId,
+    period_ns: Option<u64>,
+    vsync: Option<u64>,
     start: u64,
     /// The latest end of its slices so far.
     end: u64,
@@ -43,6 +46,9 @@ struct Open {
     /// The render thread, and when its slice began.
     drawing: Option<(i32, u64)>,
     is_drawn: bool,
+    /// The number of the GPU fence that it still waits for.
+    fence: Option<i64>,
+    gpu_end: Option<u64>,
 }
 
 /// A frame that has just been drawn.
@@ -52,58 +58,83 @@ pub struct Drawn {
     pub start: u64,
 }
 
+/// When the latest frames left their render threads, for the frame timeline to tell the GPU's part by.
+#[derive(Clone, Default)]
+pub struct Drawings(VecDeque<(i32, i64, u64)>);
+
+impl Drawings {
+    pub fn end_of(&self, pid: i32, token: i64) -> Option<u64> {
+        self.0.iter().find(|it| (it.0, it.1) == (pid, token)).map(|it| it.2)
+    }
+}
+
 impl DrawnFrames {
     pub fn begin(&mut self, part: FramePart, pid: i32, context: &mut Context) {
         let (tid, now) = (context.record.tid, context.record.ts);
         if part.is_drawing {
             // A render thread also draws animations of its own, long after any doFrame.
             let is_its = |it: &&mut Open| {
-                let is_soon =
-                    !it.has_main_ended || now < it.end.saturating_add(it.period_ns.into());
+                let is_soon = !it.has_main_ended
+                    || now < it.end.saturating_add(it.period_ns.unwrap_or(USUAL_PERIOD));
                 let is_named = part.token.is_some() && part.token == it.token;
-                it.main_thread.tid == pid && part.could_be_of(it.token) && (is_soon || is_named)
+                let is_free = !(it.is_drawn && it.has_main_ended);
+                it.main_thread.tid == pid
+                    && part.could_be_of(it.token)
+                    && (is_soon || is_named)
+                    && is_free
             };
             if let Some(frame) = self.open.iter_mut().rfind(is_its) {
                 frame.drawing = Some((tid, now));
             }
         } else if let Some(slot) = context.own_thread().filter(|_| tid == pid) {
-            self.give_up_on_drawing(pid, context);
+            // An earlier frame that is not being drawn by now never will be.
+            self.finish(
+                |it| it.main_thread.tid == pid && (!it.is_in_work() || !it.has_main_ended),
+                context,
+            );
             if self.open.len() == MAX_OPEN {
                 self.open.remove(0);
             }
+            let (latest_pid, latest_start) = std::mem::replace(&mut self.latest, (pid, now));
+            let previous = (latest_pid == pid).then_some(latest_start);
+            previous
+                .into_iter()
+                .for_each(|start| self.display.add_frame_interval(now.saturating_sub(start)));
+            // One vsync starts one frame of an app.
+            let is_its_vsync = |&ts: &u64| {
+                previous < Some(ts) && context.shared.coverage.can_pair(context.group, ts)
+            };
             self.open.push(Open {
                 main_thread: context.shared.tasks[slot].id,
                 token: part.token,
-                period_ns: self.display.period_ns() as u32,
+                group: context.group,
+                period_ns: self.display.period_ns(),
+                vsync: self.display.last_app_vsync().filter(is_its_vsync),
                 start: now,
                 end: now,
                 has_main_ended: false,
                 drawing: None,
                 is_drawn: false,
+                fence: None,
+                gpu_end: None,
             });
-        }
-    }
-
-    /// The process's next frame begins, so an earlier one that is not being drawn never will be.
-    fn give_up_on_drawing(&mut self, pid: i32, context: &mut Context) {
-        let is_over = |it: &mut Open| {
-            it.main_thread.tid == pid && (it.drawing.is_none() || !it.has_main_ended)
-        };
-        for frame in self.open.extract_if(.., is_over).filter(|frame| frame.has_main_ended) {
-            frame.emit(context.shared, context.sink);
         }
     }
 
     /// `start` is that of the slice which has ended.
     pub fn end(&mut self, part: FramePart, start: u64, context: &mut Context) -> Option<Drawn> {
-        let tid = context.record.tid;
-        let is_its = |it: &Open| match part.is_drawing {
+        let (tid, now) = (context.record.tid, context.record.ts);
+        if let Some(token) = part.token.filter(|_| part.is_drawing) {
+            let Shared { tasks, drawings: Drawings(drawings), .. } = &mut *context.shared;
+            drawings.truncate(DRAWINGS_KEPT - 1);
+            drawings.push_front((tasks.find(tid)?.process_id().tid, token, now));
+        }
+        let is_its = |it: &&mut Open| match part.is_drawing {
             true => it.drawing == Some((tid, start)),
             false => (it.main_thread.tid, it.start) == (tid, start),
         };
-        let index = self.open.iter().rposition(is_its)?;
-        let frame = &mut self.open[index];
-        frame.end = context.record.ts;
+        let frame = self.open.iter_mut().rfind(is_its)?;
+        frame.end = now;
         if part.is_drawing {
             (frame.drawing, frame.is_drawn) = (None, true);
         } else {
@@ -112,82 +143,131 @@ impl DrawnFrames {
         if !frame.has_main_ended || frame.drawing.is_some() {
             return None;
         }
-        if !frame.is_drawn {
-            if !context.shared.android.has_frame_timeline {
-                let thread = context.own_thread();
-                context.sample(
-                    Sample::FrameSoFar {
-                        frame: frame.judged(),
-                        start: frame.start,
-                        end: context.record.ts,
-                    },
-                    thread,
-                );
-            }
-            return None;
-        }
-        let frame = self.open.remove(index);
-        frame.emit(context.shared, context.sink);
+        let frame = *frame;
+        frame.tell_so_far(context);
+        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_work(), context);
         let Open { main_thread, token, start, .. } = frame;
-        Some(Drawn { main_thread, has_token: token.is_some(), start })
+        frame.is_drawn.then_some(Drawn { main_thread, has_token: token.is_some(), start })
     }
 
-    pub fn counter(&mut self, name: &[u8], ts: u64) {
-        if let Some(counter) = VSYNC_COUNTERS.iter().position(|it| *it == name) {
-            self.display.add_vsync(counter, ts);
+    /// The render thread names the fence as it queues its buffer. Where it doesn't, another thread begins to
+    /// wait for it then.
+    pub fn begin_fence(&mut self, fence: GpuFence, pid: i32) {
+        let is_of_process = |it: &&mut Open| it.main_thread.tid == pid;
+        if !self.open.iter_mut().filter(is_of_process).any(|it| it.fence == Some(fence.number))
+            && let Some(frame) =
+                self.open.iter_mut().filter(is_of_process).rfind(|it| it.drawing.is_some())
+            && (frame.fence.is_none() || !fence.is_wait)
+        {
+            frame.fence = Some(fence.number);
         }
     }
 
-    /// One that has had nothing to draw so far is whole as it stands.
+    /// Fences are waited for in order, so the wait for an earlier one has ended unseen.
+    pub fn end_wait(&mut self, number: i64, context: &mut Context) {
+        let Some(pid) = context.shared.tasks.find(context.record.tid).map(|it| it.process_id().tid)
+        else {
+            return;
+        };
+        for frame in self.open.iter_mut().filter(|it| it.main_thread.tid == pid) {
+            if frame.fence.take_if(|it| *it <= number) == Some(number)
+                && context.shared.coverage.can_pair(frame.group, frame.start)
+            {
+                frame.gpu_end = Some(context.record.ts);
+                if frame.has_main_ended && frame.drawing.is_none() {
+                    frame.tell_so_far(context);
+                }
+            }
+        }
+        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_work(), context);
+    }
+
+    /// Takes these frames off the open ones, and emits those whose `doFrame` has ended.
+    fn finish(&mut self, is_over: impl Fn(&Open) -> bool, context: &mut Context) {
+        self.unjudged.extend(
+            self.open.extract_if(.., |it| is_over(it)).filter(|frame| frame.has_main_ended),
+        );
+        if self.unjudged.is_empty() {
+            return;
+        }
+        let period_ns = self.display.period_ns();
+        let count = if period_ns.is_some() { 0 } else { MAX_UNJUDGED };
+        for frame in self.unjudged.drain(..self.unjudged.len().saturating_sub(count)) {
+            frame.emit(period_ns, context.shared, context.sink);
+        }
+    }
+
+    /// One that has had nothing to draw so far is whole as it stands. One that is still in its threads
+    /// counts once it is sure to be late.
     pub fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
-        let undrawn = self.open.iter().filter(|it| it.has_main_ended && it.drawing.is_none());
-        undrawn.for_each(|frame| frame.emit(shared, sink));
+        let period_ns = self.display.period_ns();
+        for frame in
+            self.unjudged.iter().chain(&self.open).filter(|_| !shared.android.has_frame_timeline)
+        {
+            if frame.has_main_ended && frame.drawing.is_none() {
+                frame.emit(period_ns, shared, sink);
+            } else if shared.coverage.can_pair(frame.group, frame.start) {
+                let so_far = Open { end: shared.now, ..*frame }.judged(period_ns);
+                if so_far.jank.is_janky() {
+                    shared.unfinished(
+                        IntervalKind::Frame(so_far),
+                        frame.start,
+                        Owner::Thread(frame.main_thread),
+                        sink,
+                    );
+                }
+            }
+        }
     }
 }
 
 impl Open {
-    fn judged(&self) -> Frame {
-        let is_late = self.end.saturating_sub(self.start) > self.period_ns.into();
-        let jank = if is_late { Jank::LONGER_THAN_PERIOD } else { Jank::default() };
-        Frame { token: self.token, jank, period_ns: Some(self.period_ns) }
+    fn is_in_work(&self) -> bool {
+        self.drawing.is_some() || self.fence.is_some()
     }
 
-    fn emit(&self, shared: &Shared, sink: &mut dyn Sink) {
-        if !shared.android.has_frame_timeline {
-            shared.interval_of(
-                self.main_thread,
-                IntervalKind::Frame(self.judged()),
-                self.start..self.end,
-                sink,
+    fn whole_end(&self) -> u64 {
+        self.gpu_end.unwrap_or(0).max(self.end)
+    }
+
+    /// `later_period_ns` serves if the period was not known when it began.
+    fn judged(&self, later_period_ns: Option<u64>) -> Frame {
+        let period_ns = self.period_ns.or(later_period_ns).unwrap_or(USUAL_PERIOD);
+        let gpu_ns = self.gpu_end.map(|end| end.saturating_sub(self.end));
+        let cpu_ns = self.end.saturating_sub(self.vsync.unwrap_or(self.start));
+        let overrun_ns =
+            cpu_ns.max(gpu_ns.unwrap_or(0)).cast_signed().saturating_sub_unsigned(period_ns);
+        Frame {
+            token: self.token,
+            jank: if overrun_ns > 0 { Jank::LONGER_THAN_PERIOD } else { Jank::default() },
+            period_ns: Some(period_ns as u32),
+            late_start_ns: self.vsync.map(|vsync| self.start.saturating_sub(vsync).cast_signed()),
+            overrun_ns: Some(overrun_ns),
+            gpu_ns,
+            shown_in: None,
+        }
+    }
+
+    /// A trigger must not wait until the frame is emitted.
+    fn tell_so_far(&self, context: &mut Context) {
+        if !context.shared.android.has_frame_timeline {
+            let thread =
+                context.shared.tasks.find_unless_reused(self.main_thread).map(|it| it.slot);
+            context.sample(
+                Sample::FrameSoFar {
+                    frame: self.judged(None),
+                    start: self.start,
+                    end: self.whole_end(),
+                },
+                thread,
             );
         }
     }
-}
 
-#[derive(Clone, Default)]
-struct Display {
-    /// By counter.
-    last_vsync: [u64; VSYNC_COUNTERS.len()],
-    intervals: VecDeque<u64>,
-}
-
-impl Display {
-    fn add_vsync(&mut self, counter: usize, ts: u64) {
-        let interval = ts.saturating_sub(std::mem::replace(&mut self.last_vsync[counter], ts));
-        if PERIODS.contains(&interval) {
-            self.intervals.truncate(INTERVALS_KEPT - 1);
-            self.intervals.push_front(interval);
+    fn emit(&self, later_period_ns: Option<u64>, shared: &Shared, sink: &mut dyn Sink) {
+        if !shared.android.has_frame_timeline {
+            let kind = IntervalKind::Frame(self.judged(later_period_ns));
+            shared.interval_of(self.main_thread, kind, self.start..self.whole_end(), sink);
         }
-    }
-
-    /// The shortest interval that keeps coming, since a slow app asks for only every other vsync.
-    fn period_ns(&self) -> u64 {
-        let mut sorted = Vec::from(self.intervals.clone());
-        sorted.sort_unstable();
-        let like = |first: usize| {
-            let count = sorted[first..].partition_point(|&it| it <= sorted[first] * 21 / 20);
-            (count >= LEAST_REPEATS).then(|| sorted[first + count / 2])
-        };
-        (0..sorted.len()).find_map(like).unwrap_or(USUAL_PERIOD)
     }
 }

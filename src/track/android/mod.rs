@@ -1,16 +1,22 @@
-//! What Android's own markers say: frames, launches and low-memory kills.
+//! What Android's own markers say: frames, launches, ANRs and low-memory kills.
 //!
 //! `Markers` parses and pairs every marker, and tells this of each.
 
+mod anrs;
+mod call_slices;
+mod display;
 mod drawn_frames;
 mod low_memory;
 mod slice_names;
 mod startups;
 
+pub use self::call_slices::{CallSlices, method_of};
+pub use self::drawn_frames::Drawings;
 pub use self::slice_names::{FramePart, Monitor, kept_form};
 pub use self::startups::{LaunchMarkers, StartKind};
 
 use self::drawn_frames::DrawnFrames;
+use self::slice_names::GpuFence;
 use self::startups::Startups;
 use super::names::NameId;
 use super::sink::Sink;
@@ -38,13 +44,18 @@ impl Android {
         if let Some(part) = FramePart::of(name) {
             return self.frames.begin(part, pid, context);
         }
+        if let Some(fence) = GpuFence::of(name) {
+            return self.frames.begin_fence(fence, pid);
+        }
         self.startups.begin(name, pid, context);
         low_memory::marker(name, &mut self.victims, context);
     }
 
     pub fn end(&mut self, name: NameId, start: u64, context: &mut Context) {
         let name = &context.shared.labels.slices[name].text;
-        if let Some(part) = FramePart::of(name.as_bytes())
+        if let Some(fence) = GpuFence::of(name.as_bytes()).filter(|fence| fence.is_wait) {
+            self.frames.end_wait(fence.number, context);
+        } else if let Some(part) = FramePart::of(name.as_bytes())
             && let Some(frame) = self.frames.end(part, start, context)
         {
             self.startups.drawn(frame, context);
@@ -66,7 +77,8 @@ impl Android {
     }
 
     pub fn counter(&mut self, name: &[u8], value: i64, context: &mut Context) {
-        self.frames.counter(name, context.record.ts);
+        self.frames.display.counter(name, context.record.ts);
+        anrs::counter(name, context);
         low_memory::counter(name, value, &mut self.victims, context);
     }
 

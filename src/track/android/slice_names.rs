@@ -55,6 +55,23 @@ impl FramePart {
     }
 }
 
+/// A slice about the fence that the GPU signals when it has finished a frame.
+#[derive(Clone, Copy)]
+pub struct GpuFence {
+    /// Each process counts its own.
+    pub number: i64,
+    /// False for the slice in which the render thread hands the fence to the thread that waits for it.
+    pub is_wait: bool,
+}
+
+impl GpuFence {
+    pub fn of(name: &[u8]) -> Option<Self> {
+        let waited_for = name.strip_prefix(b"waiting for GPU completion ");
+        let digits = waited_for.or_else(|| name.strip_prefix(b"Trace GPU completion fence "))?;
+        Some(Self { number: number(digits)?, is_wait: waited_for.is_some() })
+    }
+}
+
 /// What a slice says of a contended lock in the Android runtime.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Monitor<'a> {

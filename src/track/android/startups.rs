@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::drawn_frames::Drawn;
 use crate::event::text::lossy;
-use crate::track::interval::{Interval, IntervalKind, Startup};
+use crate::track::interval::{Interval, IntervalKind, Sample, Startup};
 use crate::track::marker_parse::number;
 use crate::track::names::NameId;
 use crate::track::pairing::Pairing;
 use crate::track::tasks::{TaskId, Tasks, Thread};
-use crate::track::tracker::Context;
+use crate::track::tracker::{Context, Shared};
 
 /// A launch has about three, and only a few launches overlap.
 const STEPS_KEPT: usize = 256;
@@ -92,6 +92,10 @@ impl Startups {
             b"bindApplication" => Step::BindApplication,
             b"activityStart" => Step::StartActivity,
             b"activityResume" => Step::ResumeActivity,
+            _ if name.starts_with(b"reportFullyDrawn") => {
+                let main_thread = context.shared.tasks.find(pid).map(|thread| thread.slot);
+                return context.sample(Sample::FullyDrawn, main_thread);
+            }
             _ => return self.instant(name, context),
         };
         let Some(slot) = context.own_thread().filter(|_| context.record.tid == pid) else { return };
@@ -244,6 +248,10 @@ impl Startups {
         let interval = Interval { thread, is_whole: true, ..Interval::unfinished(kind, time) };
         let thread = thread.and_then(|id| shared.tasks.find_unless_reused(id));
         context.sink.interval(&interval, thread, &shared.labels);
+        if let Some(process) = thread.and_then(|thread| thread.process) {
+            let Shared { tasks, labels, .. } = &mut *context.shared;
+            tasks.suggest_name(process, &labels.packages[package].text);
+        }
     }
 
     fn during(&self, time: &Range<u64>) -> impl Iterator<Item = (TaskId, Step)> {

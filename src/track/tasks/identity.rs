@@ -215,6 +215,19 @@ impl Tasks {
         }
     }
 
+    /// Gives a process the whole name that some marker or layer has for it. One that has a name keeps it, unless
+    /// that is only an end of this one, which is all that the kernel has room for.
+    pub fn suggest_name(&mut self, process: ProcessLink, name: &str) {
+        let comm = self.find(process.id.tid).map(|leader| leader.comm).unwrap_or_default();
+        let known = &mut self.processes[process.index].name;
+        let (old, new) = (known.as_deref().map_or(comm.bytes(), str::as_bytes), name.as_bytes());
+        let is_cut =
+            old.len() == 15 && new.len() > 15 && (new.ends_with(old) || new.starts_with(old));
+        if old.is_empty() || is_cut {
+            *known = Some(name.into());
+        }
+    }
+
     pub fn rename(&mut self, slot: Slot, comm: Comm) {
         self[slot].comm = comm;
         let Some(process) = self[slot].process.filter(|process| process.id == self[slot].id) else {

@@ -9,8 +9,11 @@ use ratatui::layout::Rect;
 
 use crate::columns::units;
 use crate::event::Hit;
-use crate::report::headline;
+use crate::report::{headline, jank_words};
 use crate::session::{Explainer, Session};
+use crate::subjects::anrs::{self, Anrs};
+use crate::subjects::frames::Frames;
+use crate::subjects::startups::Startups;
 use crate::ui::route::Subject;
 use crate::ui::theme::{CHOSEN, FAINT, WARM};
 use crate::ui::view::Fetched;
@@ -99,12 +102,15 @@ impl Findings {
                 to_explain: subject,
             }
         });
-        let findings = answer.iter().flat_map(|answer| &answer.findings).map(|finding| Item {
-            text: headline(finding),
-            in_timeline: Subject::wait(finding.thread.id, &finding.time_to_see()),
-            to_explain: Subject::wait(finding.thread.id, &finding.time),
-        });
-        self.items = of_hit.chain(findings).take(MOST_FINDINGS).collect();
+        let findings =
+            answer.iter().flat_map(|answer| &answer.findings).filter(|it| it.marker.is_none()).map(
+                |finding| Item {
+                    text: headline(finding),
+                    in_timeline: Subject::wait(finding.thread.id, &finding.time_to_see()),
+                    to_explain: Subject::wait(finding.thread.id, &finding.time),
+                },
+            );
+        self.items = of_hit.chain(of_apps(state)).chain(findings).take(MOST_FINDINGS).collect();
 
         self.note = match answer {
             _ if !state.snapshot.has_thread_states() => String::new(),
@@ -133,6 +139,39 @@ impl Findings {
             LineWriter::new(buffer, line).skip(1).write("▸ ", style).write(&item.text, style);
         }
     }
+}
+
+/// Returns the last ANR, the app with the worst janky frame, and the slowest start if it was slow.
+fn of_apps(state: &ViewState) -> impl Iterator<Item = Item> {
+    let snapshot = &state.snapshot;
+    let item = |text: String, subject| Item { text, in_timeline: subject, to_explain: subject };
+    let anr = snapshot
+        .rows::<Anrs>()
+        .last()
+        .map(|anr| item(anrs::columns::sentence(anr), Subject::anr(anr)));
+    let apps = snapshot
+        .rows::<Frames>()
+        .iter()
+        .filter(|row| !row.process.name.ends_with("surfaceflinger"));
+    let worst = apps.filter_map(|row| {
+        Some((row, row.figures.worst.first().filter(|it| it.frame.jank.is_janky())?))
+    });
+    let frames = worst.min_by_key(|(_, frame)| frame.rank()).map(|(row, frame)| {
+        let overrun = frame
+            .frame
+            .overrun_ns
+            .filter(|&ns| ns > 0)
+            .map(|ns| format!(", by up to {}", units::signed_duration(ns)));
+        let text = jank_words(&row.process.name, row.figures.janky, row.figures.count)
+            + &overrun.unwrap_or_default();
+        item(text, Subject::frame(frame))
+    });
+    let slowest =
+        snapshot.rows::<Startups>().iter().filter(|row| row.is_slow()).max_by_key(|row| row.ns);
+    let start = slowest.map(|row| {
+        item(format!("The {} took {}", row.title(), units::duration(row.ns)), Subject::startup(row))
+    });
+    [anr, frames, start].into_iter().flatten()
 }
 
 fn range_to_explain(state: &ViewState) -> Range<u64> {

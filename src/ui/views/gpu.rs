@@ -136,7 +136,12 @@ fn what_was_skipped(snapshot: &Snapshot) -> String {
 
 /// Heat has its place among the CPUs, and `rss_stat` in each process's memory.
 fn counters_of(state: &ViewState) -> impl Iterator<Item = &CounterRow> {
-    state.snapshot.markers.counters.iter().filter(|row| !row.is_thermal() && !row.is_resident())
+    state
+        .snapshot
+        .markers
+        .counters
+        .iter()
+        .filter(|row| !row.is_thermal() && !row.is_resident() && !row.is_clock())
 }
 
 /// The GPU's own counters come first, and its totals before their parts.

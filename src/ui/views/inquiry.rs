@@ -122,6 +122,9 @@ fn question_about(subject: Subject, state: &ViewState) -> (Question, Option<Rang
         Subject::Startup { main_thread, start, end } => {
             (Question::Startups(vec![main_thread.tid.to_string()]), Some(start..end))
         }
+        Subject::Anr { main_thread, start, end } => {
+            (Question::Anrs(vec![main_thread.tid.to_string()]), Some(start..end))
+        }
         Subject::Slice { start, end } => (Question::Slice, Some(start..end)),
     }
 }

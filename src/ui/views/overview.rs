@@ -20,6 +20,7 @@ use super::{cpus, gpu, processes, stalls};
 use crate::columns::{self, Heading, units};
 use crate::model::Query;
 use crate::session::Session;
+use crate::subjects::frames::Frames;
 use crate::subjects::kills::{self, Kills};
 use crate::ui::keys::{Key, KeyHint};
 use crate::ui::route::{Route, Subject};
@@ -183,7 +184,7 @@ impl TableView for Panels {
 
     fn needs(&self, _page: &OpenPage<()>, state: &ViewState) -> Needs {
         let threads = state.shows_threads;
-        let query = Query { processes: true, threads, markers: true, ..Query::default() };
+        let query = Query { processes: true, threads, markers: true, ..Query::of::<Frames>() };
         Needs { query, ..Needs::default() }
     }
 

@@ -222,7 +222,7 @@ fn judge_thread(
 fn may_be_lost(evidence: &Evidence, thread: &Thread, span: &Span, has_cpu_waits: bool) -> bool {
     let is_marked = || {
         let marks =
-            [&thread.in_slice, &thread.in_binder_call, &thread.on_monitor, &thread.on_fence];
+            [&thread.in_frame, &thread.in_binder_call, &thread.on_monitor, &thread.on_fence];
         let is_io_thread = |waker| io_thread_owner(&evidence.thread(waker).comm).is_some();
         marks.iter().any(|times| !times.0.is_empty())
             || !thread.requests.is_empty()

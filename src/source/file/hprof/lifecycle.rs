@@ -1,4 +1,4 @@
-//! Tells from its fields that Android has finished with an activity or a fragment.
+//! Tells from its fields that Android has finished with an activity or a fragment, and finds the services.
 
 use super::cursor::{ValueType, big_endian};
 use super::records::ClassRecord;
@@ -6,6 +6,7 @@ use super::survey::Survey;
 use crate::event::heap::Lifecycle;
 
 const ACTIVITY: &str = "android.app.Activity";
+const SERVICE: &str = "android.app.Service";
 const FRAGMENTS: [&str; 3] =
     ["androidx.fragment.app.Fragment", "android.support.v4.app.Fragment", "android.app.Fragment"];
 
@@ -29,6 +30,8 @@ pub enum Rule {
         manager: Place,
         called: Place,
     },
+    /// No field of a service says that it was destroyed. `heap/leaks.rs` looks for it among those that run.
+    Service,
     /// Obfuscation has renamed the fields, or the release is too old to have them.
     FieldsMissing,
 }
@@ -53,6 +56,8 @@ impl Rule {
         } else if FRAGMENTS.contains(&name) {
             let places = place("mFragmentManager", true).zip(place("mCalled", false));
             places.map(|(manager, called)| Self::Fragment { manager, called })
+        } else if name == SERVICE {
+            Some(Self::Service)
         } else {
             return None;
         };
@@ -69,6 +74,7 @@ impl Rule {
             Self::Fragment { manager, called } => {
                 (!is_set(manager) && is_set(called)).then_some(Lifecycle::DetachedFragment)
             }
+            Self::Service => Some(Lifecycle::Service),
             Self::FieldsMissing => Some(Lifecycle::Unknown),
         }
     }

@@ -9,6 +9,7 @@ use crate::event::text::printable;
 use crate::perfetto::decode::{Damage, Packet, next_packet};
 use crate::perfetto::number::{DEFLATED, ZSTD};
 use crate::source::file::format::Format;
+use crate::source::file::guess::RECORD_ON_PHONE;
 use crate::source::file::text::{self, Form};
 
 /// Of an archive's sources, an error names this many.
@@ -44,6 +45,9 @@ pub fn choose<'a>(zip: &'a Zip, depth: usize, budget: &mut Budget) -> Result<Cho
         bail!(several(&found));
     }
     let nothing = || {
+        if zip.names().any(|name| name == "main_entry.txt" || name.starts_with("bugreport-")) {
+            return anyhow!("it is a bug report with no trace in it; {RECORD_ON_PHONE}");
+        }
         anyhow!(
             "it is a zip archive with no trace or dump in it; see what it holds with `unzip -l`"
         )

@@ -47,6 +47,7 @@ impl Timeline {
             Subject::Stall { tid, start, end, .. } => (tid, start..end),
             Subject::Slice { start, end } => (0, start..end),
             Subject::Frame { process: thread, start, end, .. }
+            | Subject::Anr { main_thread: thread, start, end }
             | Subject::Startup { main_thread: thread, start, end } => (thread.tid, start..end),
             Subject::Machine
             | Subject::Cgroup(_)
@@ -65,7 +66,7 @@ impl Timeline {
             return self.show_together(parts, picture);
         }
         // A launch's own slice is exactly as long, but is `system_server`'s.
-        let is_of_thread_alone = matches!(subject, Subject::Startup { .. });
+        let is_of_thread_alone = matches!(subject, Subject::Startup { .. } | Subject::Anr { .. });
         let thread = picture.summary.threads.holder_at(tid, time.end);
         let is_candidate = |key: &TrackKey| match key {
             TrackKey::Stalls(_) | TrackKey::Async(_) => !is_of_thread_alone,
@@ -270,7 +271,8 @@ impl Timeline {
                 let queued = picture.spans(*track, before(span.start)).find(is_short_wait);
                 Some(lead(*track, before(queued.unwrap_or(span).start)))
             }
-            (What::Stall { tid, .. }, TrackKey::Stalls(_)) | (What::Kill { tid, .. }, _) => {
+            (What::Stall { tid, .. }, TrackKey::Stalls(_))
+            | (What::Kill { tid, .. } | What::Anr { tid }, _) => {
                 Some(lead(TrackKey::Thread(holder(tid, span.end)?), span.time()))
             }
             _ if self.end_of_chain().is_some() => None,

@@ -351,6 +351,7 @@ impl View for Timeline {
         if let Subject::Stall { end, .. }
         | Subject::Slice { end, .. }
         | Subject::Frame { end, .. }
+        | Subject::Anr { end, .. }
         | Subject::Startup { end, .. } = subject
         {
             let is_kept = end >= context.session.playhead().from;

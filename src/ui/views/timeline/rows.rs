@@ -18,6 +18,7 @@ const OPEN_DEPTHS: u16 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Group {
+    Anrs,
     Cpus,
     Stalls,
     Disks,
@@ -87,6 +88,7 @@ pub struct Rows {
 pub fn group_of(key: TrackKey, picture: &Picture) -> Option<Group> {
     Some(match key {
         TrackKey::Gaps | TrackKey::Losses => return None,
+        TrackKey::Anrs => Group::Anrs,
         TrackKey::Cpu(_) => Group::Cpus,
         TrackKey::Stalls(_) | TrackKey::Kills => Group::Stalls,
         TrackKey::DiskQueue(_) => Group::Disks,
@@ -155,7 +157,7 @@ impl Rows {
                     let members = picture.tracks().filter(is_member).collect();
                     self.add_group(group, members, tracks, MOST_OPEN_CPUS);
                 }
-                Group::Stalls | Group::Disks | Group::Counters | Group::Async => {
+                Group::Anrs | Group::Stalls | Group::Disks | Group::Counters | Group::Async => {
                     tracks.sort_by_cached_key(|&key| track_title(key, false, picture));
                     self.add_group(group, tracks.clone(), tracks, MOST_OPEN_OTHERS);
                 }

@@ -86,7 +86,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, row: &Row, picture: &Picture) {
         (RowKey::Group(Group::Stalls), _)
         | (_, Some(TrackKey::Stalls(_) | TrackKey::ThreadStalls(_))) => of_stalls(column, grid),
         (_, Some(key)) if key.has_levels() => of_counter(column, value_range),
-        (_, Some(TrackKey::Kills)) if column.ns(Fill::Busy) > 0 => ("!", HOT),
+        (_, Some(TrackKey::Kills | TrackKey::Anrs)) if column.ns(Fill::Busy) > 0 => ("!", HOT),
         _ if column.ns(Fill::Busy) > 0 => ("▪", GOOD),
         _ => BLANK,
     };

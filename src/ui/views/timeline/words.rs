@@ -10,6 +10,7 @@ use crate::track::{MeasuredBy, StallKind, TaskId};
 
 pub fn group_title(group: Group, members: usize, picture: &Picture) -> String {
     match group {
+        Group::Anrs => "apps not responding".into(),
         Group::Cpus => format!("{members} CPUs"),
         Group::Stalls => "memory stalls".into(),
         Group::Disks => "disk queues".into(),
@@ -27,6 +28,7 @@ pub fn track_title(key: TrackKey, is_apart: bool, picture: &Picture) -> String {
         TrackKey::Cpu(cpu) => format!("cpu {cpu}"),
         TrackKey::Stalls(kind) => stall_name(kind, picture.summary),
         TrackKey::Kills => "OOM kills".into(),
+        TrackKey::Anrs => "ANRs".into(),
         TrackKey::DiskQueue(device) => labels.disk_name(device),
         TrackKey::Thread(id) => format!("{} {}", threads.name(id), id.tid),
         TrackKey::ThreadStalls(id) if is_apart => format!("{} stalls", threads.name(id)),
@@ -62,7 +64,7 @@ pub fn matches(filter: &str, key: TrackKey, picture: &Picture) -> bool {
     }
     let named = key.thread().map_or(key, TrackKey::Thread);
     let group = match group_of(key, picture) {
-        Some(group @ (Group::Process(_) | Group::Stalls | Group::Disks)) => {
+        Some(group @ (Group::Process(_) | Group::Anrs | Group::Stalls | Group::Disks)) => {
             group_title(group, 0, picture)
         }
         Some(Group::Counters) => "counters".into(),
@@ -128,6 +130,9 @@ pub fn of_span(Found { track, span }: &Found, picture: &Picture) -> String {
         What::Stall { kind, tid } => of_stall(kind, tid, span, &from, summary),
         What::Kill { tid, by } => {
             format!("The {} chose {} at {from}", by.title(), holder_name(tid, span.start, summary))
+        }
+        What::Anr { tid } => {
+            format!("{} was not responding at {from}", holder_name(tid, span.start, summary))
         }
         What::Level { value, .. } if matches!(track, TrackKey::DiskQueue(_)) => {
             format!("{title} had {value} in flight for {length} from {from}")
