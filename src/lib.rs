@@ -2,6 +2,7 @@
 
 mod cli;
 mod columns;
+mod diff;
 mod event;
 mod ftrace;
 mod heap;
@@ -29,6 +30,9 @@ pub fn run() -> std::process::ExitCode {
 pub mod internals {
     pub mod columns {
         pub use crate::columns::*;
+    }
+    pub mod diff {
+        pub use crate::diff::*;
     }
     pub mod event {
         pub use crate::event::*;

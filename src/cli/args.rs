@@ -17,6 +17,7 @@ const EXAMPLES: &str = "Examples:
   sudo tracetop                                    the dashboard, live
   sudo tracetop why --pid shop                     why it is slow, and because of whom
   sudo tracetop profile --pid shop                 where it runs and waits, by function
+  tracetop diff before.pftrace after.pftrace       what changed between two recordings
   sudo tracetop report --faults -- make            totals while a command runs
   sudo tracetop record -o f --when 'reclaim>50ms'  wait for a stall, then save it
   ssh root@box tracetop record -o - | tracetop -   another machine, live";
@@ -37,6 +38,8 @@ pub enum Command {
     Demo(ScreenArgs),
     /// Say why threads lost time, and because of whom
     Why(WhyArgs),
+    /// Say what changed between two runs
+    Diff(DiffArgs),
     /// Write where threads ran and waited, by user stack, as folded text or for pprof
     Profile(ProfileArgs),
     /// Print totals over the whole source
@@ -61,8 +64,8 @@ pub struct DashboardArgs {
     pub screen: ScreenArgs,
     #[command(flatten)]
     pub flight: FlightArgs,
-    /// An earlier heap dump, to see what has grown since
-    #[arg(long, value_name = "DUMP", requires = "source")]
+    /// An earlier recording or heap dump, to see what has changed since
+    #[arg(long, value_name = "BEFORE", requires = "source")]
     pub baseline: Option<PathBuf>,
     #[command(flatten)]
     pub input: InputArgs,
@@ -222,6 +225,46 @@ pub struct MetricsArgs {
     pub max_cgroups: u16,
     #[command(flatten)]
     pub input: InputArgs,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// The earlier run, as any file that tracetop reads
+    pub before: PathBuf,
+    /// The later run, which may be in another format
+    pub after: PathBuf,
+    /// Compare these processes or threads, by a name that may hold * and ? [default: all]
+    #[arg(short, long = "pid", value_name = "NAME", value_delimiter = ',')]
+    pub pids: Vec<String>,
+    /// Compare the threads of this cgroup, by its path or unit
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["marker", "pids"])]
+    pub cgroup: Option<String>,
+    /// Compare the slices of this name, which may hold * and ?
+    #[arg(long, value_name = "GLOB")]
+    pub marker: Option<String>,
+    /// Compare each app's frames
+    #[arg(long, conflicts_with_all = ["marker", "cgroup"])]
+    pub frames: bool,
+    /// Compare each app's starts
+    #[arg(long, conflicts_with_all = ["marker", "cgroup", "frames"])]
+    pub starts: bool,
+    /// Exit with 3 if a measure has got worse by more than this, such as 20%
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    pub fail_above: Option<f64>,
+    /// Print every change, even if they don't fit on a screen
+    #[arg(short, long)]
+    pub all: bool,
+    /// Print one JSON object, with every change
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    percent
+        .filter(|it| it.is_finite() && *it >= 0.0)
+        .map(|it| it / 100.0)
+        .ok_or_else(|| "write it as 20%".into())
 }
 
 #[derive(Args)]

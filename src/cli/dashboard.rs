@@ -11,12 +11,14 @@ use super::input::{Extras, Input, Source};
 use super::range::Wanted;
 use super::reading::Reading;
 use super::signals::Signals;
-use super::{report, tell, writing};
+use super::{diff, report, tell, writing};
+use crate::diff::USUAL_LEAST_CHANGE;
 use crate::event::{Progress, read_while};
 use crate::session::Session;
 use crate::source::file::{self, Saved};
 use crate::source::live::Evidence;
 use crate::ui;
+use crate::why::Question;
 
 /// With no terminal, a live run must end by itself.
 const DURATION_WITHOUT_SCREEN: Duration = Duration::from_secs(2);
@@ -41,6 +43,20 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
         Extras { evidence: Evidence::Beside, has_screen: true, takes_rows: true, ..extras },
         &mut signals,
     )?;
+    // Two heap dumps are compared in the Heap view.
+    let comparison = match (&args.baseline, &input.source, &source) {
+        (Some(before), Some(after), Source::Saved(saved))
+            if saved.duration > 0 || saved.heaps.is_empty() =>
+        {
+            let question = if input.pids.is_empty() {
+                Question::Anyone
+            } else {
+                Question::Processes(input.pids.clone())
+            };
+            Some(Arc::new(diff::compare([before, after], &question, USUAL_LEAST_CHANGE)?))
+        }
+        _ => None,
+    };
     let session = match (source, wanted) {
         (Source::Saved(saved), None) => Session::play(saved)?,
         (Source::Saved(saved), Some(wanted)) => play_range(saved, &wanted)?,
@@ -55,7 +71,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
     show(
         session,
         &args.screen,
-        ui::Labels { source, notice: None, chosen: input.pids.clone() },
+        ui::Labels { source, notice: None, chosen: input.pids.clone(), comparison },
         signals,
     )
 }
@@ -94,7 +110,7 @@ pub fn demo(screen: &ScreenArgs) -> Result<()> {
     let labels = ui::Labels {
         source: Some("demo recording".into()),
         notice: Some(DEMO_NOTICE.into()),
-        chosen: Vec::new(),
+        ..ui::Labels::default()
     };
     show(session, screen, labels, Signals::default())
 }

@@ -82,7 +82,7 @@ impl Input {
         let mut wanted = None;
         let source = match with_meter("loading", |progress| read(path, progress))? {
             Piped::Whole(mut saved) => {
-                if let Some(path) = baseline {
+                if let Some(path) = baseline.filter(|_| !has_screen || !saved.heaps.is_empty()) {
                     saved.heaps.insert(0, last_heap(path, saved.heaps.first())?);
                 }
                 if has_range {
@@ -164,7 +164,10 @@ fn read(path: &Path, progress: &Progress) -> Result<Piped> {
 fn last_heap(path: &Path, later: Option<&Arc<HeapDump>>) -> Result<Arc<HeapDump>> {
     let mut heaps = with_meter("loading", |progress| file::open(path, progress))?.heaps;
     let (Some(mut dump), Some(later)) = (heaps.pop(), later) else {
-        bail!("--baseline compares heap dumps, and {} or the SOURCE has none", path.display());
+        bail!(
+            "--baseline compares heap dumps, and {} or the SOURCE has none; for traces, run `tracetop diff`",
+            path.display()
+        );
     };
     // The user says that they are of one program, whatever its pids were.
     Arc::make_mut(&mut dump).pid = later.pid;

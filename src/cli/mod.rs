@@ -2,6 +2,7 @@
 
 mod args;
 mod dashboard;
+mod diff;
 mod doctor;
 mod events;
 mod evidence;
@@ -39,20 +40,22 @@ pub fn run() -> ExitCode {
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
     };
-    match dispatch(Cli::parse()).and_then(|()| file::ensure_unchanged()) {
+    match dispatch(Cli::parse()).and_then(|code| file::ensure_unchanged().map(|()| code)) {
+        Ok(code) => code,
         Err(error) if !is_closed_pipe(&error) => {
             tell(&format!("{error:#}"));
             ExitCode::FAILURE
         }
-        _ => workload::exit_code(),
+        Err(_) => workload::exit_code(),
     }
 }
 
-fn dispatch(cli: Cli) -> Result<()> {
+fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => dashboard::run(&cli.dashboard),
         Some(Command::Demo(screen)) => dashboard::demo(&screen),
         Some(Command::Why(args)) => why::run(&args),
+        Some(Command::Diff(args)) => return diff::run(&args),
         Some(Command::Profile(args)) => profile::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Events(args)) => events::run(&args),
@@ -61,7 +64,8 @@ fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Completions { shell }) => manual::completions(shell),
         Some(Command::Man) => manual::man_page(),
-    }
+    }?;
+    Ok(workload::exit_code())
 }
 
 /// One line on standard error, which may have closed.

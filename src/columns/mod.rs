@@ -12,6 +12,7 @@
 //! ```
 
 pub mod cgroups;
+pub mod changes;
 pub mod cpus;
 pub mod events;
 pub mod frequencies;

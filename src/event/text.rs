@@ -60,6 +60,21 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// Returns a name without what would differ in another run: `worker` for `worker-12`, and `docker-#.scope`
+/// for a container's unit.
+pub fn without_numbers(name: &str) -> String {
+    const LEAST_ID_DIGITS: usize = 8;
+    let mut folded = String::new();
+    for run in name.split_inclusive(|it: char| !it.is_ascii_alphanumeric()) {
+        let word = run.trim_end_matches(|it: char| !it.is_ascii_alphanumeric());
+        let is_id = word.len() >= LEAST_ID_DIGITS && word.bytes().all(|it| it.is_ascii_hexdigit());
+        let stem = if is_id { "" } else { word.trim_end_matches(|it: char| it.is_ascii_digit()) };
+        folded.extend([stem, if stem.len() < word.len() { "#" } else { "" }, &run[word.len()..]]);
+    }
+    let trimmed = folded.trim_end_matches(['#', '-', '_', ':', '.', ' ', '/']);
+    if trimmed.is_empty() { name.into() } else { trimmed.into() }
+}
+
 /// Returns words such as `1 frame` or `2 frames`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

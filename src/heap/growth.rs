@@ -1,9 +1,9 @@
 //! What changed between two dumps.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use super::{Analysis, ClassSummary};
+use crate::diff::pair_up;
 
 /// The later figures of a class less the earlier.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,12 +16,9 @@ pub struct ClassGrowth {
 
 /// The classes that changed, matched by name, with the most growth in retained size first.
 pub fn growth(before: &Analysis, after: &Analysis) -> Vec<ClassGrowth> {
-    let mut pairs = BTreeMap::<&str, [Option<&ClassSummary>; 2]>::new();
-    for (side, analysis) in [before, after].into_iter().enumerate() {
-        for class in &analysis.totals.by_name {
-            pairs.entry(&class.name).or_default()[side] = Some(class);
-        }
-    }
+    let pairs = pair_up(
+        [before, after].map(|it| it.classes_by_name().iter().map(|class| (&*class.name, class))),
+    );
     let mut rows: Vec<_> = pairs
         .into_iter()
         .map(|(name, pair)| {

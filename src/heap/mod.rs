@@ -91,6 +91,11 @@ impl Analysis {
         &self.totals.by_class
     }
 
+    /// Classes of one name from several loaders are one here.
+    pub fn classes_by_name(&self) -> &[ClassSummary] {
+        &self.totals.by_name
+    }
+
     /// The reachable instances of a class, most retained first.
     pub fn instances(&self, class: ClassIndex) -> &[ObjectIndex] {
         self.instances.get(class)

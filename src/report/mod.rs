@@ -1,5 +1,6 @@
 //! Snapshots and events as text and JSON, for people and scripts with no terminal.
 
+mod changes;
 mod events;
 mod json;
 mod leaks;
@@ -17,6 +18,7 @@ mod why_stories;
 mod why_summary;
 mod why_text;
 
+pub use changes::{change_summary, change_warnings, write_changes_json, write_changes_text};
 pub use events::{EventStyle, EventWriter};
 pub use json::write_json;
 pub use metrics::{Metrics, Run};

@@ -15,8 +15,8 @@ impl<'a> Object<'a> {
         Self(fields.filter(|(_, value)| *value != Value::Absent).collect())
     }
 
-    pub fn has(&self, key: &str) -> bool {
-        self.0.iter().any(|(known, _)| *known == key)
+    pub fn get(&self, key: &str) -> Option<&Value<'a>> {
+        self.0.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
     pub fn list<R>(columns: &Columns<'a, R>, rows: impl IntoIterator<Item = R>) -> Vec<Self> {

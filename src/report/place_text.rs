@@ -20,6 +20,10 @@ pub fn place_words(row: &CauseRow) -> Option<String> {
         return Some(format!("in {}", with_callers(main, row)));
     }
     let large = row.places.functions.iter().filter(|it| share(it) >= LEAST_SHARE || *it == main);
+    // The rest of the time was not sampled, or is spread thin.
+    if share(main) > 0.5 && large.clone().count() == 1 {
+        return Some(format!("in {} ({})", with_callers(main, row), percent(share(main))));
+    }
     let words = |it: &StackTime| {
         Some(format!("{} ({})", name(it.stack.own_part().first()?), percent(share(it))))
     };

@@ -11,7 +11,6 @@ pub const LEAST_SHARE: f64 = 0.005;
 pub const LEAST_LOST_SHARE: f64 = 0.02;
 /// A culprit that has less than this share of its cause does not stand for the whole cause.
 pub const MOST_OF_CAUSE: f64 = 0.8;
-const LONGEST_COMMAND: usize = 40;
 
 pub fn share(ns: u64, whole: u64) -> f64 {
     ns as f64 / whole.max(1) as f64
@@ -53,6 +52,13 @@ pub fn reason(finding: &Finding) -> String {
 
 pub fn reason_in_parts(finding: &Finding) -> Vec<String> {
     let whole = finding.whole_ns;
+    // A trace with no switches has only slices to tell of.
+    if finding.states.unknown_ns == whole && finding.lost_ns == 0 {
+        let place = finding.causes.first().and_then(place_words);
+        return vec![place.map_or("not seen by the scheduler's events".into(), |place| {
+            format!("mostly {place}")
+        })];
+    }
     let part = |row: &CauseRow| {
         let cause_ns = finding.ns_of(row.cause);
         let words = match row.by.as_ref().filter(|_| share(row.ns, cause_ns) < MOST_OF_CAUSE) {
@@ -159,16 +165,6 @@ pub fn rival_words(rival: &Rival, cause: Cause) -> String {
     )
 }
 
-/// Returns the name of a thread's process, with its script if it has one.
-pub fn program(thread: &ThreadName) -> String {
-    let file_name = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
-    let command = Vec::from_iter(thread.command.split(' ').map(file_name)).join(" ");
-    let says_more = command.split(' ').count() == 2
-        && command.contains(&thread.process)
-        && command.len() <= LONGEST_COMMAND;
-    if says_more { command } else { thread.process.clone() }
-}
-
 pub fn culprit(row: &CauseRow) -> Option<&ThreadName> {
     match &row.by {
         Some(Culprit::Thread(thread)) => Some(thread),
@@ -177,7 +173,7 @@ pub fn culprit(row: &CauseRow) -> Option<&ThreadName> {
 }
 
 pub fn name(thread: &ThreadName) -> String {
-    let (program, ThreadName { id, thread, process, .. }) = (program(thread), thread);
+    let (program, ThreadName { id, thread, process, .. }) = (thread.program(), thread);
     if process.is_empty() {
         return format!("{thread} ({})", id.tid).trim_start().into();
     }

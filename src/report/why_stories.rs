@@ -23,7 +23,7 @@ pub fn sentences(story: &Story) -> Vec<String> {
             };
             (anrs::columns::sentence(anr), why + &reason_without_main_slice(part))
         }
-        Occasion::Frame(frames) => (of_frames(frames), of_frame(frames, part)),
+        Occasion::Frame(frames) => (of_frames(frames), of_frame(frames, part, &story.parts)),
         Occasion::Start(start) => {
             let longest = part.phases.iter().max_by_key(|phase| phase.ns).map(|phase| {
                 let place = if phase.is_slice { "in " } else { "" };
@@ -85,7 +85,7 @@ pub fn jank_words(app: &str, janky: u64, count: u64) -> String {
     }
 }
 
-fn of_frame(story: &FrameStory, part: &Finding) -> String {
+fn of_frame(story: &FrameStory, part: &Finding, parts: &[Finding]) -> String {
     let (timed, took, reason) =
         (story.frame, duration(part.whole_ns), reason_without_main_slice(part));
     let which = match (story.janky, story.count) {
@@ -117,7 +117,13 @@ fn of_frame(story: &FrameStory, part: &Finding) -> String {
         (GPU_WORK, _) => {
             format!("it was waiting for the GPU for {took} of its {}", duration(timed.ns))
         }
-        _ => format!("{marker} took {took}, {reason}"),
+        _ => match parts.first().filter(|it| it.marker.as_deref() == Some(LATE_START)) {
+            Some(late) => format!(
+                "it began {} late, and then {marker} took {took}, {reason}",
+                duration(late.whole_ns)
+            ),
+            None => format!("{marker} took {took}, {reason}"),
+        },
     };
     format!("{which} {how_bad}: {why}")
 }

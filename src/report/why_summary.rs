@@ -1,9 +1,7 @@
 //! An answer's conclusion, in a sentence or two that can be pasted into a ticket.
 
 use super::place_text::place_words;
-use super::why_phrases::{
-    MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of, program,
-};
+use super::why_phrases::{MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of};
 use super::why_phrases::{reason_in_parts, rival_words, serving_words, share, starts_chain};
 use super::why_stories;
 use crate::columns::units::{clock, duration, percent};
@@ -188,7 +186,7 @@ fn slow_words(served: &Responses) -> Option<String> {
 
 fn of_slow_answers(lead: &Finding, served: &Responses) -> Option<String> {
     let (words, row, program) =
-        (slow_words(served)?, served.slowed_by.as_ref()?, program(&lead.thread));
+        (slow_words(served)?, served.slowed_by.as_ref()?, lead.thread.program());
     Some(match row.cause {
         Cause::Unknown | Cause::Idle if row.cause == Cause::Idle || row.address.is_some() => {
             format!(
@@ -206,10 +204,10 @@ fn of_path(answer: &Answer) -> Vec<String> {
     };
     let words = format!(
         "{} took {}, and {} of that was {} ({}), which was {}",
-        program(&root.thread),
+        root.thread.program(),
         duration(root.whole_ns),
         duration(step.ns),
-        program(&step.thread),
+        step.thread.program(),
         step.thread.pid,
         phrase(&step.doing)
     );
@@ -283,7 +281,7 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
     match doubt {
         Doubt::Owing => {
             let owed = answer.responses.as_ref().and_then(slow_words).unwrap_or_default();
-            let first = format!("{owed}, while {}'s threads idle", program(&lead.thread));
+            let first = format!("{owed}, while {}'s threads idle", lead.thread.program());
             vec![
                 first,
                 "It is stuck inside its runtime, or the request is a long poll or needs no answer"
@@ -292,7 +290,7 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
         }
         Doubt::Polled => {
             let slow = answer.responses.as_ref().and_then(slow_words).unwrap_or_default();
-            let first = format!("{slow} while {}'s threads idle", program(&lead.thread));
+            let first = format!("{slow} while {}'s threads idle", lead.thread.program());
             vec![
                 first,
                 "They may be long polls or streams, or else the wait is inside its runtime".into(),
@@ -302,7 +300,7 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
             vec![format!("{} mostly waited in poll", who(lead)), IN_PART.into()]
         }
         Doubt::OnFutexes => vec![
-            format!("Every thread of {} waits on a condition throughout", program(&lead.thread)),
+            format!("Every thread of {} waits on a condition throughout", lead.thread.program()),
             "It is idle or deadlocked, and only a debugger can tell which".into(),
         ],
         Doubt::NoSockets => {
@@ -317,7 +315,19 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
                 return vec![format!("The trace does not explain {}", who(lead))];
             };
             let part = percent(share(lead.ns_of(row.cause), lead.whole_ns));
-            let first = format!("{} spent {part} of the time {}", who(lead), phrase(row));
+            let states = lead.states;
+            // Unasked, it was chosen for its blocked time, which its sleep must not hide.
+            let first = match row.cause == Cause::Unknown
+                && answer.is_of_machine
+                && states.blocked_ns < states.sleeping_ns
+            {
+                true => format!(
+                    "{} was blocked for {} of {length}, and the trace does not say on what",
+                    who(lead),
+                    duration(states.blocked_ns)
+                ),
+                false => format!("{} spent {part} of the time {}", who(lead), phrase(row)),
+            };
             let lacks_evidence =
                 row.address.is_none() && row.places.functions.is_empty() && !answer.is_of_phone;
             let second = match lacks_evidence {

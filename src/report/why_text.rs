@@ -10,7 +10,7 @@ use super::place_text::place_words;
 use super::why_phrases::{
     LEAST_LOST_SHARE, LEAST_SHARE, MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase,
 };
-use super::why_phrases::{phrase_of, program, rival_words, share, starts_chain, step_words};
+use super::why_phrases::{phrase_of, rival_words, share, starts_chain, step_words};
 use super::why_stories::phase_words;
 use super::why_summary::{is_deadlock, kill_words, summary};
 use crate::columns::units::{clock, duration, percent};
@@ -173,7 +173,7 @@ fn path_lines(answer: &Answer, shows_all: bool) -> Vec<Line> {
     let line = |PathStep { thread, start, ns, doing }: &PathStep| {
         let (at, took) = (clock(start.saturating_sub(answer.trace_start), 3), duration(*ns));
         let text =
-            format!("  {at} {took:>6}  {} ({}), {}", program(thread), thread.pid, phrase(doing));
+            format!("  {at} {took:>6}  {} ({}), {}", thread.program(), thread.pid, phrase(doing));
         Line { wait: Some((thread.id, *start..start + ns)), ..Line::about(text, Some(thread)) }
     };
     let title = (!steps.is_empty()).then(|| Line::plain("The path that set the wall time"));

@@ -16,6 +16,7 @@ pub mod startups;
 
 use std::io::{self, Write};
 
+use crate::diff::Table;
 use crate::model::{AnySums, Snapshot};
 use crate::report::{Exposition, Nesting};
 use crate::track::AnyTracker;
@@ -43,9 +44,8 @@ pub struct Subject {
     /// The key of its table in `report --json`.
     pub json_key: &'static str,
     table: fn(&Snapshot) -> Vec<Nesting<'_>>,
-    /// The JSON keys of the columns by which a row can be matched with a row of another run. They are
-    /// names, because an id or a time differs from run to run.
-    row_key: &'static [&'static str],
+    /// How `diff` compares that table.
+    pub compared: Table,
     pub write_text: fn(&mut dyn Write, &Snapshot) -> io::Result<()>,
     /// Whether its text comes before the core's tables.
     pub leads_report: bool,
@@ -56,7 +56,9 @@ impl Subject {
     /// Returns its table, as typed values under their JSON keys.
     pub fn rows<'a>(&self, snapshot: &'a Snapshot) -> Vec<Nesting<'a>> {
         let rows = (self.table)(snapshot);
-        debug_assert!(rows.iter().all(|row| self.row_key.iter().all(|key| row.0.has(key))));
+        debug_assert!(
+            rows.iter().all(|row| self.compared.row_key.iter().all(|key| row.0.get(key).is_some()))
+        );
         rows
     }
 }

@@ -53,13 +53,16 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(mut session: Session, labels: Labels) -> Self {
+    pub fn new(mut session: Session, mut labels: Labels) -> Self {
         session.update(Duration::ZERO);
-        let state = ViewState::new(&mut session, labels.source, labels.chosen);
+        let notice = labels.notice.take();
+        let state = ViewState::new(&mut session, labels);
         let mut views = views::all(&session);
         let has_events = state.playhead.is_live || !state.snapshot.cpus.is_empty();
         // Later views are more specialised, so they are asked first.
-        let claimant = views.iter_mut().rposition(|view| !has_events && view.claims_source(&state));
+        let claimant = views.iter_mut().rposition(|view| {
+            (!has_events || state.comparison.is_some()) && view.claims_source(&state)
+        });
         Self {
             session,
             state,
@@ -69,7 +72,7 @@ impl App {
             tab: claimant.unwrap_or(0),
             trail: Trail::default(),
             help: None,
-            messages: Messages::new(labels.notice),
+            messages: Messages::new(notice),
             refresher: Refresher::default(),
             finished_recordings: Vec::new(),
             is_drawn: false,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::route::ProcessKey;
+use crate::diff::held_change;
 use crate::event::{SECOND, Smaps};
 use crate::model::{ProcessRow, Snapshot};
 use crate::smaps::Usage;
@@ -65,16 +66,7 @@ impl Baseline {
             return None;
         }
         // With a single sample, it would be compared with itself.
-        change(before, &row.memory)
+        held_change(before, &row.memory)
             .filter(|&bytes| bytes != 0.0 || row.growth_kb_per_second.is_some())
     }
-}
-
-/// In bytes, of private dirty memory and swap, or of RSS where either side lacks those.
-pub fn change(before: Option<&Usage>, now: &Usage) -> Option<f64> {
-    let (before_kb, now_kb) = match before {
-        Some(before) => before.held().zip(now.held()).or(before.rss.zip(now.rss))?,
-        None => (0, now.held_or_resident()?),
-    };
-    Some((now_kb as f64 - before_kb as f64) * 1024.0)
 }

@@ -3,11 +3,13 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::route::Target;
 use super::sorting::order_of;
-use crate::columns::{Columns, Heading, Output, SortKey, Unit, Value};
+use crate::columns::{Columns, Heading, Output, SortKey, Unit, Value, changes};
+use crate::diff::{Change, Comparison};
+use crate::event::text::without_numbers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -98,6 +100,59 @@ impl<'a> TableData<'a> {
 
     pub fn empty(title: &str, why_empty: impl Into<String>) -> Self {
         Self::new(title, Columns::default(), [(); 0], |_| Row::default()).or_because(why_empty)
+    }
+
+    /// Adds a column with each row's most important change in these tables of a comparison.
+    pub fn add_changes(&mut self, comparison: &'a Comparison, tables: &[&str]) {
+        let mut by_name = FxHashMap::<String, &Change>::default();
+        for change in comparison.changes.iter().rev().filter(|it| tables.contains(&it.key.table)) {
+            by_name.insert(
+                without_numbers(
+                    change
+                        .row_name
+                        .split(' ')
+                        .next()
+                        .filter(|_| change.key.table != "markers")
+                        .unwrap_or(&change.row_name),
+                ),
+                change,
+            );
+        }
+        let Some(name_column) =
+            self.headings.iter().position(|it| it.unit.is_text()).filter(|_| !by_name.is_empty())
+        else {
+            return;
+        };
+        let (own, count) = (
+            std::mem::replace(&mut self.read_cell, Box::new(|_, _| Value::Unknown)),
+            self.headings.len(),
+        );
+        self.headings.push(Heading {
+            title: "since baseline",
+            unit: Unit::Formatted,
+            help: "Its most important change over the whole run. W lists them all.",
+            rank: 0,
+            width: 14,
+            stretch: 0,
+        });
+        self.read_cell = Box::new(move |item, column| {
+            if column < count {
+                return own(item, column);
+            }
+            let Value::Text(name) = own(item, name_column) else { return Value::Absent };
+            by_name.get(&without_numbers(name.trim_start_matches([' ', '└', '├', '│']))).map_or(
+                Value::Absent,
+                |change| {
+                    let what = changes::measure_words(change);
+                    let text = format!(
+                        "{} {}",
+                        what.split(" (").next().unwrap_or_default(),
+                        changes::difference(change)
+                    );
+                    Value::Formatted { exact: (change.importance * 1e9) as i64, text }
+                },
+            )
+        });
     }
 
     /// Chooses the column that it is sorted by until the user chooses another.

@@ -83,6 +83,8 @@ pub trait TableView {
     /// The pages that `v` steps through. The view starts on the first.
     const LISTS: &'static [Self::Page];
     const FOLLOWS_TIME: bool = true;
+    /// The tables of `diff` whose changes its rows show, under `--baseline`.
+    const COMPARED: &'static [&'static str] = &[];
 
     fn needs(&self, page: &OpenPage<Self::Page>, state: &ViewState) -> Needs;
 
@@ -281,6 +283,7 @@ impl<V: TableView> View for Tables<V> {
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, state: &ViewState) {
         let OpenPage { page, table } = self.pages.current_mut();
         let mut data = self.view.table(page, state);
+        state.comparison.iter().for_each(|comparison| data.add_changes(comparison, V::COMPARED));
         table.arrange(&mut data);
         let list = List { page, data, cursor: table.cursor(), selected: table.selected() };
         if area.height < LEAST_HEIGHT_FOR_PANELS || area.width < LEAST_WIDTH_FOR_PANELS {

@@ -1,9 +1,11 @@
 //! What every view is drawn from: the latest figures, and the settings that views share.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::baseline::Baseline;
 use crate::columns::units;
+use crate::diff::Comparison;
 use crate::model::{ProcessRow, Query, Snapshot, Window};
 use crate::session::{Playhead, Session, Status, TailLine};
 use crate::source::proc::is_chosen;
@@ -16,6 +18,8 @@ pub struct Labels {
     pub notice: Option<String>,
     /// The numbers and names of the processes that lists are narrowed to.
     pub chosen: Vec<String>,
+    /// What has changed since the run that `--baseline` names.
+    pub comparison: Option<Arc<Comparison>>,
 }
 
 /// What tracetop itself costs.
@@ -47,10 +51,12 @@ pub struct ViewState {
     pub shows_all: bool,
     pub shows_threads: bool,
     pub baseline: Baseline,
+    pub comparison: Option<Arc<Comparison>>,
 }
 
 impl ViewState {
-    pub fn new(session: &mut Session, source_name: Option<String>, chosen: Vec<String>) -> Self {
+    pub fn new(session: &mut Session, labels: Labels) -> Self {
+        let Labels { source: source_name, chosen, comparison, .. } = labels;
         Self {
             snapshot: session.snapshot(&Query { processes: true, ..Query::default() }),
             playhead: session.playhead(),
@@ -67,6 +73,7 @@ impl ViewState {
             shows_all: false,
             shows_threads: false,
             baseline: Baseline::default(),
+            comparison,
         }
     }
 

@@ -41,6 +41,15 @@ impl Cause {
         }
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        use Cause::*;
+        let all = [
+            Running, Cpu, Quota, Interrupt, Disk, Memory, Lock, Peer, Gc, Gpu, Stopped, Sleep,
+            Idle, Unknown,
+        ];
+        all.into_iter().find(|cause| cause.name() == name)
+    }
+
     /// Whether the thread would have got on with its work otherwise.
     pub fn is_lost(self) -> bool {
         !matches!(self, Self::Running | Self::Sleep | Self::Idle | Self::Unknown)
@@ -130,6 +139,19 @@ pub struct ThreadName {
     pub process: String,
     /// The program and its script, or else the name of the process.
     pub command: String,
+}
+
+impl ThreadName {
+    /// Returns the name of its process, with its script if it has one.
+    pub fn program(&self) -> String {
+        const LONGEST_COMMAND: usize = 40;
+        let file_name = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
+        let command = Vec::from_iter(self.command.split(' ').map(file_name)).join(" ");
+        let says_more = command.split(' ').count() == 2
+            && command.contains(&self.process)
+            && command.len() <= LONGEST_COMMAND;
+        if says_more { command } else { self.process.clone() }
+    }
 }
 
 /// A culprit by name.

@@ -22,7 +22,7 @@ use crate::subjects::frames::TimedFrame;
 use crate::subjects::kills::Kills;
 use crate::subjects::startups::StartupRow;
 use crate::track::reason::Reason;
-use crate::track::{Labels, LimitId, NameId, StackId, StallKind, StallTimes, TaskId};
+use crate::track::{Jank, Labels, LimitId, NameId, StackId, StallKind, StallTimes, TaskId};
 
 /// A thread's place in [`Evidence::threads`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -193,6 +193,12 @@ impl Thread {
         parts.map(|(part, _)| length(&common(part, time))).sum::<u64>() > length(time) / 2
     }
 
+    pub fn is_of_android(&self) -> bool {
+        let starts = ["binder:", "Binder:", "HwBinder:"];
+        self.is_surfaceflinger()
+            || starts.iter().any(|start| self.comm.bytes().starts_with(start.as_bytes()))
+    }
+
     pub fn is_surfaceflinger(&self) -> bool {
         self.comm.bytes() == b"surfaceflinger"
             || self.id == self.process && self.process_name.ends_with("/surfaceflinger")
@@ -294,6 +300,8 @@ pub struct Evidence {
     /// These two began in the range.
     pub frames: Vec<TimedFrame>,
     pub startups: Vec<StartupRow>,
+    /// Those of the frame timeline that have no end, by process.
+    pub unended_frames: Vec<(TaskId, Jank)>,
     /// By process.
     pub members: FxHashMap<TaskId, Vec<ThreadIndex>>,
     pub disks: BTreeMap<u32, Requests>,

@@ -11,7 +11,7 @@ use super::cpu_waits;
 use super::evidence::{Evidence, Span, ThreadIndex, Waker};
 use super::exchanges::other_client;
 use super::functions::{Places, has_stacks, share_out};
-use super::pieces::{Asked, Judge, Piece};
+use super::pieces::{Asked, Job, Judge, Piece};
 use super::remarks::of_mm_event;
 use super::rivals::{self, Rival};
 use super::slices::{SliceTime, self_times};
@@ -353,13 +353,13 @@ pub fn explain_named(
     time: Time,
     name: String,
 ) -> Finding {
-    let before = judge.asked.replace(asked);
+    let before = judge.job.replace(Some(Job::new(index, asked, &time)));
     let finding = explain(judge, index, time.clone());
-    judge.asked.set(before);
+    judge.job.set(before);
     Finding {
         marker: Some(name),
         lost_ns: finding.lost_ns + finding.ns_of(Cause::Sleep),
-        slices: self_times(judge, index, std::slice::from_ref(&time), &time),
+        slices: self_times(judge, index, std::slice::from_ref(&time), &time, MOST_LISTED),
         remarks: Vec::from_iter(of_mm_event(judge.evidence, index, &time)),
         ..finding
     }
@@ -520,6 +520,7 @@ fn rows_with_places(
                 thread,
                 &pieces,
                 times.first().filter(|_| is_folded).unwrap_or(&(0..0)),
+                MOST_LISTED,
             );
             if row.cause == Cause::Running {
                 row.cpus =

@@ -45,7 +45,11 @@ pub struct FrameStory {
 }
 
 /// The slices of one process that are parts of frames.
-struct Parts<'a>(Vec<(FramePart, &'a Slice)>);
+struct Parts<'a> {
+    /// In the order of their starts.
+    list: Vec<(FramePart, &'a Slice)>,
+    by_token: FxHashMap<i64, Vec<&'a Slice>>,
+}
 
 impl<'a> Parts<'a> {
     fn of(evidence: &'a Evidence, process: TaskId) -> Self {
@@ -54,13 +58,30 @@ impl<'a> Parts<'a> {
         let part = |slice: &'a Slice| {
             Some((FramePart::of(evidence.labels.slices[slice.name].text.as_bytes())?, slice))
         };
-        Self(slices.filter_map(|&place| part(&evidence.slices[place])).collect())
+        let mut list = Vec::from_iter(slices.filter_map(|&place| part(&evidence.slices[place])));
+        list.sort_by_key(|(_, slice)| slice.time.start);
+        let mut by_token = FxHashMap::<_, Vec<_>>::default();
+        for (token, slice) in list.iter().filter_map(|(part, slice)| Some((part.token?, *slice))) {
+            by_token.entry(token).or_default().push(slice);
+        }
+        Self { list, by_token }
     }
 
+    /// Returns them in the order of their starts.
     fn of_frame(&self, token: Option<i64>, time: &Time) -> Vec<&'a Slice> {
-        let mut own = Vec::from_iter(
-            self.0.iter().filter(|(part, it)| part.is_of(token, &it.time, time)).map(|it| it.1),
-        );
+        /// A frame of the timeline begins just after its `doFrame`, which is among the last few to have begun.
+        const LOOK_BACK: usize = 4;
+        let first = self
+            .list
+            .partition_point(|(_, it)| it.time.start < time.start)
+            .saturating_sub(LOOK_BACK);
+        let near = self.list[first..].iter().take_while(|(_, it)| it.time.start <= time.end);
+        let unnamed = near.filter(|(part, it)| {
+            part.token.and(token).is_none() && part.is_of(token, &it.time, time)
+        });
+        let named =
+            token.and_then(|token| self.by_token.get(&token)).into_iter().flatten().copied();
+        let mut own = Vec::from_iter(named.chain(unnamed.map(|it| it.1)));
         own.sort_by_key(|slice| slice.time.start);
         own
     }
@@ -126,20 +147,14 @@ fn explain_slices(
     let evidence = judge.evidence;
     let of_slice = |slice: &&Slice| {
         let name = evidence.labels.slices[slice.name].text.to_string();
-        explain_named(
-            judge,
-            slice.thread,
-            Asked::Throughout(slice.thread),
-            slice.time.clone(),
-            name,
-        )
+        explain_named(judge, slice.thread, Asked::Throughout, slice.time.clone(), name)
     };
     if !slices.is_empty() {
         return slices.iter().map(of_slice).collect();
     }
     let name = token.map_or("frame".into(), |token| format!("frame {token}"));
     let time = compositing_time(judge, process, time).unwrap_or(time.clone());
-    Vec::from_iter(explain_leader(judge, process, &time, name, |_| Asked::Slices))
+    Vec::from_iter(explain_leader(judge, process, &time, name, Asked::Slices))
 }
 
 /// SurfaceFlinger's frame lasts until the display shows it, but its thread is done when its last slice ends.
@@ -167,7 +182,7 @@ pub fn explain_timed_frame(judge: &Judge, timed: &TimedFrame) -> Option<Story> {
             0,
             Finding {
                 main_slice,
-                ..explain_named(judge, thread, Asked::Throughout(thread), before, LATE_START.into())
+                ..explain_named(judge, thread, Asked::Throughout, before, LATE_START.into())
             },
         );
     }
@@ -314,14 +329,29 @@ fn frame_story(
         .into_iter()
         .find(|(_, count)| *count > late.len().min(MOST_COMPARED) / 2)
         .map(|it| it.0);
+    let unended = evidence.unended_frames.iter().filter(|it| it.0 == timed.process);
     let any_thread = evidence.threads_of(timed.process).next();
     FrameStory {
         frame: *timed,
         app: any_thread.map(|it| evidence.thread(it).process_name.clone()).unwrap_or_default(),
         is_worst: others.iter().all(|it| it.rank() >= timed.rank()),
-        count: others.len(),
-        janky: janky.len(),
+        count: others.len() + unended.clone().count(),
+        janky: janky.len() + unended.filter(|it| it.1.is_janky()).count(),
         late: late.len(),
         mostly_behind,
     }
+}
+
+/// Returns each frame of a process with the stretches of its threads: a late start's, and its slices'.
+pub fn frames_with_stretches(
+    evidence: &Evidence,
+    process: TaskId,
+) -> Vec<(&TimedFrame, Vec<(ThreadIndex, Time)>)> {
+    let all = Parts::of(evidence, process);
+    let frames = evidence.frames.iter().filter(|it| it.process == process && it.has_ended);
+    let stretches = |timed| {
+        let slices = all.of_timed(timed).into_iter().map(|it| (it.thread, it.time.clone()));
+        (timed, all.time_before(evidence, timed).into_iter().chain(slices).collect())
+    };
+    frames.map(stretches).collect()
 }

@@ -62,11 +62,9 @@ impl Gatherer {
 
     /// Returns whether it needs the next batch too.
     pub fn add(&mut self, batch: &Batch) -> bool {
-        for (ts, side_event) in &batch.side_events {
-            self.kept.side_event(*ts, side_event);
-        }
+        self.kept.add_side_events(batch);
         let needs_more = self.trackers.add_up_to(batch, self.kept.wanted.end, &mut self.kept);
-        self.kept.evidence.is_cut_short = needs_more && self.kept.count > MAX_INTERVALS;
+        self.kept.evidence.is_cut_short = needs_more && self.kept.is_full();
         needs_more && !self.kept.evidence.is_cut_short
     }
 
@@ -97,6 +95,7 @@ impl Kept {
             timer_interrupts: Times::default(),
             anrs: Default::default(),
             frames: Vec::new(),
+            unended_frames: Vec::new(),
             startups: Vec::new(),
             members: FxHashMap::default(),
             disks: BTreeMap::new(),
@@ -133,13 +132,20 @@ impl Kept {
         kept
     }
 
-    fn side_event(&mut self, ts: u64, side_event: &SideEvent) {
-        match side_event {
-            SideEvent::Hit(hit) => drop(self.evidence.hit.get_or_insert_with(|| hit.clone())),
-            SideEvent::Enabled(events) => self.note_enabled(ts, events),
-            other if self.wanted.contains(&ts) => self.evidence.usage.add_memory(other),
-            _ => {}
+    /// It takes what no tracker passes on.
+    pub fn add_side_events(&mut self, batch: &Batch) {
+        for (ts, side_event) in &batch.side_events {
+            match side_event {
+                SideEvent::Hit(hit) => drop(self.evidence.hit.get_or_insert_with(|| hit.clone())),
+                SideEvent::Enabled(events) => self.note_enabled(*ts, events),
+                other if self.wanted.contains(ts) => self.evidence.usage.add_memory(other),
+                _ => {}
+            }
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.count > MAX_INTERVALS
     }
 
     fn note_enabled(&mut self, ts: u64, events: &[String]) {
@@ -208,7 +214,7 @@ impl Kept {
         evidence.clocks.settle(trackers.frequencies(), losses.map(|gap| gap.start));
         evidence.is_of_phone = trackers.system().release.contains("android")
             || signs.has_frame_timeline
-            || evidence.threads.iter().any(Thread::is_surfaceflinger)
+            || evidence.threads.iter().any(Thread::is_of_android)
             || !evidence.anrs.listed.is_empty();
         let labels = trackers.labels().clone();
         let mut evidence = Evidence {
@@ -375,7 +381,8 @@ impl Kept {
 impl Sink for Kept {
     fn interval(&mut self, it: &Interval, thread: Option<&track::Thread>, labels: &Labels) {
         let time = it.start..it.end;
-        if common(&time, &self.wanted).is_empty() {
+        let is_frame = matches!(it.kind, IntervalKind::Frame(_));
+        if common(&time, &self.wanted).is_empty() && !is_frame {
             return;
         }
         self.count += 1;
@@ -420,8 +427,13 @@ impl Sink for Kept {
                     is_delayed_on_way: false,
                 });
             }
-            (IntervalKind::Frame(_), _) if self.evidence.range.contains(&it.start) => {
-                self.evidence.frames.extend(TimedFrame::of(it))
+            (IntervalKind::Frame(frame), _) if self.evidence.range.contains(&it.start) => {
+                match (TimedFrame::of(it), it.thread) {
+                    (Some(timed), _) => self.evidence.frames.push(timed),
+                    (None, process) => {
+                        self.evidence.unended_frames.extend(process.map(|id| (id, frame.jank)))
+                    }
+                }
             }
             (IntervalKind::Startup(startup), _) if self.evidence.range.contains(&it.start) => {
                 self.startups.add(startup, it, labels)

@@ -23,16 +23,26 @@ pub struct Piece {
     pub span: Option<usize>,
 }
 
-/// A sleep within some slice is no loss in itself, since a worker may wait for work in one. It is a loss within
-/// a frame, and within whatever the question is about.
+/// When the thread of a job that is being explained counts as at work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asked {
-    /// The question is about threads, and not about any job of theirs.
-    Nothing,
-    /// It is about a job, so a thread that the job waits for is at work while it is in a slice.
+    /// While it is in a slice.
     Slices,
-    /// The same, and this thread is at work all the time.
-    Throughout(ThreadIndex),
+    Throughout,
+}
+
+/// A job that is being explained. A sleep within some slice is no loss in itself, since a worker may wait for
+/// work in one. It is a loss within a frame, and in the threads that a job waits for.
+#[derive(Clone, Copy, Default)]
+pub struct Job {
+    /// This thread is at work in every sleep that ends by this time. A later end shows that it had finished.
+    pub worker: Option<(ThreadIndex, u64)>,
+}
+
+impl Job {
+    pub fn new(thread: ThreadIndex, asked: Asked, time: &Time) -> Self {
+        Self { worker: (asked == Asked::Throughout).then_some((thread, time.end)) }
+    }
 }
 
 pub struct Judge<'a> {
@@ -41,7 +51,7 @@ pub struct Judge<'a> {
     /// They are worked out only if some thread has waited for a disk.
     pub queues: OnceCell<Queues>,
     pub families: OnceCell<Families>,
-    pub asked: Cell<Asked>,
+    pub job: Cell<Option<Job>>,
     /// Sharing each wait for a CPU among those who ran is most of the work, and a ranking can do without.
     pub finds_who_ran: bool,
 }
@@ -53,7 +63,7 @@ impl<'a> Judge<'a> {
             throttling: Throttling::find(evidence),
             queues: OnceCell::new(),
             families: OnceCell::new(),
-            asked: Cell::new(Asked::Nothing),
+            job: Cell::new(None),
             finds_who_ran: true,
         }
     }
@@ -91,11 +101,12 @@ impl<'a> Judge<'a> {
         time: &Time,
         each: &mut dyn FnMut(Time, Verdict),
     ) {
-        let (thread, asked) = (self.evidence.thread(index), self.asked.get());
+        let (thread, job) = (self.evidence.thread(index), self.job.get());
         let whole = &thread.spans[at].time;
-        let is_at_work = asked == Asked::Throughout(index)
-            || asked != Asked::Nothing && thread.is_mostly_in_slices(whole)
-            || thread.in_frame.covers_most_of(whole);
+        let is_at_work =
+            job.and_then(|it| it.worker).is_some_and(|(it, end)| it == index && whole.end <= end)
+                || job.is_some() && thread.is_mostly_in_slices(whole)
+                || thread.in_frame.covers_most_of(whole);
         let verdict = sleeps::judge(self.evidence, index, at, is_at_work);
         let class = self.evidence.site_of(&thread.spans[at]).map(|site| site.class);
         if !matches!((class, verdict.detail), (Some(Class::Lock(kind)), Detail::Words(words)) if kind == words)

@@ -7,7 +7,7 @@ use super::cause::{By, Cause, ThreadName};
 use super::evidence::{Evidence, ThreadIndex};
 use super::functions::{has_stacks, share_out};
 use super::hints::naming_hints;
-use super::pieces::{Asked, Judge, Piece};
+use super::pieces::{Job, Judge, Piece};
 use super::question::{NoMatch, Question};
 use super::times::{Time, Times, common};
 use crate::event::UserStack;
@@ -52,7 +52,7 @@ impl Profile {
     ) -> Result<Self, NoMatch> {
         let mut judge = Judge::new(evidence);
         judge.finds_who_ran = false;
-        judge.asked.set(if question.is_of_jobs() { Asked::Slices } else { Asked::Nothing });
+        judge.job.set(question.is_of_jobs().then(Job::default));
         let mut stretches = stretches_of(evidence, question)?;
         for &culprit in culprits {
             let index = evidence.indices().find(|&it| evidence.thread(it).id == culprit);

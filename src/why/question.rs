@@ -81,6 +81,8 @@ pub struct Answer {
     /// Of a command that has started others, the steps that set its wall time.
     pub path: Vec<PathStep>,
     pub is_of_phone: bool,
+    /// Whether nobody was named.
+    pub is_of_machine: bool,
     /// Of the processes in question, the oldest first.
     pub kills: Vec<Kill>,
     pub warnings: Vec<String>,
@@ -183,6 +185,7 @@ impl Question {
             responses: served,
             path,
             is_of_phone: evidence.is_of_phone,
+            is_of_machine: scope == Scope::Machine,
             ..Answer::default()
         };
         conclude(&mut answer, scope, evidence);
@@ -271,7 +274,7 @@ impl Question {
     }
 }
 
-fn no_match(what: &str) -> NoMatch {
+pub(super) fn no_match(what: &str) -> NoMatch {
     NoMatch { what: what.into(), wanted: String::new(), names: Vec::new() }
 }
 
@@ -357,7 +360,8 @@ fn descendants(evidence: &Evidence, pid: i32) -> Vec<ThreadIndex> {
     }
 }
 
-fn longest_slices<'a>(
+/// Returns them with the longest first.
+pub(super) fn longest_slices<'a>(
     evidence: &'a Evidence,
     name: &str,
     processes: &[String],
@@ -386,7 +390,6 @@ fn longest_slices<'a>(
         });
     }
     found.sort_by_key(|slice| (Reverse(length(&in_range(slice))), slice.time.start));
-    found.truncate(MOST_SLICES);
     Ok(found)
 }
 
@@ -395,7 +398,7 @@ fn some_of<T>(found: Vec<T>, what: &str) -> Result<Vec<T>, NoMatch> {
 }
 
 /// With no words, every process is chosen.
-fn process_filter(
+pub(super) fn process_filter(
     evidence: &Evidence,
     words: &[String],
 ) -> Result<impl Fn(TaskId) -> bool + use<>, NoMatch> {
@@ -411,11 +414,10 @@ fn of_slices(judge: &Judge, slices: Vec<&Slice>) -> Vec<Finding> {
             evidence.labels.slices[slice.name].text.to_string(),
             common(&slice.time, &evidence.range),
         );
-        let mut finding =
-            explain_named(judge, slice.thread, Asked::Throughout(slice.thread), time, name);
+        let mut finding = explain_named(judge, slice.thread, Asked::Throughout, time, name);
         finding.remarks.extend((!slice.is_whole).then(|| evidence.words_for_unended(slice)));
         finding.remarks.extend(of_flow(evidence, slice));
         finding
     };
-    slices.into_iter().map(of_slice).collect()
+    slices.into_iter().take(MOST_SLICES).map(of_slice).collect()
 }

@@ -11,9 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::evidence::{Slice, ThreadIndex};
 use super::pieces::Judge;
 use super::times::{Time, common, during, length};
-use crate::track::{Labels, NameId};
+use crate::track::{Labels, Monitor, NameId};
 
-const MOST_LISTED: usize = 5;
 /// The runtime and the framework put a class, a path or a thread after these.
 const KNOWN_STEMS: [&str; 6] = [
     "VerifyClass",
@@ -31,6 +30,8 @@ const LEAST_NAMES_OF_STEM: usize = 20;
 pub struct SliceTime {
     /// It ends in an ellipsis, or has `#` for its numbers, if the slices have several names.
     pub name: Arc<str>,
+    /// It is the same whichever of the family's names there were.
+    pub family: Arc<str>,
     pub ns: u64,
     pub count: u64,
 }
@@ -94,7 +95,12 @@ fn by_family(judge: &Judge, parts: impl Iterator<Item = (usize, u64)>) -> Vec<Sl
         let id = slices[place].name;
         let families = judge.families.get_or_init(|| Families::of(labels));
         let (family, name) = (&families.0[id.0 as usize], &labels.slices[id].text);
-        let first = || (SliceTime { name: name.clone(), ns: 0, count: 0 }, FxHashSet::default());
+        let first = || {
+            (
+                SliceTime { name: name.clone(), family: family.clone(), ns: 0, count: 0 },
+                FxHashSet::default(),
+            )
+        };
         let (sum, seen) = sums.entry(family).or_insert_with(first);
         sum.ns += ns;
         sum.count += u64::from(seen.insert(place));
@@ -112,6 +118,7 @@ pub fn self_times(
     thread: ThreadIndex,
     times: &[Time],
     whole: &Time,
+    most: usize,
 ) -> Vec<SliceTime> {
     let evidence = judge.evidence;
     let innermost = &evidence.thread(thread).innermost;
@@ -122,7 +129,7 @@ pub fn self_times(
     });
     let mut sums =
         by_family(judge, parts.filter(|&(place, _)| evidence.slices[place].time != *whole));
-    sums.truncate(MOST_LISTED);
+    sums.truncate(most);
     sums
 }
 
@@ -144,7 +151,10 @@ pub fn slices_during<'a>(
 /// Returns the innermost family that has most of this time, counting the slices within it. Where none has that
 /// much, it is the largest, unless that is small.
 pub fn main_slice(judge: &Judge, thread: ThreadIndex, time: &Time) -> Option<SliceTime> {
+    let is_no_monitor =
+        |it: &Slice| Monitor::of(&judge.evidence.labels.slices[it.name].text).is_none();
     let parts = slices_during(judge, thread, time)
+        .filter(|(_, it)| is_no_monitor(it))
         .map(|(place, it)| (place, length(&common(&it.time, time))));
     let parts = Vec::from_iter(parts);
     let is_most = |ns: u64| ns >= length(time) / 5 * 3;

@@ -54,7 +54,7 @@ pub fn explain_startup(judge: &Judge, startup: &StartupRow) -> Option<Story> {
     Some(Story::of_one(Occasion::Start(startup.clone()), finding))
 }
 
-fn phases(judge: &Judge, startup: &StartupRow, time: &Time) -> Option<Vec<Phase>> {
+pub fn phases(judge: &Judge, startup: &StartupRow, time: &Time) -> Option<Vec<Phase>> {
     let (evidence, thread) = (judge.evidence, judge.evidence.leader(startup.main_thread?)?);
     let mut marked = Vec::from_iter(slices_during(judge, thread, time).filter_map(|(_, slice)| {
         let text = &*evidence.labels.slices[slice.name].text;
@@ -82,7 +82,7 @@ fn phases(judge: &Judge, startup: &StartupRow, time: &Time) -> Option<Vec<Phase>
     );
     parts.sort_by_key(|(name, _)| *name == BETWEEN);
     let phase = |(name, times): (&'static str, Vec<Time>)| {
-        let inner = self_times(judge, thread, &times, time)
+        let inner = self_times(judge, thread, &times, time, 2)
             .into_iter()
             .filter(|it| !it.name.starts_with(name));
         let largest = inner.min_by_key(|it| Reverse(it.ns));

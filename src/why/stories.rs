@@ -3,7 +3,6 @@
 
 use std::cmp::Reverse;
 
-use super::evidence::ThreadIndex;
 use super::finding::{Finding, explain_named};
 use super::frames::{FrameStory, worst_frames};
 use super::pieces::{Asked, Judge};
@@ -68,21 +67,24 @@ pub fn explain_leader(
     process: TaskId,
     time: &Time,
     name: String,
-    asked: fn(ThreadIndex) -> Asked,
+    asked: Asked,
 ) -> Option<Finding> {
     let index = judge.evidence.leader(process)?;
     let time = common(time, &judge.evidence.seen_time(index));
-    (!time.is_empty()).then(|| explain_named(judge, index, asked(index), time, name))
+    (!time.is_empty()).then(|| explain_named(judge, index, asked, time, name))
 }
 
 /// A main thread that sleeps outside any slice is waiting for input, and is not what made the ANR.
 pub fn explain_anr(judge: &Judge, anr: &Anr) -> Option<Story> {
     let (evidence, main_thread) = (judge.evidence, anr.main_thread?);
     let time = common(&anr.time(), &evidence.range);
-    let mut finding =
-        explain_leader(judge, main_thread, &time, "the wait that ended in the ANR".into(), |_| {
-            Asked::Slices
-        })?;
+    let mut finding = explain_leader(
+        judge,
+        main_thread,
+        &time,
+        "the wait that ended in the ANR".into(),
+        Asked::Slices,
+    )?;
     let index = evidence.leader(main_thread)?;
     finding.main_slice = main_slice(judge, index, &finding.time);
     finding.context =

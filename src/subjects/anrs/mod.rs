@@ -7,6 +7,7 @@ mod view;
 
 pub use self::sums::{Anr, Anrs};
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::ui::table_view::Tables;
 
@@ -16,7 +17,7 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::AnrsView),
     json_key: "anrs",
     table: report::table,
-    row_key: &["name"],
+    compared: Table { row_key: &["name"], measures: &[Measure::Occurrences], events: &["/print"] },
     write_text: report::write_text,
     leads_report: true,
     add_metrics: |_, _| {},

@@ -33,6 +33,7 @@ impl TableView for BinderView {
 
     // B clears the baseline.
     const NAME: &'static str = "Calls";
+    const COMPARED: &'static [&'static str] = &["binder"];
     const LISTS: &'static [Page] = &[Page::Pairs];
 
     fn is_filled(&self, state: &ViewState) -> bool {

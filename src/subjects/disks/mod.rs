@@ -7,6 +7,7 @@ mod tracker;
 mod view;
 
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -17,7 +18,7 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::DisksView),
     json_key: "disks",
     table: report::table,
-    row_key: &["name"],
+    compared: Table { row_key: &["name"], measures: Measure::USUAL, events: &["/block_rq_issue"] },
     write_text: report::write_text,
     leads_report: false,
     add_metrics: report::add_metrics,

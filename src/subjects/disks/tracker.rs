@@ -37,6 +37,7 @@ pub struct Disks {
     in_flight: Pairing<Key, Request, MAX_ALIKE>,
     /// Those that the driver has handed back, with the times of their first issue.
     requeued: Pairing<Key, Request>,
+    has_seen_requeue: bool,
     /// How many each device has in flight. A gap ends a count, and the next starts from 0.
     depths: Pairing<u32, u32>,
     /// By device, as the kernel's counters last showed them, and until the trace shows a completion.
@@ -117,6 +118,7 @@ impl Tracker for Disks {
             Step::Insert => self.inserted.begin(key, own_thread(context), context),
             Step::Issue => self.issue(key, sectors, context),
             Step::Requeue => {
+                self.has_seen_requeue = true;
                 if let Ending::Paired(begun) = self.in_flight.end(key, context) {
                     self.requeued.resume(key, begun, context);
                     self.change_depth(device, -1, context);
@@ -188,6 +190,14 @@ impl Tracker for Disks {
 
 impl Disks {
     fn issue(&mut self, key: Key, sectors: u64, context: &mut Context) {
+        // atrace leaves requeues out. A busy phone's driver then seems to get one request several times.
+        let is_on = |events: &[String]| events.iter().any(|it| it.ends_with("/block_rq_requeue"));
+        let tells_requeues =
+            || self.has_seen_requeue || context.shared.coverage.enabled().is_some_and(is_on);
+        let twin = self.in_flight.innermost_unbroken(key, &context.shared.coverage);
+        if sectors > 0 && twin.is_some_and(|it| it.sectors_left == sectors) && !tells_requeues() {
+            return;
+        }
         self.change_depth(key.device, 1, context);
         let inserter = self.inserted.take(key, context).and_then(|begun| begun.value);
         if let Some(begun) = self.requeued.take(key, context) {

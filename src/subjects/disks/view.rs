@@ -34,6 +34,7 @@ impl TableView for DisksView {
     type Page = Page;
 
     const NAME: &'static str = "Disks";
+    const COMPARED: &'static [&'static str] = &["disks"];
     const LISTS: &'static [Page] = &[Page::Disks];
 
     fn is_filled(&self, state: &ViewState) -> bool {

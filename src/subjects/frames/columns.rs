@@ -38,6 +38,7 @@ pub fn apps<'a>() -> Columns<'a, &'a FrameRow> {
         .json("app_deadline_missed")
         .rank(4)
         .help("Those in which the app missed its own deadline. Markers can't tell.");
+    columns.add_json("total_ns", Unit::Time, |row| row.figures.total_ns);
     columns.add("p50", Unit::Time, length(50)).json("p50_ns").rank(2);
     columns.add("p90", Unit::Time, length(90)).json("p90_ns").rank(6);
     columns.add("p99", Unit::Time, length(99)).json("p99_ns").rank(1);

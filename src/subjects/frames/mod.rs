@@ -8,6 +8,7 @@ mod view;
 
 pub use self::sums::{Frames, TimedFrame};
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -18,7 +19,15 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::FramesView),
     json_key: "frames",
     table: report::table,
-    row_key: &["name"],
+    compared: Table {
+        row_key: &["name"],
+        measures: &[
+            Measure::Mean { total: "total_ns" },
+            Measure::ShareOfCount("janky"),
+            Measure::Rate("count"),
+        ],
+        events: &[],
+    },
     write_text: report::write_text,
     leads_report: true,
     add_metrics: |_, _| {},

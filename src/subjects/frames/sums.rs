@@ -52,6 +52,7 @@ pub struct FrameFigures {
     pub app_deadline_missed: u64,
     /// Of those that have ended.
     pub lengths: Histogram,
+    pub total_ns: u64,
     /// In order of rank.
     pub worst: Vec<TimedFrame>,
 }
@@ -74,6 +75,7 @@ impl FrameFigures {
         let mut figures = Self { worst: vec![timed], ..counted.unwrap_or_default() };
         if timed.has_ended {
             figures.lengths.add(timed.ns);
+            figures.total_ns = timed.ns;
         }
         figures
     }
@@ -85,6 +87,7 @@ impl Merge for FrameFigures {
         self.janky += later.janky;
         self.app_deadline_missed += later.app_deadline_missed;
         self.lengths.merge(&later.lengths);
+        self.total_ns.merge(&later.total_ns);
         self.worst.extend(&later.worst);
         self.worst.sort_by_key(TimedFrame::rank);
         self.worst.truncate(WORST);

@@ -33,6 +33,7 @@ impl TableView for FramesView {
     type Page = Page;
 
     const NAME: &'static str = "Frames";
+    const COMPARED: &'static [&'static str] = &["frames"];
     const LISTS: &'static [Page] = &[Page::Apps];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -7,6 +7,7 @@ mod tracker;
 mod view;
 
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -17,7 +18,11 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::InterruptsView),
     json_key: "interrupts",
     table: report::table,
-    row_key: &["name", "kind"],
+    compared: Table {
+        row_key: &["name", "kind"],
+        measures: &[Measure::ShareOfTime("total_ns")],
+        events: &[],
+    },
     write_text: report::write_text,
     leads_report: false,
     add_metrics: |_, _| {},

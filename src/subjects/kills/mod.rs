@@ -8,6 +8,7 @@ mod view;
 
 pub use self::sums::{Kill, Kills};
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -18,7 +19,11 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::KillsView),
     json_key: "kills",
     table: report::table,
-    row_key: &["name", "by"],
+    compared: Table {
+        row_key: &["name", "by"],
+        measures: &[Measure::Occurrences],
+        events: &["/mark_victim"],
+    },
     write_text: report::write_text,
     leads_report: true,
     add_metrics: report::add_metrics,

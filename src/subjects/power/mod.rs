@@ -9,6 +9,7 @@ mod view;
 pub use self::sums::Power;
 pub use self::tracker::CLOCKS;
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -19,7 +20,7 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::PowerView),
     json_key: "rails",
     table: report::table,
-    row_key: &["name"],
+    compared: Table { row_key: &["name"], measures: &[Measure::Power("energy_uj")], events: &[] },
     write_text: report::write_text,
     leads_report: false,
     add_metrics: |_, _| {},

@@ -28,6 +28,7 @@ impl TableView for PowerView {
     type Page = Page;
 
     const NAME: &'static str = "Power";
+    const COMPARED: &'static [&'static str] = &["rails"];
     const LISTS: &'static [Page] = &[0, 1, 2, 3];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -11,6 +11,7 @@ mod view;
 
 pub use self::events::are_traced;
 use super::Subject;
+use crate::diff::{Measure, Table};
 use crate::model::boxed_sums;
 use crate::track::boxed;
 use crate::ui::table_view::Tables;
@@ -21,7 +22,11 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::ServicesView),
     json_key: "services",
     table: report::table,
-    row_key: &["name", "address"],
+    compared: Table {
+        row_key: &["name", "address"],
+        measures: Measure::USUAL,
+        events: &["/tcp_send"],
+    },
     write_text: report::write_text,
     leads_report: false,
     add_metrics: report::add_metrics,

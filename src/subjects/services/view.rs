@@ -33,6 +33,7 @@ impl TableView for ServicesView {
     type Page = Page;
 
     const NAME: &'static str = "Services";
+    const COMPARED: &'static [&'static str] = &["services"];
     const LISTS: &'static [Page] = &[Page::All];
 
     /// A live run has none until the view is opened.

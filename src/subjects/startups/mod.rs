@@ -7,6 +7,7 @@ mod view;
 
 pub use self::sums::{StartupRow, Startups};
 use super::Subject;
+use crate::diff::Table;
 use crate::model::boxed_sums;
 use crate::ui::table_view::Tables;
 
@@ -16,7 +17,8 @@ pub const SUBJECT: Subject = Subject {
     view: || Tables::boxed(view::StartupsView),
     json_key: "startups",
     table: report::table,
-    row_key: &["package", "kind"],
+    // Each start is a job, whose length `diff` compares with its parts.
+    compared: Table { row_key: &["package", "kind"], measures: &[], events: &[] },
     write_text: report::write_text,
     leads_report: true,
     add_metrics: |_, _| {},

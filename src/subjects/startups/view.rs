@@ -14,6 +14,7 @@ impl TableView for StartupsView {
     type Page = ();
 
     const NAME: &'static str = "Starts";
+    const COMPARED: &'static [&'static str] = &["startups"];
     const LISTS: &'static [()] = &[()];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -33,6 +33,7 @@ impl TableView for Gpu {
     type Page = Page;
 
     const NAME: &'static str = "GPU";
+    const COMPARED: &'static [&'static str] = &["markers"];
     const LISTS: &'static [Page] = &[Page::Markers, Page::Counters];
 
     fn is_filled(&self, state: &ViewState) -> bool {

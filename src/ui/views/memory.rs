@@ -12,10 +12,10 @@ use rustc_hash::FxHashMap;
 use crate::columns::memory::GROWTH_HELP;
 use crate::columns::units::{self, clock, kb};
 use crate::columns::{self, Columns, Unit, Value};
+use crate::diff::held_change;
 use crate::event::SECOND;
 use crate::model::{self, CounterRow, Point, ProcessRow};
 use crate::smaps::{self, Group, Mapping, Usage};
-use crate::ui::baseline::change;
 use crate::ui::route::{ProcessKey, Target};
 use crate::ui::table_data::{Row, TableData};
 use crate::ui::view_state::ViewState;
@@ -155,7 +155,9 @@ fn group_columns<'a>(before: Option<Vec<Group<'a>>>, has_hugetlb: bool) -> Colum
     if has_hugetlb {
         columns::memory::add_hugetlb(&mut columns, |group| Some(&group.usage));
     }
-    add_growth(&mut columns, move |group| change(before.as_ref()?.get(group.name), &group.usage));
+    add_growth(&mut columns, move |group| {
+        held_change(before.as_ref()?.get(group.name), &group.usage)
+    });
     columns
 }
 
@@ -189,7 +191,7 @@ fn mapping_columns<'a>(
     }
     add_growth(&mut columns, move |(_, mapping)| {
         let before = before.as_ref().filter(|_| mapping.start.is_some())?;
-        change(edges(mapping).find_map(|edge| before.get(&edge)), &mapping.usage)
+        held_change(edges(mapping).find_map(|edge| before.get(&edge)), &mapping.usage)
     });
     columns
 }

@@ -2,6 +2,7 @@
 //! CPUs, and `findings` heads the Overview.
 
 mod cgroups;
+mod changes;
 mod cpus;
 mod events;
 mod findings;
@@ -39,6 +40,7 @@ pub fn all(session: &Session) -> Vec<Box<dyn View>> {
         Tables::boxed(cgroups::Cgroups),
     ];
     views.extend(subjects::ALL.iter().map(|subject| (subject.view)()));
+    views.push(Tables::boxed(changes::Changes));
     views.push(Box::new(flame::Flame::default()));
     views.push(Box::new(why::Why::default()));
     views

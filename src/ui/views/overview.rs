@@ -180,6 +180,7 @@ impl TableView for Panels {
     type Page = ();
 
     const NAME: &'static str = "Overview";
+    const COMPARED: &'static [&'static str] = &["causes", "functions", "processes"];
     const LISTS: &'static [()] = &[()];
 
     fn needs(&self, _page: &OpenPage<()>, state: &ViewState) -> Needs {

@@ -38,6 +38,7 @@ impl TableView for Stalls {
     type Page = Page;
 
     const NAME: &'static str = "Stalls";
+    const COMPARED: &'static [&'static str] = &["latency"];
     const LISTS: &'static [Page] = &[Page::Kinds];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -6,8 +6,10 @@ use std::ops::Range;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use rustc_hash::FxHashMap;
 
 use super::tree::{Node, Tree};
+use crate::diff::Comparison;
 use crate::ui::theme::{COOL, FAINT, GOOD, HOT, PLAIN, WARM};
 use crate::ui::widgets::text::{LineWriter, ending, width};
 use crate::why::Cause;
@@ -28,6 +30,27 @@ const LOOKS: [(&str, &str, Style); 9] = [
     ("mixed", "·", PLAIN),
 ];
 const MIXED: usize = LOOKS.len() - 1;
+
+const GREW: (&str, &str, Style) = ("more than before", "+", HOT);
+const SHRANK: (&str, &str, Style) = ("less", "-", GOOD);
+
+/// By function, how much its share of its threads' time has grown since the baseline.
+pub struct Changes<'a>(FxHashMap<&'a str, f64>);
+
+impl<'a> Changes<'a> {
+    pub fn new(comparison: &'a Comparison) -> Self {
+        let of_functions = comparison.changes.iter().rev().filter(|it| it.key.table == "functions");
+        Self(
+            of_functions
+                .filter_map(|it| Some((it.key.part.as_deref()?, it.difference())))
+                .collect(),
+        )
+    }
+
+    fn of(&self, node: &Node) -> Option<f64> {
+        self.0.get(&*node.name).copied()
+    }
+}
 
 fn look_of(cause: Cause) -> usize {
     match cause {
@@ -79,8 +102,21 @@ pub fn bars(tree: &Tree, zoom: usize, width: u16) -> Vec<Bar> {
 }
 
 /// `area` is one line of the screen.
-pub fn draw_bar(buffer: &mut Buffer, area: Rect, node: &Node, is_chosen: bool, is_match: bool) {
+pub fn draw_bar(
+    buffer: &mut Buffer,
+    area: Rect,
+    node: &Node,
+    is_chosen: bool,
+    is_match: bool,
+    changes: Option<&Changes>,
+) {
     let (_, fill, style) = LOOKS[look_of_node(node)];
+    let (fill, style) = match changes.map(|changes| changes.of(node)) {
+        None => (fill, style),
+        Some(Some(difference)) if difference > 0.0 => (GREW.1, GREW.2),
+        Some(Some(_)) => (SHRANK.1, SHRANK.2),
+        Some(None) => (fill, FAINT),
+    };
     let name_style = match (is_chosen, is_match) {
         (true, _) => PLAIN.reversed().bold(),
         (_, true) => GOOD.reversed(),
@@ -107,11 +143,22 @@ pub fn draw_bar(buffer: &mut Buffer, area: Rect, node: &Node, is_chosen: bool, i
 }
 
 /// It lists the looks that are on screen, and then a note.
-pub fn draw_legend(buffer: &mut Buffer, area: Rect, tree: &Tree, bars: &[Bar], note: &str) {
+pub fn draw_legend(
+    buffer: &mut Buffer,
+    area: Rect,
+    tree: &Tree,
+    bars: &[Bar],
+    note: &str,
+    has_changes: bool,
+) {
     let mut line = LineWriter::new(buffer, area);
+    for (name, symbol, style) in [GREW, SHRANK].into_iter().filter(|_| has_changes) {
+        line.skip(2).symbol(symbol, style);
+        line.skip(1).write(name, FAINT);
+    }
     for look in BTreeSet::from_iter(bars.iter().map(|bar| look_of_node(&tree.nodes[bar.node]))) {
         let (name, symbol, style) = LOOKS[look];
-        line.skip(2).symbol(symbol, style);
+        line.skip(2).symbol(symbol, if has_changes { FAINT } else { style });
         line.skip(1).write(name, FAINT);
     }
     line.skip(3).write(note, FAINT);

@@ -217,6 +217,7 @@ impl View for Flame {
             .min((deepest + 1).saturating_sub(height))
             .max(least_first)
             .max(1);
+        let changes = state.comparison.as_deref().map(draw::Changes::new);
         for bar in &page.bars {
             let Some(row) = bar.depth.checked_sub(page.first_depth).filter(|&row| row < height)
             else {
@@ -230,6 +231,7 @@ impl View for Flame {
                 &page.tree.nodes[bar.node],
                 bar.node == cursor,
                 matches.contains(&bar.node),
+                changes.as_ref(),
             );
         }
 
@@ -245,7 +247,7 @@ impl View for Flame {
             0 => String::new(),
             ns => format!("{} idle is hidden", duration(ns)),
         };
-        draw::draw_legend(buffer, legend, &page.tree, &page.bars, &note);
+        draw::draw_legend(buffer, legend, &page.tree, &page.bars, &note, changes.is_some());
     }
 
     fn key_hints(&self, _state: &ViewState) -> Vec<KeyHint> {
