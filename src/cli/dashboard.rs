@@ -14,6 +14,7 @@ use super::signals::Signals;
 use super::{diff, report, tell, writing};
 use crate::diff::USUAL_LEAST_CHANGE;
 use crate::event::{Progress, read_while};
+use crate::model::Window;
 use crate::session::Session;
 use crate::source::file::{self, Saved};
 use crate::source::live::Evidence;
@@ -57,8 +58,9 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
         }
         _ => None,
     };
+    let is_file = matches!(source, Source::Saved(_));
     let session = match (source, wanted) {
-        (Source::Saved(saved), None) => Session::play(saved)?,
+        (Source::Saved(saved), None) => Session::open(saved)?,
         (Source::Saved(saved), Some(wanted)) => play_range(saved, &wanted)?,
         (Source::Arriving(..), Some(_)) => {
             bail!("the dashboard takes --from and --to only for a file; save the pipe to one first")
@@ -68,12 +70,10 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
     };
     let name = input.source.as_ref().and_then(|path| path.file_name()).filter(|name| *name != "-");
     let source = name.map(|name| name.to_string_lossy().into());
-    show(
-        session,
-        &args.screen,
-        ui::Labels { source, notice: None, chosen: input.pids.clone(), comparison },
-        signals,
-    )
+    let window = if is_file && session.hit().is_none() { Window::All } else { Window::default() };
+    let labels =
+        ui::Labels { source, notice: None, chosen: input.pids.clone(), comparison, window };
+    show(session, &args.screen, labels, signals)
 }
 
 fn play_range(saved: Saved, wanted: &Wanted) -> Result<Session> {

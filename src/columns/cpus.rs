@@ -160,7 +160,9 @@ pub fn top_threads(cpu: &CpuRow) -> Columns<'_, Runner<'_>> {
     columns.add("tid", Unit::Id, |row| Value::id(Some(row.tid))).rank(1);
     columns.add("pid", Unit::Id, |row| Value::id(row.pid)).rank(4);
     columns.add("name", Unit::Text, |row| row.name).width(15).stretch(1);
-    columns.add("here", Unit::Load, move |row| row.cpu_ns as f64 / observed_ns);
+    columns
+        .add("share", Unit::Load, move |row| row.cpu_ns as f64 / observed_ns)
+        .help("The thread's share of this CPU's time.");
     columns.add("time", Unit::Time, |row| row.cpu_ns).rank(2);
     if has_thread_counters(cpu) {
         columns.add("cycles", Unit::Count, |row| row.hardware.cycles).rank(6);

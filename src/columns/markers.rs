@@ -16,7 +16,7 @@ fn add_figures<'a, R: 'a>(columns: &mut Columns<'a, R>, of: fn(&R) -> Slices) {
     columns
         .add("count", Unit::Count, move |row| of(row).tally.count + of(row).instants)
         .only_in(Dashboard)
-        .rank(3)
+        .rank(1)
         .help("Completed slices, and instants.");
     columns
         .add("total", Unit::Time, move |row| if_any_slice(&of(row), of(row).tally.total_ns))
@@ -25,7 +25,7 @@ fn add_figures<'a, R: 'a>(columns: &mut Columns<'a, R>, of: fn(&R) -> Slices) {
     columns
         .add("self", Unit::Time, move |row| if_any_slice(&of(row), of(row).self_ns))
         .json("self_ns")
-        .rank(1)
+        .rank(2)
         .help("The same, without the slices directly within them.");
     columns.add("mean", Unit::Time, move |row| of(row).tally.mean_ns()).rank(4);
     columns
@@ -46,14 +46,14 @@ pub fn slices(snapshot: &Snapshot) -> Columns<'_, &MarkerRow> {
     columns
         .add("name", Unit::Text, |row| &*row.name)
         .json("name")
-        .width(22)
+        .width(16)
         .stretch(3)
         .last_in_text();
     columns
         .add("process", Unit::Path, writers)
         .width(14)
         .stretch(1)
-        .rank(2)
+        .rank(3)
         .last_in_text()
         .help("The one with most time in it, and how many others there are. Enter lists them.");
     columns

@@ -68,7 +68,7 @@ pub fn kinds(snapshot: &Snapshot) -> Columns<'_, Kind<'_>> {
          kinds are memory stalls.",
     );
     columns.add("source", Unit::Text, |kind| kind.source).json("source").help(
-        "What measured it: mm_event (mm), tracepoints (tp), kprobes (kp) or /proc (/p). Faults \
+        "What measured it: mm_event, tracepoints, kprobes or /proc. Faults \
          are timed only while the Stalls view is open, or with --faults.",
     );
     columns.add("", Unit::Sparkline, history).width(8).rank(7);

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::subjects::power::CLOCKS;
+use crate::track::TRACK_EVENTS;
 use rustc_hash::FxHashMap;
 
 use super::owners::{Owners, Who};
@@ -176,11 +178,40 @@ impl CounterRow {
 
     /// Whether it is the rate of a clock other than a CPU's or the GPU's.
     pub fn is_clock(&self) -> bool {
-        &*self.source == crate::subjects::power::CLOCKS
+        &*self.source == CLOCKS
     }
 
     pub fn is_about_gpu(&self) -> bool {
-        self.name.starts_with("gpu") || self.name.starts_with("GPU U") || &*self.source == "mali"
+        is_gpu_name(&self.name) || &*self.source == "mali"
+    }
+}
+
+fn is_gpu_name(name: &str) -> bool {
+    name.starts_with("gpu") || name.starts_with("GPU U")
+}
+
+/// Who writes a slice or a counter. It decides which view shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// A GPU's or a display's driver.
+    Driver,
+    Program,
+}
+
+impl Writer {
+    /// Returns `None` for a counter that is shown with its own subject, such as a temperature.
+    pub fn of(source: &str, name: &str) -> Option<Self> {
+        match source {
+            THERMAL | RESIDENT | CLOCKS | "anr" => None,
+            "power" => is_gpu_name(name).then_some(Self::Driver),
+            "user" | TRACK_EVENTS => Some(Self::Program),
+            _ => Some(Self::Driver),
+        }
+    }
+
+    pub(super) fn has_written(self, labels: &Labels) -> bool {
+        let mut names = labels.slices.iter().chain(labels.counters.iter());
+        names.any(|name| Self::of(&name.source, &name.text) == Some(self))
     }
 }
 

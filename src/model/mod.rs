@@ -43,7 +43,7 @@ pub use self::cpus::CpuRow;
 pub use self::frequency::FrequencyStep;
 pub use self::histogram::Histogram;
 pub use self::hits::chosen_threads;
-pub use self::markers::{CounterRow, Level, MarkerRow, Slices};
+pub use self::markers::{CounterRow, Level, MarkerRow, Slices, Writer};
 pub use self::memory::Point;
 pub use self::minimap::Minimap;
 pub use self::owners::{Named, Who};

@@ -70,7 +70,8 @@ pub struct Snapshot {
     pub pressure: Counted,
     pub subjects: Parts,
     /// Whether the source has shown any so far, whatever the window and the query.
-    pub has_markers: bool,
+    pub has_driver_markers: bool,
+    pub has_program_markers: bool,
     pub has_cgroups: bool,
     pub has_process_cpu: bool,
     /// With their times, oldest first.

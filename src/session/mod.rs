@@ -88,6 +88,15 @@ impl Session {
         Ok(Self::of(Source::File(Box::new(Playback::new(saved)?)), heaps))
     }
 
+    /// Opens a file paused: at what a trigger recorded it for, or else at its end.
+    pub fn open(saved: Saved) -> Result<Self> {
+        let mut session = Self::play(saved)?;
+        if session.hit().is_none() {
+            session.seek(u64::MAX)?;
+        }
+        Ok(session)
+    }
+
     /// Lets `elapsed` of real time pass. Returns whether work is left, and it should be called again.
     pub fn update(&mut self, elapsed: Duration) -> bool {
         let tail = self.tail.as_mut();

@@ -61,6 +61,10 @@ impl Names {
         self.names.iter().map(|name| &*name.text)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Name> {
+        self.names.iter()
+    }
+
     pub fn source(&mut self, name: &str) -> SourceId {
         let known = self.sources.iter().position(|source| &*source.name == name);
         SourceId(known.unwrap_or_else(|| {

@@ -109,7 +109,7 @@ impl App {
         self.messages.let_time_pass(elapsed);
         self.messages.take_news(&self.state.snapshot);
         if let Some(failure) = self.refresher.failure.take() {
-            self.messages.set_notice(failure);
+            self.messages.set_failure(failure);
         }
         self.check_recordings();
         self.refresher.period(&self.state)
@@ -122,7 +122,7 @@ impl App {
         }
         for status in self.session.take_finished() {
             match &status.error {
-                Some(error) => self.messages.set_notice(error.clone()),
+                Some(error) => self.messages.set_failure(error.clone()),
                 None => {
                     let contents = units::recording(&status);
                     self.messages.set_reply(format!("saved {}: {contents}", status.name));
@@ -148,9 +148,12 @@ impl App {
         let viewport = self.view().viewport();
         let position =
             viewport.as_ref().map_or(self.state.playhead.position, |(_, cursor)| *cursor);
-        status_line::draw(buffer, areas.status, &self.state, position);
+        let notices = Vec::from_iter(self.messages.all(&self.state.snapshot));
+        status_line::draw(buffer, areas.status, &self.state, position, notices.len());
         tab_bar::draw(buffer, areas.tabs, &self.tabs(), self.tab);
-        frame::draw_messages(buffer, &mut areas, &self.messages);
+        if self.help.is_none() {
+            frame::draw_messages(buffer, &mut areas, &self.messages);
+        }
         minimap::draw(
             buffer,
             areas.minimap,
@@ -164,8 +167,13 @@ impl App {
         }
         // Which keys are useful depends on where drawing the view has left the cursor.
         let hints = self.key_hints();
-        if let Some(help) = &mut self.help {
-            help.draw(buffer, areas.body, &hints, &*self.views[self.current], &self.state);
+        let views = self.all_views();
+        match &mut self.help {
+            Some(help) if help.lists_views => help.draw_views(buffer, areas.body, &views),
+            Some(help) => {
+                help.draw(buffer, areas.body, &hints, &*self.views[self.current], &notices)
+            }
+            None => {}
         }
         match self.view().typed_filter() {
             Some(filter) => key_bar::draw_filter(buffer, areas.keys, filter),
@@ -177,27 +185,34 @@ impl App {
         self.views[..self.tab_count()].iter().map(|view| view.name()).collect()
     }
 
-    /// Of the views that the source has filled so far, and of the one that the user has asked for.
-    fn tabs(&self) -> Vec<Tab> {
-        let shown = (0..self.tab_count()).filter(|&view| self.was_filled[view] || view == self.tab);
-        let keys = Vec::from_iter(global_keys::view_keys(&self.view_names()));
-        let tab = |view: usize| Tab {
+    /// The views that have no tab come last, with the keys of the actions that open them.
+    fn all_views(&self) -> Vec<Tab> {
+        let keys = global_keys::view_keys(&self.view_names()).chain(views::KEYS_WITHOUT_TAB);
+        let tab = |(view, key): (usize, char)| Tab {
             view,
-            key: keys[view],
+            key,
             name: self.views[view].name(),
             short_name: self.views[view].short_name(),
+            about: self.views[view].about(),
+            is_filled: self.was_filled[view],
         };
-        shown.map(tab).collect()
+        keys.enumerate().map(tab).collect()
+    }
+
+    /// Of the views that the source has filled so far, and of the one that the user has asked for.
+    fn tabs(&self) -> Vec<Tab> {
+        let with_tab = self.all_views().into_iter().take(self.tab_count());
+        with_tab.filter(|tab| tab.is_filled || tab.view == self.tab).collect()
     }
 
     fn tab_count(&self) -> usize {
-        self.views.len() - views::WITHOUT_TAB
+        self.views.len() - views::KEYS_WITHOUT_TAB.len()
     }
 
     /// Every key that does something here. Of two bindings of a key, only the one that gets it.
     fn key_hints(&self) -> Vec<KeyHint> {
         let mut hints = self.view().key_hints(&self.state);
-        let global = global_keys::hints(&self.view_names(), |action| self.is_useful(action));
+        let global = global_keys::hints(|action| self.is_useful(action));
         let of_other_views = self.views.iter().flat_map(|view| view.key_hints(&self.state));
         let working_anywhere = of_other_views
             .filter(|hint| hint.works_anywhere)
@@ -285,8 +300,11 @@ impl App {
         if !is_bound {
             return true;
         }
-        self.help = None;
-        matches!(global_action, Some(Action::Help | Action::Back))
+        let opener = match self.help.take() {
+            Some(help) if help.lists_views => Action::ListViews,
+            _ => Action::Help,
+        };
+        global_action.is_some_and(|action| action == opener || action == Action::Back)
             || table_action == Some(table_view::Action::Open)
     }
 
@@ -403,6 +421,7 @@ impl App {
             Action::Repaint => return Ok(Next::Repaint),
             Action::Suspend => return Ok(Next::Suspend),
             Action::Help => self.help = Some(Help::default()),
+            Action::ListViews => self.help = Some(Help::of_views()),
             Action::ShowView(index) => self.choose_tab(index)?,
             Action::NextView(step) => {
                 let tabs = self.tabs();

@@ -9,6 +9,7 @@ use super::keys::{Binding, Key, KeyHint, Keymap};
 pub enum Action {
     ShowView(usize),
     NextView(isize),
+    ListViews,
     Back,
     Why,
     Flame,
@@ -33,6 +34,7 @@ const KEYS: Keymap<Action> = Keymap(&[
     Binding::new("1-9 tab", "choose a view", &[
         (Code(KeyCode::Tab), NextView(1)), (ShiftTab, NextView(-1)),
     ]),
+    Binding::new("V", "list all views, with keys", &[(Letter('V'), ListViews)]).in_bar("views", 19),
     Binding::new("esc", "go back, or clear", &[
         (Code(KeyCode::Esc), Back), (Code(KeyCode::Backspace), Back),
     ]).in_bar("back", 2),
@@ -62,12 +64,17 @@ const KEYS: Keymap<Action> = Keymap(&[
     Binding::new("q", "quit", &[(Letter('q'), Quit), (Ctrl('c'), Quit)]).in_bar("quit", 1),
 ]);
 
+const TAKEN_CAPITALS: &str = "BGHLMNPV";
+
 /// The first nine views have the digits. Each of the others has the first letter of its name that no earlier
-/// view has, as a capital.
+/// view has and that no view uses for something else, as a capital.
 pub fn view_keys(names: &[&str]) -> impl Iterator<Item = char> + use<> {
     let mut keys = Vec::new();
     for (number, name) in (1..).zip(names) {
-        let letter = name.chars().map(|it| it.to_ascii_uppercase()).find(|it| !keys.contains(it));
+        let letter = name
+            .chars()
+            .map(|it| it.to_ascii_uppercase())
+            .find(|it| !keys.contains(it) && !TAKEN_CAPITALS.contains(*it));
         keys.push(char::from_digit(number, 10).or(letter).unwrap_or_default());
     }
     keys.into_iter()
@@ -78,17 +85,6 @@ pub fn action(key: Key, views: &[&str]) -> Option<Action> {
     view_keys(views).position(|it| key == Letter(it)).map(ShowView).or_else(|| KEYS.action(key))
 }
 
-pub fn hints(views: &[&str], is_useful: impl Fn(Action) -> bool) -> Vec<KeyHint> {
-    let mut hints = KEYS.hints(is_useful);
-    // The digits share Tab's line, and the letters follow it.
-    let letters = Vec::from_iter(view_keys(views).filter(char::is_ascii_alphabetic));
-    let of_letters = KeyHint {
-        label: Vec::from_iter(letters.iter().map(char::to_string)).join(" ").into(),
-        help: "the view with that letter",
-        keys: letters.into_iter().map(Letter).collect(),
-        in_bar: None,
-        works_anywhere: false,
-    };
-    hints.insert(1, of_letters);
-    hints
+pub fn hints(is_useful: impl Fn(Action) -> bool) -> Vec<KeyHint> {
+    KEYS.hints(is_useful)
 }

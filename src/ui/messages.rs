@@ -5,13 +5,20 @@ use std::time::Duration;
 use crate::columns::units;
 use crate::model::Snapshot;
 
-const REPLY_LASTS: Duration = Duration::from_secs(8);
+/// A reply or a notice is on screen for this long. Help keeps the notices.
+const MESSAGE_LASTS: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub struct Messages {
-    /// Above the view, until Esc.
+    /// It stands above the view until Esc.
+    failure: Option<String>,
+    /// It stands above the view for a few seconds.
     notice: Option<String>,
-    /// The model's warnings. One is shown when there is no notice, for as long as it holds.
+    /// How long the notice or the warning on screen has been there.
+    notice_age: Duration,
+    /// The notices that are not the source's own.
+    own_notices: Vec<String>,
+    /// The model's warnings. Each is shown in turn when there is no notice.
     warnings: Vec<String>,
     /// Warnings are counted rather than compared, since the figures in their texts change.
     warnings_dismissed: usize,
@@ -25,19 +32,34 @@ pub struct Messages {
 
 impl Messages {
     pub fn new(notice: Option<String>) -> Self {
-        Self { notice, ..Self::default() }
+        Self { own_notices: Vec::from_iter(notice.clone()), notice, ..Self::default() }
     }
 
     pub fn notice(&self) -> Option<&String> {
-        self.notice.as_ref().or(self.warnings.get(self.warnings_dismissed))
+        self.failure
+            .as_ref()
+            .or(self.notice.as_ref())
+            .or(self.warnings.get(self.warnings_dismissed))
     }
 
-    pub fn set_notice(&mut self, text: String) {
-        self.notice = Some(text);
+    /// Returns every notice and warning, for help.
+    pub fn all<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a str> {
+        let of_source = snapshot.notices.iter().rev().map(|(_, text)| text);
+        self.own_notices.iter().chain(of_source).chain(&self.warnings).map(String::as_str)
+    }
+
+    pub fn set_failure(&mut self, text: String) {
+        self.failure = Some(text);
+    }
+
+    fn set_notice(&mut self, text: Option<String>) {
+        (self.notice, self.notice_age) = (text, Duration::ZERO);
     }
 
     pub fn dismiss_notice(&mut self) {
-        if self.notice.take().is_none() && self.warnings_dismissed < self.warnings.len() {
+        self.notice_age = Duration::ZERO;
+        let was_notice = self.failure.take().or_else(|| self.notice.take()).is_some();
+        if !was_notice && self.warnings_dismissed < self.warnings.len() {
             self.warnings_dismissed += 1;
         }
     }
@@ -49,10 +71,15 @@ impl Messages {
 
     pub fn let_time_pass(&mut self, elapsed: Duration) {
         // The age is checked first, since most of `elapsed` may have passed before the reply.
-        if self.reply_age > REPLY_LASTS {
+        if self.reply_age > MESSAGE_LASTS {
             self.reply = None;
         }
         self.reply_age += elapsed;
+        if self.notice_age > MESSAGE_LASTS && self.failure.is_none() {
+            self.dismiss_notice();
+        } else if self.notice().is_some() {
+            self.notice_age += elapsed;
+        }
     }
 
     /// Shows each of the source's notices once, however often playback passes it.
@@ -61,11 +88,13 @@ impl Messages {
         if let Some(hit) = snapshot.hit.as_ref().filter(|_| !self.has_shown_hit) {
             self.has_shown_hit = true;
             let at = units::clock(hit.end.saturating_sub(snapshot.trace_start), 3);
-            self.notice = Some(format!("recorded because {}, at {at}", units::hit(hit)));
+            let text = format!("recorded because {}, at {at}", units::hit(hit));
+            self.own_notices.push(text.clone());
+            self.set_notice(Some(text));
         }
         let newest = snapshot.notices.last();
         if newest > self.newest_shown.as_ref() {
-            self.notice = newest.map(|(_, text)| text.clone());
+            self.set_notice(newest.map(|(_, text)| text.clone()));
             self.newest_shown = newest.cloned();
         }
     }

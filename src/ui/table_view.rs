@@ -80,6 +80,7 @@ pub trait TableView {
 
     const NAME: &'static str;
     const SHORT_NAME: &'static str = Self::NAME;
+    const ABOUT: &'static str;
     /// The pages that `v` steps through. The view starts on the first.
     const LISTS: &'static [Self::Page];
     const FOLLOWS_TIME: bool = true;
@@ -261,6 +262,10 @@ impl<V: TableView> Tables<V> {
 impl<V: TableView> View for Tables<V> {
     fn name(&self) -> &'static str {
         V::NAME
+    }
+
+    fn about(&self) -> &'static str {
+        V::ABOUT
     }
 
     fn short_name(&self) -> &'static str {

@@ -69,6 +69,9 @@ pub enum Fetched {
 pub trait View {
     fn name(&self) -> &'static str;
 
+    /// One line for the list of views, of at most 56 characters.
+    fn about(&self) -> &'static str;
+
     /// For a tab bar with little room.
     fn short_name(&self) -> &'static str {
         self.name()

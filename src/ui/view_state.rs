@@ -20,6 +20,8 @@ pub struct Labels {
     pub chosen: Vec<String>,
     /// What has changed since the run that `--baseline` names.
     pub comparison: Option<Arc<Comparison>>,
+    /// The window to start with.
+    pub window: Window,
 }
 
 /// What tracetop itself costs.
@@ -56,7 +58,7 @@ pub struct ViewState {
 
 impl ViewState {
     pub fn new(session: &mut Session, labels: Labels) -> Self {
-        let Labels { source: source_name, chosen, comparison, .. } = labels;
+        let Labels { source: source_name, chosen, comparison, window, .. } = labels;
         Self {
             snapshot: session.snapshot(&Query { processes: true, ..Query::default() }),
             playhead: session.playhead(),
@@ -66,7 +68,7 @@ impl ViewState {
             recording: None,
             tail: Vec::new(),
             catalogue: Vec::new(),
-            window: Window::default(),
+            window,
             marked: session.marked(),
             playback_changes: 0,
             chosen,

@@ -202,7 +202,7 @@ impl<'a> Judge<'a> {
                             Some(&(_, Some(other))) if other != index => {
                                 Verdict::plain(Cause::Cpu).by(Some(By::Thread(other)))
                             }
-                            Some((_, None)) => Verdict::new(Cause::Cpu, "the CPU was idle"),
+                            Some((_, None)) => Verdict::new(Cause::Cpu, "waking an idle CPU"),
                             _ => Verdict::plain(Cause::Cpu),
                         };
                         each(part, verdict);

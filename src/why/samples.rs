@@ -307,7 +307,7 @@ fn of_commands(evidence: &Evidence, threads: &[ThreadIndex]) -> Vec<Series> {
             lengths
                 .entry(lasting_program(&thread.name()))
                 .or_default()
-                .push(end.saturating_sub(thread.id.born) as f64);
+                .push(end.saturating_sub(thread.life().start) as f64);
         }
     }
     let series = |(name, lengths): (String, Vec<f64>)| Series {

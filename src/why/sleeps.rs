@@ -13,7 +13,7 @@ use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
 use super::sites::Class;
 use super::socket_waits::{awaits_request, is_socket_read, judge_asked, judge_owed};
 use super::times::{common, length};
-use super::wakers::is_feeding;
+use super::wakers::{is_feeding, was_busy};
 use crate::event::ThreadState;
 use crate::track::StackId;
 use crate::track::reason::{Kind, Reason};
@@ -252,11 +252,16 @@ fn judge_without_reason(
     let is_no_bystander = waker.is_some_and(|waker| {
         evidence.tells_interrupts || evidence.thread(waker).process == thread.process
     });
+    // An idle worker may sleep within a slice, and a busy thread may hand out work. Together, they are a wait.
+    let is_awaited = || {
+        thread.is_mostly_in_slices(&span.time)
+            && waker.is_some_and(|it| was_busy(evidence, it, &span.time))
+    };
     if thread.on_fence.covers_most_of(&span.time) {
         Verdict::new(Cause::Gpu, "fence")
     } else if let Some(verdict) = judge_own_io(evidence, thread, span, Kind::Unknown) {
         verdict
-    } else if !is_blocked && is_no_bystander && is_at_work {
+    } else if !is_blocked && is_no_bystander && (is_at_work || is_awaited()) {
         Verdict::plain(Cause::Peer).by(waker.map(By::Thread))
     } else if !is_blocked && is_at_work && span.waker == Waker::Interrupt {
         match evidence.timer_interrupts.during(&(span.time.end..span.time.end + 1)) {

@@ -112,7 +112,7 @@ proptest! {
         for session in [Session::play(open(DEMO)).unwrap(), followed(open(DEMO), 200_000)] {
             let mut driver = Driver::new(session);
             for key in keys.split("") {
-                prop_assert!(driver.press(key).contains("1 Overview"));
+                prop_assert!(driver.press(key).starts_with(" tracetop"));
             }
         }
     }

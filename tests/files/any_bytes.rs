@@ -69,3 +69,8 @@ fn symbols() {
 fn stacks() {
     holds_up(&targets::STACKS);
 }
+
+#[test]
+fn track_events() {
+    holds_up(&targets::TRACK_EVENTS);
+}

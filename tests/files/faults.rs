@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::in_project;
+use crate::common::{in_project, report};
 use crate::support::*;
 
 const MS: u64 = 1_000_000;
@@ -110,9 +110,13 @@ fn adrenos_frequency_is_in_khz_already() {
 
 #[test]
 fn packets_that_are_not_read_are_named_and_counted() {
-    let (source, file) = (in_project("tests/data/faults/track-events.pftrace"), Scratch::unused());
-    let warning = "240 track-event packets were not read";
-    assert!(warns(&figures("track-events.pftrace"), warning));
+    let mut trace = std::fs::read(in_project("tests/data/faults/track-events.pftrace")).unwrap();
+    // Two packets with an empty field 38, which is the battery's counters.
+    trace.extend([0x0a, 3, 0xb2, 0x02, 0].repeat(2));
+    let (source, file) = (Scratch::holding(trace), Scratch::unused());
+    let warning = "2 battery packets were not read";
+    assert!(warns(&report(&source), warning));
+    assert_eq!(report(&source)["markers"][0]["count"], 120);
     for args in [&["report"][..], &["events"], &["record", "-o", file.to_str().unwrap()]] {
         assert!(stderr(&run_on(&source, args)).contains(warning), "{args:?}");
     }

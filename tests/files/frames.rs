@@ -207,7 +207,9 @@ fn the_period_is_the_shortest_interval_between_vsyncs_that_keeps_coming() {
         let times =
             intervals.iter().scan(100, |ms, interval| Some(std::mem::replace(ms, *ms + interval)));
         let vsyncs = times.map(|ms| (ms, mark(ms * MS, 9, "C|9|VSYNC-app|1")));
-        let source = of_markers(vsyncs.chain(slice(5, "Choreographer#doFrame 7", 900, 912)));
+        let last = 100 + intervals.iter().rev().skip(1).sum::<u64>();
+        let source =
+            of_markers(vsyncs.chain(slice(5, "Choreographer#doFrame 7", last + 1, last + 13)));
         number(&report(&source)["frames"][0]["janky"])
     };
     assert_eq!(janky(&[]), 0);

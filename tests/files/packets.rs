@@ -67,7 +67,7 @@ fn unknown_packets_are_counted_and_a_bad_one_spoils_no_other() {
     let unknown = framed(&field(9999, b"\xff\xff"));
     let figures = assert_one_slice(&[&unknown[..], &begin, &unknown, &end].concat());
     assert_holds(&figures, &json!({"events": {"unknown_packets": 2}}));
-    assert!(warns(&figures, "2 packets with field 9999 were not read"));
+    assert!(warns(&figures, "2 packets of a kind that is newer than tracetop (field 9999)"));
 
     let nested = field(DEFLATED, &zlib(&framed(&field(DEFLATED, &zlib(&begin)))));
     let bad_packets = [

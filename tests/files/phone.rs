@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::common::{report, stdout};
+use crate::input_cases::case;
 use crate::support::*;
 use crate::tools::{in_corpus, perfetto_sql};
 
@@ -158,4 +159,104 @@ fn why_explains_the_janky_frames_two_threads_and_the_start() {
         perfetto_sql(&pixel(), "select max(dur) from slice where name = 'sleep'")[0]
     );
     assert_eq!(lines(rows(&start["findings"][0]["slices"]), &["name", "self_ns"])[0], sleep);
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn late_starts_and_overruns_are_perfettos() {
+    for source in [pixel(), case("late-start.pftrace"), case("gpu-late.pftrace")] {
+        let theirs = perfetto_sql(
+            &source,
+            "select pid, a.name, min(a.ts) - min(e.ts), max(a.ts + a.dur) - max(e.ts + e.dur)
+             from actual_frame_timeline_slice a join expected_frame_timeline_slice e using (upid, name)
+             join process using (upid) where a.dur > 0 group by 1, 2",
+        );
+        let figures = report(&source);
+        let of_app = |app: &Value| {
+            let frames = lines(rows(&app["worst"]), &["token", "late_start_ns", "overrun_ns"]);
+            Vec::from_iter(frames.iter().map(|frame| format!("{},{frame}", app["pid"])))
+        };
+        let ours = Vec::from_iter(rows(&figures["frames"]).iter().flat_map(of_app));
+        assert!(!ours.is_empty());
+        assert_eq!(ours.iter().find(|row| !theirs.contains(row)), None, "{theirs:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn anrs_are_perfettos() {
+    let sql = "include perfetto module android.anrs; select ts, pid, process_name, subject from android_anrs";
+    for source in [case("anr-busy.pftrace"), case("anr-busy.txt"), pixel()] {
+        let ours = lines(rows(&report(&source)["anrs"]), &["ts", "pid", "name", "subject"]);
+        assert_eq!(ours.is_empty(), source == pixel());
+        assert_same_rows(ours, perfetto_sql(&source, sql));
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_time_in_each_idle_state_is_perfettos() {
+    let states = |cpu: &Value| {
+        let states = lines(rows(&cpu["idle_states"]), &["state", "ns"]);
+        Vec::from_iter(states.iter().map(|state| format!("{},{state}", cpu["cpu"])))
+    };
+    let end = number(&FIGURES["start_ns"]) + number(&FIGURES["duration_ns"]);
+    assert_agree(
+        rows(&FIGURES["cpus"]).iter().flat_map(states).collect(),
+        &format!(
+            "select cpu, state, sum(ns) from (select cpu, cast(value as int) state,
+               lead(ts, 1, {end}) over (partition by cpu order by ts) - ts ns
+             from counter c join cpu_counter_track t on t.id = track_id where t.name = 'cpuidle')
+             where state != 4294967295 group by 1, 2"
+        ),
+    );
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn rails_and_suspends_are_perfettos() {
+    let camera = in_corpus("power/pixel7_camera_1.perfetto-trace");
+    let ours = lines(rows(&lasting_report(&camera)["rails"]), &["energy_uj"]);
+    assert!(ours.contains(&"7098132".into()));
+    let sql = "select cast(max(value) - min(value) as int) from counter c join counter_track t on t.id = track_id
+               where t.name glob 'power.*' group by t.id";
+    assert_same_rows(ours, perfetto_sql(&camera, sql));
+
+    let watch = in_corpus("power/watch_24h.pftrace.gz");
+    let sql = "select count(*), sum(dur) from slice s join track t on t.id = track_id
+               where t.name = 'Suspend/Resume Minimal' and dur > 0";
+    assert_same_rows(
+        lines([&report(&watch)["suspends"]], &["count", "total_ns"]),
+        perfetto_sql(&watch, sql),
+    );
+}
+
+/// Perfetto's breakdown names the innermost thing that it knows of, so the two meet only in these sums.
+#[test]
+#[ignore = "needs the corpus"]
+fn a_starts_phases_agree_with_perfettos_breakdown() {
+    let start = &json_of(&pixel(), &["why", "--starts"])["findings"][0];
+    let breakdown = |condition: &str| {
+        let sql = format!(
+            "include perfetto module android.startup.startup_breakdowns;
+             select sum(dur) from android_startup_opinionated_breakdown where {condition}"
+        );
+        perfetto_sql(&pixel(), &sql)[0].parse::<u64>().unwrap()
+    };
+    assert_eq!(
+        rows(&start["phases"]).iter().map(|it| number(&it["ns"])).sum::<u64>(),
+        breakdown("true")
+    );
+    for (name, reason) in
+        [("activityStart", "activity_start"), ("activityResume", "activity_resume")]
+    {
+        let phase = rows(&start["phases"]).iter().find(|it| it["name"] == name).unwrap();
+        let (from, ns) = (number(&phase["start_ns"]), number(&phase["ns"]));
+        let within = format!("ts >= {from} and ts < {}", from + ns);
+        assert_eq!(breakdown(&within), ns, "{name}");
+        assert_eq!(
+            breakdown(&format!("reason = '{reason}' and {within}")),
+            breakdown(&format!("reason = '{reason}'"))
+        );
+    }
 }

@@ -107,7 +107,7 @@ fn cases() -> Vec<(Scratch, Vec<Value>)> {
 #[test]
 fn each_releases_launches_are_found_once() {
     for (source, wanted) in cases() {
-        assert_same(&lasting_report(&source)["startups"], &json!(wanted));
+        assert_holds(&lasting_report(&source)["startups"], &json!(wanted));
     }
 }
 
@@ -115,7 +115,7 @@ fn each_releases_launches_are_found_once() {
 fn a_range_has_the_launches_that_begin_in_it_whole() {
     let (source, wanted) = cases().remove(0);
     let figures = json_of(&source, &["report", "--from", "10ms", "--to", "13ms"]);
-    assert_same(&figures["startups"], &json!([wanted[1]]));
+    assert_holds(&figures["startups"], &json!([wanted[1]]));
 }
 
 #[test]

@@ -180,9 +180,13 @@ fn whoever_an_interrupt_finds_running_is_not_blamed() {
 #[test]
 fn a_stranger_is_blamed_within_a_slice_only_if_the_trace_tells_interrupts() {
     let mut events = wait_between(&[mark(105 * MS, 5, "B|5|load")], 1, &[mark(191 * MS, 5, "E|5")]);
-    assert_wait_is(&events, json!({"cause": "unknown", "by": null}));
+    let wait = |events: &[String]| {
+        let answer = json_of(&trace(&[bundle(0, events)]), &["why", "--marker", "load"]);
+        answer["findings"][0]["causes"][0].clone()
+    };
+    assert_holds(&wait(&events), &json!({"cause": "unknown", "by": null}));
     events[3] = event(190 * MS, 6, "common_flags: 1 sched_waking { pid: 5 }");
-    assert_wait_is(&events, json!({"cause": "peer", "by": {"tid": 6}}));
+    assert_holds(&wait(&events), &json!({"cause": "peer", "by": {"tid": 6}}));
 }
 
 #[test]

@@ -257,9 +257,12 @@ fn a_real_jvms_fields_are_read() {
 /// Its app leaks a service, and has no instance of an activity or a fragment.
 #[test]
 #[ignore = "needs the corpus"]
-fn a_real_android_dump_without_any_has_none() {
+fn a_real_android_dump_has_its_destroyed_services_and_nothing_else() {
     let file = std::fs::read(in_corpus("leakcanary/leak_service_binder.hprof")).unwrap();
     let analysis = analyse(read(&file).unwrap());
     assert!(analysis.dump().classes.iter().any(|class| class.name == "android.app.Activity"));
-    assert_eq!((leaked_ids(&analysis), analysis.leaks().doubt), (Vec::new(), None));
+    let leaks = analysis.leaks().found.iter().map(|leak| analysis.object(leak.object).class_name);
+    let leaks = Vec::from_iter(leaks);
+    assert!(leaks.len() == 2 && leaks.iter().all(|name| name.ends_with("Service")), "{leaks:?}");
+    assert_eq!(analysis.leaks().doubt, None);
 }

@@ -7,6 +7,7 @@ mod support;
 mod atrace;
 mod cgroups;
 mod dashboard;
+mod diff;
 mod disks;
 mod doctor;
 mod endings;

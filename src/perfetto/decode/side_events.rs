@@ -227,16 +227,24 @@ fn cpu(number: u32) -> Result<u16, Malformed> {
     if number < MAX_CPUS as u32 { Ok(number as u16) } else { Err(Malformed) }
 }
 
+fn process_name(name: &[u8]) -> String {
+    bounded(&name[..name.len().min(MAX_PROCESS_NAME_BYTES)])
+}
+
+/// Other recorders give the program's whole path. Chromium adds its options, in the same string.
+fn program_name(command: &[u8]) -> String {
+    if !command.starts_with(b"/") {
+        return process_name(command);
+    }
+    let path = &command[..memchr::memmem::find(command, b" -").unwrap_or(command.len())];
+    process_name(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path))
+}
+
 fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
     let processes = tree.processes.iter().map(|process| {
         let command = process.cmdline.first().filter(|_| !process.cmdline_is_comm());
-        // Other recorders give the program's whole path.
-        let name = command.map(|command| {
-            let is_path = command.starts_with(b"/") && !ours;
-            let file_name = command.rsplit(|&byte| byte == b'/').next().filter(|_| is_path);
-            let name = file_name.unwrap_or(command);
-            bounded(&name[..name.len().min(MAX_PROCESS_NAME_BYTES)])
-        });
+        let name =
+            command.map(|command| if ours { process_name(command) } else { program_name(command) });
         let comm = process.cmdline.first().filter(|_| command.is_none()).map(|comm| bounded(comm));
         let process_name = name.filter(|name| !name.is_empty());
         let details = details(process, ours);
@@ -252,14 +260,14 @@ fn tasks(tree: &proto::ProcessTree, ours: bool) -> Vec<TaskInfo> {
 }
 
 fn named_track(track: proto::TrackDescriptor) -> Option<TaskInfo> {
-    let text =
-        |name: Option<Vec<u8>>| name.map(|it| bounded(&it[..it.len().min(MAX_PROCESS_NAME_BYTES)]));
     if let Some(thread) = track.thread {
-        let (tid, name) = (thread.tid?.try_into().ok()?, text(thread.thread_name));
+        let (tid, name) =
+            (thread.tid?.try_into().ok()?, thread.thread_name.as_deref().map(process_name));
         return Some(TaskInfo { tid, tgid: thread.pid, name, ..TaskInfo::default() });
     }
     let process = track.process?;
-    let process_name = text(process.process_name).filter(|name| !name.is_empty());
+    let process_name =
+        process.process_name.as_deref().map(program_name).filter(|name| !name.is_empty());
     Some(TaskInfo { tid: process.pid?, tgid: process.pid, process_name, ..TaskInfo::default() })
 }
 

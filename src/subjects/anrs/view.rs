@@ -14,6 +14,7 @@ impl TableView for AnrsView {
     type Page = ();
 
     const NAME: &'static str = "ANRs";
+    const ABOUT: &'static str = "Apps that stopped responding";
     const LISTS: &'static [()] = &[()];
 
     fn is_filled(&self, state: &ViewState) -> bool {

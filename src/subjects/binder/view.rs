@@ -33,6 +33,7 @@ impl TableView for BinderView {
 
     // B clears the baseline.
     const NAME: &'static str = "Calls";
+    const ABOUT: &'static str = "Binder calls between processes, by method";
     const COMPARED: &'static [&'static str] = &["binder"];
     const LISTS: &'static [Page] = &[Page::Pairs];
 

@@ -34,6 +34,7 @@ impl TableView for DisksView {
     type Page = Page;
 
     const NAME: &'static str = "Disks";
+    const ABOUT: &'static str = "Requests and their latency on each disk";
     const COMPARED: &'static [&'static str] = &["disks"];
     const LISTS: &'static [Page] = &[Page::Disks];
 

@@ -33,6 +33,7 @@ impl TableView for FramesView {
     type Page = Page;
 
     const NAME: &'static str = "Frames";
+    const ABOUT: &'static str = "Each app's frames, and its worst janky ones";
     const COMPARED: &'static [&'static str] = &["frames"];
     const LISTS: &'static [Page] = &[Page::Apps];
 

@@ -33,6 +33,7 @@ impl TableView for InterruptsView {
     type Page = Page;
 
     const NAME: &'static str = "Interrupts";
+    const ABOUT: &'static str = "Rates and times of interrupts and softirqs";
     const COMPARED: &'static [&'static str] = &["interrupts"];
     const SHORT_NAME: &'static str = "IRQs";
     const LISTS: &'static [Page] = &[Page::All];

@@ -14,6 +14,7 @@ impl TableView for KillsView {
     type Page = ();
 
     const NAME: &'static str = "Kills";
+    const ABOUT: &'static str = "Processes that were killed for lack of memory";
     const LISTS: &'static [()] = &[()];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -28,6 +28,7 @@ impl TableView for PowerView {
     type Page = Page;
 
     const NAME: &'static str = "Power";
+    const ABOUT: &'static str = "Idle states, power rails, clocks and suspends";
     const COMPARED: &'static [&'static str] = &["rails"];
     const LISTS: &'static [Page] = &[0, 1, 2, 3];
 

@@ -33,6 +33,7 @@ impl TableView for ServicesView {
     type Page = Page;
 
     const NAME: &'static str = "Services";
+    const ABOUT: &'static str = "Response times of each listening socket";
     const COMPARED: &'static [&'static str] = &["services"];
     const LISTS: &'static [Page] = &[Page::All];
 

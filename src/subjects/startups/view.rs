@@ -14,6 +14,7 @@ impl TableView for StartupsView {
     type Page = ();
 
     const NAME: &'static str = "Starts";
+    const ABOUT: &'static str = "How long each app took to start";
     const COMPARED: &'static [&'static str] = &["startups"];
     const LISTS: &'static [()] = &[()];
 

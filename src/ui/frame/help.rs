@@ -1,14 +1,16 @@
-//! The keys that work in the view in hand, the source's messages, and what the columns mean.
+//! Help has the source's notices, the keys that work in the current view, and what its columns mean. Its second page
+//! lists the views.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::tab_bar::Tab;
 use crate::columns::Heading;
+use crate::event::text::counted;
 use crate::ui::keys::KeyHint;
-use crate::ui::theme::{PLAIN, STRONG, WARM};
+use crate::ui::theme::{FAINT, PLAIN, STRONG, WARM};
 use crate::ui::view::View;
-use crate::ui::view_state::ViewState;
 use crate::ui::widgets::layout::take_top;
 use crate::ui::widgets::panel;
 use crate::ui::widgets::text::{LineWriter, wrap};
@@ -20,7 +22,7 @@ const KEY_HELP_WIDTH: usize = 28;
 const MOST_KEYS_ON_A_LINE: usize = 3;
 
 const NOTES: [&str; 2] = [
-    "A dash is a figure that this source doesn't give; `tracetop doctor` says how to get it.",
+    "A dash is a figure that this source doesn't give, and a column with none at all is left out. `tracetop doctor` says how to get them.",
     "On the minimap ▃ ▅ █ are waits or stalls over 4, 16 and 100 ms, and x is a gap in the trace.",
 ];
 
@@ -34,9 +36,28 @@ type Line = Vec<Span>;
 #[derive(Default)]
 pub struct Help {
     first_line: usize,
+    pub lists_views: bool,
 }
 
 impl Help {
+    pub fn of_views() -> Self {
+        Self { lists_views: true, ..Self::default() }
+    }
+
+    pub fn draw_views(&mut self, buffer: &mut Buffer, area: Rect, views: &[Tab]) {
+        let line = |tab: &Tab| {
+            let style = if tab.is_filled { PLAIN } else { FAINT };
+            let key = Span { text: format!("{}  ", tab.key), style: STRONG };
+            vec![key, Span { text: format!("{:14}{}", tab.name, tab.about), style }]
+        };
+        let (filled, empty): (Vec<_>, Vec<_>) = views.iter().partition(|tab| tab.is_filled);
+        let heading = (!empty.is_empty()).then_some("This source has nothing for these so far:");
+        let mut lines = Vec::from_iter(filled.into_iter().map(line));
+        lines.extend(paragraphs(heading.into_iter(), STRONG, area.width.into()));
+        lines.extend(empty.into_iter().map(line));
+        self.draw_lines(buffer, area, "Views: press a key", &lines);
+    }
+
     pub fn scroll_by(&mut self, lines: isize) {
         self.first_line = self.first_line.saturating_add_signed(lines);
     }
@@ -47,15 +68,12 @@ impl Help {
         area: Rect,
         hints: &[KeyHint],
         view: &dyn View,
-        state: &ViewState,
+        notices: &[&str],
     ) {
-        let mut inner = panel::draw(buffer, area, "Help", "↑↓ scroll, esc closes", true);
-        let room = usize::from(inner.width);
-        let notices = state.snapshot.notices.iter().rev().map(|(_, text)| text.as_str());
-        let warnings = state.snapshot.warnings.iter().map(String::as_str);
+        let room = usize::from(panel::draw(buffer, area, "", "", true).width);
         let sections = [
+            paragraphs(notices.iter().copied(), WARM, room),
             key_lines(hints, room),
-            paragraphs(notices.chain(warnings), WARM, room),
             paragraphs(view.notes().iter().copied(), PLAIN, room),
             column_lines(view.headings(), room),
             paragraphs(NOTES.into_iter(), PLAIN, room),
@@ -66,8 +84,17 @@ impl Help {
             lines.push(Line::new());
         }
         lines.pop();
+        self.draw_lines(buffer, area, "Help", &lines);
+    }
 
-        self.first_line = self.first_line.min(lines.len().saturating_sub(inner.height.into()));
+    fn draw_lines(&mut self, buffer: &mut Buffer, area: Rect, title: &str, lines: &[Line]) {
+        let height = usize::from(panel::draw(buffer, area, "", "", true).height);
+        self.first_line = self.first_line.min(lines.len().saturating_sub(height));
+        let footer = match lines.len().saturating_sub(self.first_line + height) {
+            0 => "esc closes".into(),
+            below => format!("↓ for {}, esc closes", counted(below as u64, "more line")),
+        };
+        let mut inner = panel::draw(buffer, area, title, &footer, true);
         for spans in &lines[self.first_line..] {
             let mut line = LineWriter::new(buffer, take_top(&mut inner, 1));
             for span in spans {
@@ -98,8 +125,11 @@ fn column_lines(headings: &[Heading], room: usize) -> Vec<Line> {
     let text_room = room.saturating_sub(LABEL_WIDTH + LABEL_GAP.len()).max(1);
     let mut lines = Vec::new();
     for heading in headings.iter().filter(|heading| !heading.help.is_empty()) {
+        // A long title gets a line of its own.
+        let is_short = heading.title.len() <= LABEL_WIDTH;
+        lines.extend((!is_short).then(|| labelled(heading.title, String::new()).into()));
         for (index, text) in wrap(heading.help, text_room).into_iter().enumerate() {
-            let label = if index == 0 { heading.title } else { "" };
+            let label = if index == 0 && is_short { heading.title } else { "" };
             lines.push(labelled(label, text).into());
         }
     }

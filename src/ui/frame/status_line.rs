@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use crate::columns::units;
+use crate::event::text::counted;
 use crate::session::Mode;
 use crate::ui::theme::{COOL, FAINT, GOOD, HOT, PLAIN, STRONG, WARM};
 use crate::ui::view_state::ViewState;
@@ -19,8 +20,13 @@ struct Part {
     rank: u8,
 }
 
-pub fn draw(buffer: &mut Buffer, area: Rect, state: &ViewState, ts: u64) {
-    let mut parts = parts(state, ts);
+/// `notes` counts the notices and warnings that help has.
+pub fn draw(buffer: &mut Buffer, area: Rect, state: &ViewState, ts: u64, notes: usize) {
+    let mut parts = parts(state, ts, usize::from(area.width * 2 / 5));
+    if notes > 0 {
+        let text = format!("{} (?)", counted(notes as u64, "note"));
+        parts.push(Part { text, style: WARM, rank: 2 });
+    }
     let length = |parts: &[Part]| -> usize {
         parts.iter().map(|part| width(&part.text) + usize::from(GAP)).sum()
     };
@@ -38,7 +44,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, state: &ViewState, ts: u64) {
     }
 }
 
-fn parts(state: &ViewState, ts: u64) -> Vec<Part> {
+fn parts(state: &ViewState, ts: u64, longest_name: usize) -> Vec<Part> {
     let snapshot = &state.snapshot;
     let mut parts = Vec::new();
     let mut add = |text: String, style, rank| parts.push(Part { text, style, rank });
@@ -46,7 +52,7 @@ fn parts(state: &ViewState, ts: u64) -> Vec<Part> {
     add("tracetop".into(), STRONG, 3);
     let source = source_name(state);
     if !source.is_empty() {
-        add(format!("{source:.32}"), PLAIN, 4);
+        add(format!("{source:.longest_name$}"), PLAIN, 4);
     }
     if state.playhead.has_time() {
         let (text, style) = position(state, ts);

@@ -8,8 +8,10 @@ use ratatui::layout::{Position, Rect};
 use crate::ui::theme::{CHOSEN, FAINT, PLAIN};
 use crate::ui::widgets::text::{LineWriter, width};
 
-/// Stands for the tabs that are scrolled out of sight on one side.
+/// Stands for the tabs that are scrolled out of sight to the left.
 const MORE: &str = "…";
+/// Follows the last tab in sight if there are more, and gives the key that lists them.
+const LIST_OF_MORE: &str = " V more";
 
 pub struct Tab {
     /// Its view's place among all the views.
@@ -17,6 +19,9 @@ pub struct Tab {
     pub key: char,
     pub name: &'static str,
     pub short_name: &'static str,
+    pub about: &'static str,
+    /// Whether the source has anything for it.
+    pub is_filled: bool,
 }
 
 struct Label {
@@ -83,11 +88,10 @@ fn close_together(tabs: &[Tab], names: &[&str], shown: Range<usize>) -> Vec<Labe
         labels.extend((index > shown.start).then(|| plain(" ")));
         labels.push(Label { text: text(&tabs[index], names[index]), view: Some(tabs[index].view) });
     }
-    labels.extend((shown.end < tabs.len()).then(|| plain(MORE)));
+    labels.extend((shown.end < tabs.len()).then(|| plain(LIST_OF_MORE)));
     labels
 }
 
-/// A key that is the first letter of its view's name is not shown.
 fn text(tab: &Tab, name: &str) -> String {
-    if tab.name.starts_with(tab.key) { name.into() } else { format!("{} {name}", tab.key) }
+    format!("{} {name}", tab.key)
 }

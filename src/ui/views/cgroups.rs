@@ -30,6 +30,7 @@ impl TableView for Cgroups {
     type Page = Page;
 
     const NAME: &'static str = "Cgroups";
+    const ABOUT: &'static str = "Containers and services: limits, throttling, pressure";
     const COMPARED: &'static [&'static str] = &["cgroups"];
     const LISTS: &'static [Page] = &[Page::Tree, Page::List];
 

@@ -19,6 +19,7 @@ impl TableView for Changes {
     type Page = ();
 
     const NAME: &'static str = "What changed";
+    const ABOUT: &'static str = "What differs from the run given with --baseline";
     const SHORT_NAME: &'static str = "Changes";
     const LISTS: &'static [()] = &[()];
     const FOLLOWS_TIME: bool = false;

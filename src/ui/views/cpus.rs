@@ -34,6 +34,7 @@ impl TableView for Cpus {
     type Page = Page;
 
     const NAME: &'static str = "CPUs";
+    const ABOUT: &'static str = "Load, run-queue waits, frequencies and hardware counters";
     const LISTS: &'static [Page] = &[Page::Cpus, Page::Clusters];
 
     fn is_filled(&self, state: &ViewState) -> bool {
@@ -55,7 +56,7 @@ impl TableView for Cpus {
     fn table<'a>(&self, page: &Page, state: &'a ViewState) -> TableData<'a> {
         let offline = |title| TableData::empty(title, "This CPU is offline.");
         match *page {
-            Page::Cpus => cpu_table(state),
+            Page::Cpus => table_of(state, &state.snapshot.cpus),
             Page::Clusters => frequencies::cluster_table(state),
             Page::Threads { cpu } => {
                 find(state, cpu).map_or_else(|| offline("Threads"), |row| thread_table(state, row))
@@ -107,10 +108,10 @@ fn cpu_of(target: &Target) -> Option<u16> {
     target.id()?.try_into().ok()
 }
 
-pub fn cpu_table(state: &ViewState) -> TableData<'_> {
+pub fn table_of<'a>(state: &'a ViewState, cpus: &'a [CpuRow]) -> TableData<'a> {
     let title = format!("CPUs, {}", state.period());
     let row_for = |row: &&CpuRow| Row::new(row.cpu).standing_for(Target::Id(row.cpu.into()));
-    TableData::new(title, columns::cpus::cpus(&state.snapshot), &state.snapshot.cpus, row_for)
+    TableData::new(title, columns::cpus::cpus(&state.snapshot), cpus, row_for)
         .sorted_by("cpu")
         .with_footer(columns::cpus::footnote(&state.snapshot).unwrap_or_default())
         .or_because("This source says nothing of CPUs.")

@@ -39,6 +39,7 @@ impl TableView for Events {
     type Page = Page;
 
     const NAME: &'static str = "Events";
+    const ABOUT: &'static str = "The latest events, and which ones are traced";
     const LISTS: &'static [Page] = &[Page::Tail, Page::Rates, Page::Tracepoints];
 
     fn is_filled(&self, state: &ViewState) -> bool {

@@ -69,6 +69,7 @@ impl TableView for Heap {
     type Page = Page;
 
     const NAME: &'static str = "Heap";
+    const ABOUT: &'static str = "Classes, leaks and paths to roots in a heap dump";
     const LISTS: &'static [Page] = &[Page::Classes, Page::Dominators, Page::Growth, Page::Leaks];
     const FOLLOWS_TIME: bool = false;
 

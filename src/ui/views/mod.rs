@@ -8,9 +8,9 @@ mod events;
 mod findings;
 mod flame;
 mod frequencies;
-mod gpu;
 mod heap;
 mod inquiry;
+mod markers;
 mod memory;
 mod overview;
 mod processes;
@@ -23,21 +23,22 @@ use super::view::View;
 use crate::session::Session;
 use crate::subjects;
 
-pub const WITHOUT_TAB: usize = 2;
+pub const KEYS_WITHOUT_TAB: [char; 2] = ['f', 'y'];
 
 /// Every view, in the order of the tabs. The first nine get the digits, the others need a letter
-/// that no key has, and the last `WITHOUT_TAB` have no tab.
+/// that no key has, and the last two have no tab.
 pub fn all(session: &Session) -> Vec<Box<dyn View>> {
     let mut views: Vec<Box<dyn View>> = vec![
         Box::new(overview::Overview::new(session)),
         Tables::boxed(cpus::Cpus),
         Tables::boxed(stalls::Stalls),
-        Tables::boxed(gpu::Gpu),
+        Tables::boxed(markers::Gpu {}),
         Tables::boxed(processes::Processes),
         Tables::boxed(events::Events),
         Tables::boxed(heap::Heap::new(session)),
         Box::new(timeline::Timeline::default()),
         Tables::boxed(cgroups::Cgroups),
+        Tables::boxed(markers::ProgramSlices {}),
     ];
     views.extend(subjects::ALL.iter().map(|subject| (subject.view)()));
     views.push(Tables::boxed(changes::Changes));

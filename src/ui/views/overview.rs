@@ -1,10 +1,10 @@
-//! What went wrong, and a little of everything. A panel with nothing to show takes one line.
+//! What went wrong, and a little of everything. The panels share the lines by what they have to show.
 //!
 //! ```text
 //!  ▸ up to three findings
 //!  the last OOM kill, and pressure
 //! ┌ CPUs ──────────┐┌ Memory stalls ─┐
-//! ┌ GPU counters ──┐┌ Markers ───────┐
+//! ┌ GPU counters ──┐┌ GPU markers ───┐   programs' slices, where there is room
 //! ┌ Processes ───────────────────────┐
 //! ```
 
@@ -16,9 +16,9 @@ use ratatui::layout::Rect;
 use terminput::MouseEvent;
 
 use super::findings::{Findings, Item};
-use super::{cpus, gpu, processes, stalls};
+use super::{cpus, markers, processes, stalls};
 use crate::columns::{self, Heading, units};
-use crate::model::Query;
+use crate::model::{Query, Writer};
 use crate::session::Session;
 use crate::subjects::frames::Frames;
 use crate::subjects::kills::{self, Kills};
@@ -33,8 +33,12 @@ use crate::ui::widgets::layout::{take_left, take_top};
 use crate::ui::widgets::text::LineWriter;
 use crate::ui::widgets::{heat_map, table};
 
-/// With fewer lines than this left for them and the processes, the markers are left out.
-const LEAST_HEIGHT_FOR_MARKERS: u16 = 9;
+/// The height of a panel with one row.
+const LEAST_PANEL_HEIGHT: u16 = table::TRIM_LINES + 1;
+/// A small machine's CPUs are worth this height, however few lines there are.
+const HEIGHT_OF_FOUR_CPUS: u16 = table::TRIM_LINES + 4;
+const LEAST_PANEL_WIDTH: u16 = 40;
+const TALLEST_MARKER_PANEL: u16 = 15;
 const LEAST_HEIGHT_FOR_FINDINGS: u16 = 15;
 
 /// One cursor runs through the findings, and on into the list of processes.
@@ -88,6 +92,10 @@ impl Overview {
 impl View for Overview {
     fn name(&self) -> &'static str {
         self.panels.name()
+    }
+
+    fn about(&self) -> &'static str {
+        self.panels.about()
     }
 
     fn needs(&self, state: &ViewState) -> Needs {
@@ -180,6 +188,7 @@ impl TableView for Panels {
     type Page = ();
 
     const NAME: &'static str = "Overview";
+    const ABOUT: &'static str = "What went wrong, and a little of everything";
     const COMPARED: &'static [&'static str] = &["causes", "functions", "processes"];
     const LISTS: &'static [()] = &[()];
 
@@ -201,17 +210,24 @@ impl TableView for Panels {
     fn draw(&self, buffer: &mut Buffer, mut area: Rect, list: &List<()>, state: &ViewState) {
         draw_last_kill(buffer, &mut area, state);
         draw_pressure(buffer, &mut area, state);
-        let counters = gpu::counter_table(state);
-        let markers = gpu::marker_table(state).in_order();
-        let has_markers = !(counters.rows.is_empty() && markers.rows.is_empty());
-        let kept_for_others = if has_markers { 10 } else { 7 };
-        let tallest =
-            area.height.saturating_sub(kept_for_others).clamp(5, 19).min(area.height * 3 / 5);
-        draw_cpus_and_stalls(buffer, &mut area, tallest, state);
-        if !has_markers {
-            draw_as_line(buffer, &mut area, "GPU and app markers", &markers);
-        } else if area.height >= LEAST_HEIGHT_FOR_MARKERS {
-            draw_counters_and_markers(buffer, &mut area, &counters, &markers);
+        let markers = marker_panels(state, area.width);
+        let panels_below = 1 + u16::from(!markers.is_empty());
+        let fair_share = (area.height / (1 + panels_below) + 1).max(HEIGHT_OF_FOUR_CPUS);
+        let stalls_line = u16::from(stalls::memory_summary(state, area.width).rows.is_empty());
+        let spare = area.height.saturating_sub(panels_below * LEAST_PANEL_HEIGHT + stalls_line);
+        draw_cpus_and_stalls(
+            buffer,
+            &mut area,
+            fair_share.min(spare).max(LEAST_PANEL_HEIGHT),
+            state,
+        );
+        if let Some(rows) = markers.iter().map(|it| it.rows.len()).max()
+            && area.height >= 2 * LEAST_PANEL_HEIGHT
+        {
+            let for_processes = table::height_for(list.data.rows.len(), area.height.div_ceil(2));
+            let height =
+                table::height_for(rows, (area.height - for_processes).min(TALLEST_MARKER_PANEL));
+            draw_side_by_side(buffer, take_top(&mut area, height), &markers);
         }
         table::draw(buffer, area, &list.data, self.has_cursor.then_some(list.cursor));
     }
@@ -243,50 +259,54 @@ fn draw_pressure(buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {
     }
 }
 
-fn draw_as_line(buffer: &mut Buffer, area: &mut Rect, subject: &str, empty: &TableData) {
-    let mut line = LineWriter::new(buffer, take_top(area, 1));
-    line.skip(1).write(subject, STRONG).skip(2).write(&empty.why_empty, FAINT);
-}
-
 fn draw_cpus_and_stalls(buffer: &mut Buffer, area: &mut Rect, tallest: u16, state: &ViewState) {
     let cpus = &state.snapshot.cpus;
     let stalls = stalls::memory_summary(state, area.width - area.width / 2);
     let cpus_width = if stalls.rows.is_empty() { area.width } else { area.width / 2 };
-    let table_height = table::height_for(cpus.len(), u16::MAX);
-    let needs_heat_map = table_height > tallest;
-    let cpus_height =
-        if needs_heat_map { heat_map::height(cpus.len(), cpus_width) } else { table_height };
-    let stalls_height = table::height_for(stalls.rows.len(), 15);
+    // CPUs that one table is too short for go into several, or else into a heat map.
+    let rows_each =
+        cpus.len().div_ceil(cpus.len().div_ceil(usize::from(tallest - table::TRIM_LINES)).max(1));
+    let parts = Vec::from_iter(cpus.chunks(rows_each.max(1)));
+    let needs_heat_map = parts.len() > usize::from((cpus_width / LEAST_PANEL_WIDTH).max(1));
+    let cpus_height = match needs_heat_map {
+        _ if cpus.is_empty() => 0,
+        true => heat_map::height(cpus.len(), cpus_width),
+        false => table::height_for(rows_each, tallest),
+    };
+    let stalls_height =
+        if stalls.rows.is_empty() { 0 } else { table::height_for(stalls.rows.len(), 15) };
 
     let mut right = take_top(area, cpus_height.max(stalls_height).min(tallest));
     let left = take_left(&mut right, cpus_width);
     if needs_heat_map {
         heat_map::draw(buffer, left, cpus, None);
     } else {
-        table::draw(buffer, left, &cpus::cpu_table(state), None);
+        let tables = parts.into_iter().map(|part| cpus::table_of(state, part));
+        draw_side_by_side(buffer, left, &Vec::from_iter(tables));
     }
     if stalls.rows.is_empty() {
-        draw_as_line(buffer, area, "Memory stalls", &stalls);
+        let mut line = LineWriter::new(buffer, take_top(area, 1));
+        line.skip(1).write("Memory stalls", STRONG).skip(2).write(&stalls.why_empty, FAINT);
     } else {
         table::draw(buffer, right, &stalls, None);
     }
 }
 
-fn draw_counters_and_markers(
-    buffer: &mut Buffer,
-    area: &mut Rect,
-    counters: &TableData,
-    markers: &TableData,
-) {
-    let rows = counters.rows.len().max(markers.rows.len());
-    let height = table::height_for(rows, (area.height / 2).min(10));
-    let mut place = take_top(area, height);
-    if counters.rows.is_empty() {
-        table::draw(buffer, place, markers, None);
-    } else if markers.rows.is_empty() {
-        table::draw(buffer, place, counters, None);
-    } else {
-        table::draw(buffer, take_left(&mut place, area.width / 2), counters, None);
-        table::draw(buffer, place, markers, None);
+/// Returns as many as fit of the panels that have rows. The GPU's come first.
+fn marker_panels(state: &ViewState, width: u16) -> Vec<TableData<'_>> {
+    let panels = [
+        markers::counter_table(state, Writer::Driver),
+        markers::marker_table(state, Writer::Driver).in_order(),
+        markers::marker_table(state, Writer::Program).in_order(),
+        markers::counter_table(state, Writer::Program),
+    ];
+    let most = usize::from(width / 60).max(2);
+    panels.into_iter().filter(|it| !it.rows.is_empty()).take(most).collect()
+}
+
+fn draw_side_by_side(buffer: &mut Buffer, mut area: Rect, tables: &[TableData]) {
+    for (drawn, data) in tables.iter().enumerate() {
+        let width = area.width / (tables.len() - drawn) as u16;
+        table::draw(buffer, take_left(&mut area, width), data, None);
     }
 }

@@ -67,6 +67,7 @@ impl TableView for Processes {
     type Page = Page;
 
     const NAME: &'static str = "Processes";
+    const ABOUT: &'static str = "CPU time, waits and memory of each process and mapping";
     const COMPARED: &'static [&'static str] = &["causes", "functions", "processes", "categories"];
     const SHORT_NAME: &'static str = "Procs";
     const LISTS: &'static [Page] = &[

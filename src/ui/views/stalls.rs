@@ -23,7 +23,7 @@ use crate::ui::widgets::{histogram, table};
 
 /// From this width on, the three panels of detail are side by side.
 const WIDE_SCREEN: u16 = 130;
-/// In a narrower panel than this, sources are abbreviated.
+/// In a narrower panel than this, sources have no column.
 const LEAST_WIDTH_FOR_SOURCES: u16 = 56;
 
 pub struct Stalls;
@@ -38,6 +38,7 @@ impl TableView for Stalls {
     type Page = Page;
 
     const NAME: &'static str = "Stalls";
+    const ABOUT: &'static str = "Faults, reclaim and other waits: how long, and for whom";
     const COMPARED: &'static [&'static str] = &["latency"];
     const LISTS: &'static [Page] = &[Page::Kinds];
 
@@ -208,9 +209,13 @@ pub fn memory_summary(state: &ViewState, width: u16) -> TableData<'_> {
     let snapshot = &state.snapshot;
     let mut columns = stalls::kinds(snapshot);
     if width < LEAST_WIDTH_FOR_SOURCES {
-        columns.titled("kind").stretch(1);
-        let source = columns.redefine("source", Unit::Text, |kind| abbreviation(kind.source));
-        source.width(2).heading.title = "by";
+        // mm_event and the kernel's own events may both measure a kind.
+        let name = |kind: &Kind| match kind.source == MeasuredBy::MmEvent.name() {
+            true => format!("{}, mm_event", kind.name),
+            false => kind.name.into(),
+        };
+        columns.redefine("kind", Unit::Text, name);
+        columns.remove(&["source"]);
     }
     let mut kinds = memory_kinds(snapshot);
     kinds.retain(|kind| kind.count > 0);
@@ -222,16 +227,6 @@ pub fn memory_summary(state: &ViewState, width: u16) -> TableData<'_> {
         data.footer = format!("worst {length} {} {at}", lossy(worst.comm.bytes()));
     }
     data
-}
-
-fn abbreviation(source: &'static str) -> &'static str {
-    match source {
-        "mm_event" => "mm",
-        "tracepoint" => "tp",
-        "kprobe" => "kp",
-        "/proc" => "/p",
-        other => other,
-    }
 }
 
 fn why_no_detail(kind: Option<&StallRow>) -> &'static str {

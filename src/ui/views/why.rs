@@ -125,6 +125,10 @@ impl View for Why {
         "Why"
     }
 
+    fn about(&self) -> &'static str {
+        "Why the thing under the cursor lost time"
+    }
+
     fn needs(&self, _state: &ViewState) -> Needs {
         // The culprits of the first are followed anyway.
         let explained = self.pages.iter().find_map(|page| page.inquiry.watched_thread());

@@ -18,6 +18,8 @@ pub struct Demand {
     pub heading: Heading,
     /// The width of its widest cell on screen.
     pub content_width: u16,
+    /// Whether the source gives no figure for any of its cells on screen.
+    pub is_unknown: bool,
     pub is_sorted_by: bool,
 }
 
@@ -55,8 +57,10 @@ pub fn fit(demands: &[Demand], room: u16, is_blank: &dyn Fn(usize) -> bool) -> F
         width: demand.least_width(),
         demand,
     };
-    let mut fit =
-        Fit { columns: demands.iter().enumerate().map(at_least_width).collect(), gap: GAP };
+    let columns = demands.iter().enumerate().map(at_least_width);
+    let is_left_out =
+        |it: &FittedColumn| it.demand.is_unknown && it.demand.is_optional() && is_blank(it.index);
+    let mut fit = Fit { columns: columns.filter(|it| !is_left_out(it)).collect(), gap: GAP };
     while fit.used(GAP) > room {
         fit.shrink(fit.used(GAP) - room, is_blank);
     }

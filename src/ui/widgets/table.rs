@@ -92,6 +92,9 @@ fn demands(data: &TableData, cells: &[Vec<Cell>], sort_column: Option<usize>) ->
         Demand {
             heading: data.headings[column],
             content_width: widest_cell.min(1000) as u16,
+            is_unknown: cells
+                .iter()
+                .all(|row| matches!(row[column].value, Value::Unknown | Value::Absent)),
             is_sorted_by: sort_column == Some(column),
         }
     };

@@ -225,6 +225,7 @@ fn may_be_lost(evidence: &Evidence, thread: &Thread, span: &Span, has_cpu_waits:
             [&thread.in_frame, &thread.in_binder_call, &thread.on_monitor, &thread.on_fence];
         let is_io_thread = |waker| io_thread_owner(&evidence.thread(waker).comm).is_some();
         marks.iter().any(|times| !times.0.is_empty())
+            || !thread.innermost.is_empty()
             || !thread.requests.is_empty()
             || !thread.exchanges.is_empty()
             || span.waking_thread().is_some_and(is_io_thread)

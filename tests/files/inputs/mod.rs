@@ -9,3 +9,4 @@ pub mod synthetic;
 pub mod targets;
 pub mod text;
 pub mod trace_dat;
+pub mod track_events;

@@ -13,7 +13,7 @@ use super::pipeline::{each_batch, exercise, open, record};
 use super::synthetic::{Format, PAGE_SIZE, Trace, known_layouts};
 use super::trace_dat::{Buffer, Extras, text_option, time_shift};
 use super::trace_dat::{version_6, version_7, version_7_with, zstd};
-use super::{packing, print_fmt, stacks, symbols, text};
+use super::{packing, print_fmt, stacks, symbols, text, track_events};
 
 pub struct Target {
     /// Returns whether the input could be opened.
@@ -32,6 +32,7 @@ pub const TEXT: Target = Target { run: exercise, seeds: text::seeds };
 pub const PACKED: Target = Target { run: exercise, seeds: packing::seeds };
 pub const SYMBOLS: Target = Target { run: symbols::run, seeds: symbols::seeds };
 pub const STACKS: Target = Target { run: exercise, seeds: stacks::seeds };
+pub const TRACK_EVENTS: Target = Target { run: exercise, seeds: track_events::seeds };
 
 pub const SMAPS_TEXT: &str = "1000-3000 r-xp 00000000 fe:01 77   /lib/a b.so (deleted)
 Size: 8 kB\nRss: 7 kB\nPss: 5 kB\nShared_Clean: 3 kB\nShared_Dirty: 1 kB\nPrivate_Clean: 2 kB

@@ -68,7 +68,7 @@ fn a_command_that_awaits_dns_a_file_lock_or_its_child_is_not_calm() {
         "umount /etc/resolv.conf",
     );
     assert_says(&why("getent hosts shop.test."), "held_up", &["DNS"]);
-    assert!(!summary(&why("getent hosts localhost")).contains("DNS"));
+    assert!(!summary(&why("getent ahostsv4 127.0.0.1")).contains("DNS"));
 
     let holder = Job::start("flock --no-fork job.lock workload wait").when_ready();
     let answer = why("flock -w 3 job.lock true");

@@ -169,6 +169,10 @@ impl View for Flame {
         "Flame"
     }
 
+    fn about(&self) -> &'static str {
+        "Its functions, running and waiting, as a flame graph"
+    }
+
     fn needs(&self, _state: &ViewState) -> Needs {
         Needs {
             explained: self.pages.iter().find_map(|it| it.inquiry.watched_thread()),

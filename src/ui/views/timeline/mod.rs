@@ -200,6 +200,10 @@ impl View for Timeline {
         "Timeline"
     }
 
+    fn about(&self) -> &'static str {
+        "What ran and what waited, along a time axis"
+    }
+
     fn short_name(&self) -> &'static str {
         "Time"
     }

@@ -1,4 +1,4 @@
-//! Counters and markers, from GPU and display drivers and from programs.
+//! Counters and slices. The GPU view has those of GPU and display drivers, and the Slices view those of programs.
 //!
 //! ```text
 //! ┌ Counters ─┐
@@ -9,7 +9,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::columns;
-use crate::model::{CounterRow, MarkerRow, Query, Slices, Snapshot};
+use crate::event::text::counted;
+use crate::model::{CounterRow, MarkerRow, Query, Slices, Snapshot, Writer};
 use crate::track::NameId;
 use crate::ui::route::{Route, Subject, Target};
 use crate::ui::table_data::{Row, TableData};
@@ -19,7 +20,14 @@ use crate::ui::view_state::ViewState;
 use crate::ui::widgets::layout::take_top;
 use crate::ui::widgets::table;
 
-pub struct Gpu;
+pub struct Markers<const OF_DRIVERS: bool>;
+
+pub type Gpu = Markers<true>;
+pub type ProgramSlices = Markers<false>;
+
+impl<const OF_DRIVERS: bool> Markers<OF_DRIVERS> {
+    const WRITER: Writer = if OF_DRIVERS { Writer::Driver } else { Writer::Program };
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Page {
@@ -29,15 +37,25 @@ pub enum Page {
     Tree(NameId),
 }
 
-impl TableView for Gpu {
+impl<const OF_DRIVERS: bool> TableView for Markers<OF_DRIVERS> {
     type Page = Page;
 
-    const NAME: &'static str = "GPU";
+    const NAME: &'static str = if OF_DRIVERS { "GPU" } else { "Trace slices" };
+    const SHORT_NAME: &'static str = if OF_DRIVERS { "GPU" } else { "Slices" };
+    const ABOUT: &'static str = if OF_DRIVERS {
+        "Jobs, fences and counters of GPU and display drivers"
+    } else {
+        "The slices and counters that programs write"
+    };
     const COMPARED: &'static [&'static str] = &["markers"];
     const LISTS: &'static [Page] = &[Page::Markers, Page::Counters];
 
     fn is_filled(&self, state: &ViewState) -> bool {
-        state.snapshot.has_markers
+        if OF_DRIVERS {
+            state.snapshot.has_driver_markers
+        } else {
+            state.snapshot.has_program_markers
+        }
     }
 
     fn needs(&self, open: &OpenPage<Page>, _state: &ViewState) -> Needs {
@@ -50,8 +68,8 @@ impl TableView for Gpu {
 
     fn table<'a>(&self, page: &Page, state: &'a ViewState) -> TableData<'a> {
         match page {
-            Page::Markers => marker_table(state),
-            Page::Counters => counter_table(state),
+            Page::Markers => marker_table(state, Self::WRITER),
+            Page::Counters => counter_table(state, Self::WRITER),
             &Page::Tree(family) => tree_table(state, family),
         }
     }
@@ -70,21 +88,33 @@ impl TableView for Gpu {
     }
 
     fn draw(&self, buffer: &mut Buffer, mut area: Rect, list: &List<Page>, state: &ViewState) {
-        let counter_rows = counters_of(state).count().max(2);
+        let counter_rows = counters_of(state, Self::WRITER).count();
         match list.page {
             Page::Tree(_) => list.draw(buffer, area),
+            Page::Markers if counter_rows == 0 => list.draw(buffer, area),
             Page::Markers => {
-                let height = table::height_for(counter_rows, area.height * 2 / 5);
-                table::draw(buffer, take_top(&mut area, height), &counter_table(state), None);
+                let height =
+                    table::height_for(counter_rows, most_for_counters(area, list.data.rows.len()));
+                table::draw(
+                    buffer,
+                    take_top(&mut area, height),
+                    &counter_table(state, Self::WRITER),
+                    None,
+                );
                 list.draw(buffer, area);
             }
             Page::Counters => {
                 let height = table::height_for(counter_rows, area.height * 3 / 4);
                 list.draw(buffer, take_top(&mut area, height));
-                table::draw(buffer, area, &marker_table(state).in_order(), None);
+                table::draw(buffer, area, &marker_table(state, Self::WRITER).in_order(), None);
             }
         }
     }
+}
+
+/// Counters get the lines that the slices leave, and at least a third.
+fn most_for_counters(area: Rect, slice_rows: usize) -> u16 {
+    (area.height - table::height_for(slice_rows.max(2), area.height)).max(area.height / 3)
 }
 
 fn find(state: &ViewState, family: NameId) -> Option<&MarkerRow> {
@@ -104,7 +134,7 @@ fn tree_table(state: &ViewState, family: NameId) -> TableData<'_> {
     .or_because(state.why_no("such slices", true))
 }
 
-pub fn marker_table(state: &ViewState) -> TableData<'_> {
+pub fn marker_table(state: &ViewState, writer: Writer) -> TableData<'_> {
     let snapshot = &state.snapshot;
     let row_for = |row: &&MarkerRow| {
         let target = if row.writers.is_empty() {
@@ -114,20 +144,24 @@ pub fn marker_table(state: &ViewState) -> TableData<'_> {
         };
         Row::new(row.id).standing_for(target)
     };
-    let title = format!("GPU and app markers, {}", state.period());
-    TableData::new(title, columns::markers::slices(snapshot), &snapshot.markers.slices, row_for)
+    let what = if writer == Writer::Driver { "GPU markers" } else { "Slices" };
+    let title = format!("{what}, {}", state.period());
+    let slices = snapshot.markers.slices.iter();
+    let slices = slices.filter(|row| Writer::of(&row.source, &row.name) == Some(writer));
+    TableData::new(title, columns::markers::slices(snapshot), slices, row_for)
         .sorted_by("total")
         .with_footer(what_was_skipped(snapshot))
-        .or_because(why_empty(state, "markers"))
+        .or_because(why_empty(state, writer, "markers"))
 }
 
 fn what_was_skipped(snapshot: &Snapshot) -> String {
     let mut notes = Vec::new();
     if snapshot.markers.unmatched_ends > 0 {
-        notes.push(format!("{} unmatched ends", snapshot.markers.unmatched_ends));
+        notes
+            .push(format!("{} with no beginning", counted(snapshot.markers.unmatched_ends, "end")));
     }
     if snapshot.dropped_pairs > 0 {
-        notes.push(format!("{} dropped at losses", snapshot.dropped_pairs));
+        notes.push(format!("{} cut by lost events", snapshot.dropped_pairs));
     }
     if snapshot.markers.overflowed {
         notes.push("too many names: some share rows".into());
@@ -135,37 +169,39 @@ fn what_was_skipped(snapshot: &Snapshot) -> String {
     notes.join(", ")
 }
 
-/// Heat has its place among the CPUs, and `rss_stat` in each process's memory.
-fn counters_of(state: &ViewState) -> impl Iterator<Item = &CounterRow> {
-    state
-        .snapshot
-        .markers
-        .counters
-        .iter()
-        .filter(|row| !row.is_thermal() && !row.is_resident() && !row.is_clock())
+fn counters_of(state: &ViewState, writer: Writer) -> impl Iterator<Item = &CounterRow> {
+    let counters = state.snapshot.markers.counters.iter();
+    counters.filter(move |row| Writer::of(&row.source, &row.name) == Some(writer))
 }
 
 /// The GPU's own counters come first, and its totals before their parts.
-pub fn counter_table(state: &ViewState) -> TableData<'_> {
-    let mut counters = Vec::from_iter(counters_of(state));
+pub fn counter_table(state: &ViewState, writer: Writer) -> TableData<'_> {
+    let mut counters = Vec::from_iter(counters_of(state, writer));
     counters.sort_by_key(|row| {
         let is_of_one_user = row.name.contains(" of ");
         let is_part_of_utilisation = row.name.starts_with("gpu_util") && &*row.name != "gpu_util";
         (!row.is_about_gpu(), is_of_one_user, is_part_of_utilisation)
     });
     let columns = columns::markers::counters();
-    TableData::new("GPU and app counters", columns, counters, |row| {
+    let title = if writer == Writer::Driver { "GPU counters" } else { "Counters" };
+    TableData::new(title, columns, counters, |row| {
         Row::new((&row.source, &row.name, row.pid, row.generation))
     })
-    .or_because(why_empty(state, "counters"))
+    .or_because(why_empty(state, writer, "counters"))
 }
 
-fn why_empty(state: &ViewState, subject: &str) -> String {
-    if !state.is_local || state.is_proc_only() {
-        return state.why_no(subject, false);
+fn why_empty(state: &ViewState, writer: Writer, subject: &str) -> String {
+    let is_tracing_here = state.is_local && !state.is_proc_only();
+    match writer {
+        Writer::Driver if is_tracing_here => {
+            format!("No GPU {subject} in this window. `tracetop doctor` lists the GPU's events.")
+        }
+        Writer::Driver if state.snapshot.has_program_markers => {
+            format!("No GPU {subject} in this window. Press T for those of programs.")
+        }
+        Writer::Program if is_tracing_here => format!(
+            "No {subject} in this window. Programs' {subject} need --top-level, or --atrace on Android."
+        ),
+        Writer::Driver | Writer::Program => state.why_no(subject, false),
     }
-    format!(
-        "No {subject} in this window. Apps' markers need --top-level, or --atrace on Android; `tracetop doctor` lists \
-         the GPU's events."
-    )
 }

@@ -1,0 +1,3 @@
+#![no_main]
+
+tracetop_fuzz::target!(TRACK_EVENTS);
