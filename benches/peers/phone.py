@@ -1,6 +1,7 @@
 """Opens a 30 MB phone trace and answers `why`, beside Perfetto's trace processor only loading it.
 
-That is the WebAssembly build, under Node. The trace is a 2 MB one from a Pixel, lengthened.
+That is the WebAssembly build, under Node. The trace is a 2 MB one from a Pixel, lengthened. The same is
+done with a trace from Chromium, and `diff` is timed beside `why` on each of its sides.
 """
 
 import json
@@ -29,11 +30,7 @@ def check_counts(trace: Path, original: Path) -> None:
     assert ours == theirs, "the counts differ"
 
 
-if __name__ == "__main__":
-    trace, original = FOLDER / "phone.pftrace", Path(os.environ["TRACETOP_CORPUS"]) / PIXEL
-    if not trace.exists():
-        trace.write_bytes(lengthen(original.read_bytes(), 30_000_000))
-    check_counts(trace, original)
+def compare_loading(trace: Path) -> None:
     peer_seconds, peer_cpu, peer_mib = zip(*(usage(SQL, trace, "select 1") for _ in range(3)))
     seconds, cpu, mib = zip(*(usage(TRACETOP, "why", trace) for _ in range(9)))
     show("Trace processor (WebAssembly), loading", peer_seconds, "s")
@@ -44,3 +41,30 @@ if __name__ == "__main__":
     show("Trace processor, peak RSS", peer_mib, "MiB")
     show("tracetop why, peak RSS with the mapped file", mib, "MiB")
     ratio("trace processor / tracetop", peer_mib, mib, "at least 5")
+
+
+def compare_diff(before: Path, after: Path) -> None:
+    def both_whys() -> tuple[float, ...]:
+        return tuple(map(sum, zip(usage(TRACETOP, "why", before), usage(TRACETOP, "why", after))))
+
+    runs = [(both_whys(), usage(TRACETOP, "diff", before, after)) for _ in range(9)]
+    for place, name in enumerate(["time", "CPU time"]):
+        whys, diffs = ([run[side][place] for run in runs] for side in (0, 1))
+        show(f"why on each side, {name}", whys, "s")
+        show(f"tracetop diff, {name}", diffs, "s")
+        ratio("diff / the two whys", diffs, whys, "at most 1.2")
+
+
+if __name__ == "__main__":
+    phone, original = FOLDER / "phone.pftrace", Path(os.environ["TRACETOP_CORPUS"]) / PIXEL
+    if not phone.exists():
+        phone.write_bytes(lengthen(original.read_bytes(), 30_000_000))
+    check_counts(phone, original)
+    compare_loading(phone)
+    compare_diff(phone, phone)
+
+    browser = FOLDER / "chromium.pftrace"
+    if not browser.exists():
+        subprocess.check_call(["tests/lab/chromium-trace", browser, "12"])
+    print(f"Chromium's track events, {browser.stat().st_size / 1e6:.0f} MB")
+    compare_loading(browser)

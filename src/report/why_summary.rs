@@ -108,7 +108,9 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     }
     // The last step that has a known cause is the nearest to the root of it.
     let steps = lead.chain.iter().filter(|_| starts_chain(lead, main));
-    let root = steps.rev().find(|step| step.doing.cause != Cause::Unknown);
+    // Whoever kept a step from its CPU is named in that step, and has nothing else to do with the wait.
+    let root = steps.clone().find(|step| step.doing.cause == Cause::Cpu);
+    let root = root.or_else(|| steps.rev().find(|step| step.doing.cause != Cause::Unknown));
     let rival_of = |row: &CauseRow| row.rivals.first().map(|rival| rival_words(rival, row.cause));
     let second = match root {
         Some(step) => {

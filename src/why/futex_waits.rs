@@ -7,7 +7,7 @@ use super::cause::{By, Cause, Detail, Verdict};
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::lock_holders::holders;
 use super::sites::Class;
-use super::times::length;
+use super::times::{Times, length};
 use super::wakers::was_busy;
 use crate::event::{MILLISECOND, ThreadState};
 use crate::track::TaskId;
@@ -20,6 +20,7 @@ const MOST_BETWEEN_TRIES: u64 = 2 * MILLISECOND;
 const MOST_SPANS_OF_RETRIES: usize = 200;
 /// A thread that ends this soon after it woke another, and does not sleep before, was being joined.
 const JOIN_WITHIN: u64 = 50 * MILLISECOND;
+const FIRST_STACKS_WITHIN: u64 = 1000 * MILLISECOND;
 /// The kernel's stack and the futex's value are those of a wait for glibc's mutex.
 const LIKE_MUTEX: Reason = Reason { kind: Kind::Lock, detail: "futex" };
 
@@ -72,8 +73,15 @@ pub fn judge_by_site(evidence: &Evidence, thread: &Thread, span: &Span) -> Optio
     let site = evidence.site_of(span)?;
     // A pool of Rust's threads may share a channel under a mutex, and all but one then wait for that.
     let receiving = evidence.sites.receiving.get(&(thread.process, site.function));
+    // The first waits of a run may have no user stacks, so a wait among them is judged by the time that follows.
+    let is_turn = |receiving: &Times| {
+        let start = receiving.0.first().map_or(0, |first| first.start).max(span.time.start);
+        receiving.covers_most_of(&span.time)
+            || start < evidence.range.start + FIRST_STACKS_WITHIN
+                && receiving.covers_most_of(&(start..start + length(&span.time)))
+    };
     match site.class {
-        Class::Lock(_) if receiving.is_some_and(|it| it.covers_most_of(&span.time)) => {
+        Class::Lock(_) if receiving.is_some_and(is_turn) => {
             Some(Verdict::new(Cause::Idle, "its turn at a queue"))
         }
         Class::Lock(kind) => Some(Verdict::new(Cause::Lock, kind)),

@@ -41,7 +41,8 @@ impl Driver {
     pub fn pass(&mut self, time: Duration) {
         self.app.refresh(time);
         while self.app.is_busy() {
-            std::thread::yield_now();
+            // Spinning would take a core from the work that is awaited.
+            std::thread::sleep(Duration::from_millis(1));
             self.app.refresh(Duration::ZERO);
         }
     }

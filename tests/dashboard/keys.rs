@@ -100,10 +100,10 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 8, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_keys_break_the_frame(keys in "[1-7vjkgG\r\r\r\x1b/<>itbBdyye hlHL0$+w?-]{80}") {
+    fn no_keys_break_the_frame(keys in "[1-7TVvjkgG\r\r\r\x1b/<>itbBdyye hlHL0$+w?-]{80}") {
         let mut driver = Driver::at_end(open(DEMO));
         for key in keys.split("") {
-            prop_assert!(driver.press(key).contains("1 Overview"));
+            prop_assert!(driver.press(key).starts_with(" tracetop"));
         }
     }
 

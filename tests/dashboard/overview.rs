@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
 use tracetop::internals::event::{Batch, Feed, ProcessSample, Replay, SECOND, SideEvent, TaskInfo};
 use tracetop::internals::perfetto::encode::{Chunk, FileWriter};
 use tracetop::internals::session::Session;
 use tracetop::internals::smaps::Usage;
 use tracetop::internals::source::file;
+use tracetop::internals::ui::{App, Labels};
 
 use crate::driver::{DEMO, Driver, PRESSURE, open};
 use crate::support::Machine;
@@ -15,22 +17,18 @@ use crate::support::Machine;
 #[test]
 fn findings_and_all_four_subjects_fit_a_small_screen() {
     let screen = Driver::at_end(open(DEMO)).screen();
-    for text in
-        ["▸ RenderThread 216 lost", "┌ CPUs", "┌ Memory stalls", "┌ GPU and app markers", " RSS "]
+    for text in ["▸ RenderThread 216 lost", "┌ CPUs", "┌ Memory stalls", "┌ GPU markers", " RSS "]
     {
         assert!(screen.contains(text), "no {text} in\n{screen}");
     }
 }
 
 #[test]
-fn an_empty_panel_takes_one_line() {
+fn a_server_has_no_line_about_gpus() {
     let machine = Machine { cpus: 2, processes: 40, switches: 200, gap_ns: 1_000_000 };
     let screen = Driver::at_end(machine.saved()).screen();
     assert_eq!(screen.matches('┌').count(), 2, "{screen}");
-    assert!(
-        screen.contains(" Memory stalls  ") && screen.contains(" GPU and app markers  "),
-        "{screen}"
-    );
+    assert!(screen.contains(" Memory stalls  ") && !screen.contains("GPU"), "{screen}");
 }
 
 #[test]
@@ -156,4 +154,16 @@ fn a_live_machine_shows_a_wait_that_was_spent_asleep() {
         let screen = Driver::new(session).screen();
         assert!(screen.contains(wanted), "{screen}");
     }
+}
+
+#[test]
+fn a_notice_leaves_the_screen_and_help_keeps_it() {
+    let labels = Labels { notice: Some("mind the gap".into()), ..Labels::default() };
+    let mut driver = Driver::new(Session::play(open(DEMO)).unwrap());
+    driver.app = App::new(Session::open(open(DEMO)).unwrap(), labels);
+    driver.pass(Duration::ZERO);
+    assert!(driver.screen().contains("mind the gap") && driver.screen().contains("END 00:24"));
+    (0..10).for_each(|_| driver.pass(Duration::from_secs(1)));
+    assert!(!driver.screen().contains("mind the gap") && driver.screen().contains("1 note (?)"));
+    assert!(driver.press("?").contains("mind the gap"));
 }

@@ -17,7 +17,7 @@ const PAGES: [(&str, &str); 10] = [
     ("calls", "C"),
     ("why_call", "C\ry"),
     ("frequencies", "2v"),
-    ("tree", "4/doFrame\r\r"),
+    ("tree", "T/doFrame\r\r"),
     ("traced_memory", "5/shop\r\r"),
 ];
 

@@ -7,7 +7,7 @@ use crate::driver::{DEMO, Driver, PRESSURE, open};
 use crate::support::Machine;
 
 /// Each page, and the keys that reach it.
-const PAGES: [(&str, &str); 34] = [
+const PAGES: [(&str, &str); 36] = [
     ("overview", "1"),
     ("cpus", "2j"),
     ("stalls", "3"),
@@ -30,18 +30,20 @@ const PAGES: [(&str, &str); 34] = [
     ("why_overview", "1y"),
     ("why_process", "5/maps\ry"),
     ("why_thread", "5/maps\r\rt\r"),
-    ("why_slice", "4/DrawFrame\r\r\ry"),
+    ("why_slice", "T/DrawFrame\r\r\ry"),
     ("flame", "5/maps\rf"),
     ("flame_inverted", "5/maps\rfi"),
     ("flame_idle", "5/maps\rfa"),
     ("flame_zoomed", "5/maps\rf/draw_tiles\r\r"),
     ("flame_culprit", "5/maps\rf/pthread_mutex_lock\rc"),
-    ("marker_tree", "4/DrawFrame\r\r"),
+    ("marker_tree", "T/DrawFrame\r\r"),
     ("timeline", "8"),
     ("timeline_wait", "1j\r"),
     ("timeline_culprit", "1j\r\r"),
     ("timeline_help", "8?"),
     ("help", "?"),
+    ("slices", "T"),
+    ("views", "V"),
 ];
 
 fn on_page(keys: &str) -> Driver {
@@ -79,7 +81,7 @@ fn many_cpus_become_a_heat_map() {
 fn empty_panels_say_why_and_losses_show() {
     let mut driver = Driver::at_end(open("tests/data/captures/arm32-6.1"));
     assert!(driver.press("1").contains("Memory stalls  Not measured"));
-    assert!(driver.press("4").contains("This trace has shown no counters"));
+    assert!(driver.press("4").contains("This trace has shown no markers"));
     assert!(driver.press("5\r").contains("Record with --pid"));
     assert!(driver.press("7").contains("am dumpheap"));
     assert_snapshot!("losses", Driver::at_end(open("tests/data/captures/overrun-6.12")).press("2"));

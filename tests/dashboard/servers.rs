@@ -66,7 +66,7 @@ fn every_page_of_a_server_at_any_size() {
 #[test]
 fn a_view_with_nothing_to_show_has_no_tab_and_its_key_says_why() {
     let mut driver = on_page("3");
-    let tabs = "1 Overview 2 CPUs 3 Stalls 5 Procs 6 Events 8 Time 9 Cgroups Disks IRQs Kills";
+    let tabs = "1 Overview 2 CPUs 3 Stalls 5 Procs 6 Events 8 Time 9 Cgroups D Disks V more";
     assert_eq!(tab_bar(&mut driver, ""), tabs);
     assert!(driver.press("\t").contains("Processes, "));
     assert!(driver.press("7").contains("am dumpheap"));
@@ -77,8 +77,8 @@ fn a_view_with_nothing_to_show_has_no_tab_and_its_key_says_why() {
 fn a_narrow_tab_bar_scrolls_to_the_view_in_hand() {
     let mut driver = on_page("");
     driver.area = Rect::new(0, 0, 30, 24);
-    assert_eq!(tab_bar(&mut driver, "1"), "1 Overview 2 CPUs 3 Stalls…");
-    assert_eq!(tab_bar(&mut driver, "K"), "…9 Cgroups Disks IRQs Kills");
+    assert_eq!(tab_bar(&mut driver, "1"), "1 Overview 2 CPUs V more");
+    assert_eq!(tab_bar(&mut driver, "K"), "…D Disks I IRQs K Kills");
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn n_and_its_capital_visit_the_same_waits_in_opposite_orders() {
 #[test]
 fn a_longest_slice_opens_selected_and_esc_returns_to_its_row() {
     let mut driver = Driver::at_end(open(DEMO));
-    let list = driver.press("4ww/DrawFrame\r\r");
+    let list = driver.press("Tww/DrawFrame\r\r");
     let longest = driver.chosen().pop().unwrap();
     let screen = driver.press("\r");
     assert!(

@@ -127,7 +127,9 @@ fn the_metrics_file_is_kept_current_through_a_full_disk_with_no_socket() {
     });
     assert_eq!(metric(file, "running"), Some(1.0));
     assert_eq!(fs::metadata(file).unwrap().mode() & 0o777, 0o644);
-    assert!(!sh(&format!("ls -l /proc/{}/fd", exporter.pid())).contains("socket:"));
+    // `ls` fails if a file is closed while it lists them.
+    let files = run(&format!("ls -l /proc/{}/fd", exporter.pid())).out;
+    assert!(files.contains("trace_pipe_raw") && !files.contains("socket:"), "{files}");
 
     let _cgroup = tight_cgroup("cpu.max", "20000 100000");
     let hog = start_in_tight_cgroup("workload spin");

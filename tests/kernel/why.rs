@@ -134,7 +134,9 @@ fn a_cgroup_at_its_memory_limit_reclaims() {
     let _guest = Guest::enter();
     let _cgroup = tight_cgroup("memory.max", "16M");
     let victim = start_in_tight_cgroup("incidents touch");
-    assert_blames(&victim, &["memory /tight"]);
+    for answer in both_answers_about(&[&victim]) {
+        assert_eq!(blame(main_wait(&answer, &victim)), "memory /tight", "{answer:#}");
+    }
     assert_found_unasked(&victim, "memory /tight");
 }
 
@@ -320,7 +322,7 @@ fn a_thread_opens_in_the_dashboard_and_a_saved_file_agrees() {
     pty.send("5/victim\r");
     wait_for_line(&mut pty, &["victim", &victim.pid().to_string()]);
     pty.send("y");
-    wait_for_line(&mut pty, &["waiting for a lock (futex) that victim/holder"]);
+    wait_for_line(&mut pty, &["waiting for a lock (mutex) that victim/holder"]);
     pty.send("s");
     wait_for_line(&mut pty, &["saved"]);
     quit(pty);

@@ -139,8 +139,8 @@ fn may_be_throttled(kept: &Kept, cpu_waits: &CpuWaits) -> bool {
     limited.any(|waits| is_counted || length(&waits.longest) >= LEAST_THROTTLED)
 }
 
-/// A sleep on a futex, in a read or for an answer is judged by what its waker was doing meanwhile, and any thread may
-/// turn out to be that waker. Only the threads that someone has asked about have stacks for such sleeps.
+/// A sleep on a futex, in a read, within a slice or for an answer is judged by what its waker was doing meanwhile, and any thread may
+/// turn out to be that waker. Only the threads that someone has asked about have stacks for their sleeps.
 fn needs_every_waker(kept: &Kept, trackers: &Trackers, tracetops: &FxHashSet<TaskId>) -> bool {
     let is_ours = |thread: &&Thread| {
         trackers.tasks().find_unless_reused(thread.id).is_some_and(|it| is_among(tracetops, it))
@@ -149,7 +149,10 @@ fn needs_every_waker(kept: &Kept, trackers: &Trackers, tracetops: &FxHashSet<Tas
     let mut stacks = others.flat_map(|thread| &thread.spans).filter_map(|span| span.stack);
     let needs_waker = |reason: Reason| is_any_futex(reason) || reason.kind == Kind::Read;
     stacks.any(|id| needs_waker(trackers.labels().stacks.reason(id)))
-        || kept.threads().iter().any(|thread| !thread.exchanges.is_empty())
+        || kept
+            .threads()
+            .iter()
+            .any(|thread| !thread.exchanges.is_empty() || !thread.innermost.is_empty())
 }
 
 /// Returns the thread's losses, and the time up to which its waits have now been summed. A wait that

@@ -142,6 +142,9 @@ impl Tally {
             self.latest = record.ts;
         }
         self.events += batch.records.len() as u64;
+        for (_, side_event) in &batch.side_events {
+            self.events += u64::from(matches!(side_event, SideEvent::Track(_)));
+        }
         self.notices +=
             batch.side_events.iter().filter(|it| matches!(it.1, SideEvent::Notice(_))).count();
     }

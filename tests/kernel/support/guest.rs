@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 use std::{env, fs, thread};
 
 use tempfile::TempDir;
@@ -11,6 +12,7 @@ use super::{TRACEFS, VENDOR_SWITCH, read, run, tracefs};
 
 pub struct Guest {
     before: BTreeMap<&'static str, String>,
+    entered: Instant,
     _folder: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
@@ -25,7 +27,7 @@ impl Guest {
         let folder = tempfile::tempdir().unwrap();
         super::set_mode(folder.path(), 0o777);
         env::set_current_dir(&folder).unwrap();
-        Self { before: kernel_state(), _folder: folder, _turn: turn }
+        Self { before: kernel_state(), entered: Instant::now(), _folder: folder, _turn: turn }
     }
 
     #[track_caller]
@@ -36,6 +38,7 @@ impl Guest {
 
 impl Drop for Guest {
     fn drop(&mut self) {
+        print!("({} s) ", self.entered.elapsed().as_secs());
         if thread::panicking() {
             // A run removes what dead ones have left, so that one failure causes no others.
             run("tracetop report -- true");
