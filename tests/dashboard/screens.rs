@@ -81,7 +81,7 @@ fn many_cpus_become_a_heat_map() {
 fn empty_panels_say_why_and_losses_show() {
     let mut driver = Driver::at_end(open("tests/data/captures/arm32-6.1"));
     assert!(driver.press("1").contains("Memory stalls  Not measured"));
-    assert!(driver.press("4").contains("This trace has shown no markers"));
+    assert!(driver.press("4").contains("No GPU markers"));
     assert!(driver.press("5\r").contains("Record with --pid"));
     assert!(driver.press("7").contains("am dumpheap"));
     assert_snapshot!("losses", Driver::at_end(open("tests/data/captures/overrun-6.12")).press("2"));
