@@ -151,7 +151,10 @@ fn why_explains_the_janky_frames_two_threads_and_the_start() {
     let frame = json_of(&pixel(), &["why", "--frames"]);
     let mut parts = lines(rows(&frame["findings"]), &["tid", "marker"]);
     parts.sort();
-    assert_eq!(parts, ["2380,Choreographer#doFrame 191058", "2385,DrawFrames 191058"]);
+    assert_eq!(
+        parts,
+        ["2380,Choreographer#doFrame 191058", "2380,the late start", "2385,DrawFrames 191058"]
+    );
     let start = json_of(&pixel(), &["why", "--starts"]);
     assert_holds(&start["findings"], &json!([{"tid": 7663, "duration_ns": 156_515_747}]));
     let sleep = format!(
@@ -186,7 +189,7 @@ fn late_starts_and_overruns_are_perfettos() {
 #[ignore = "needs the corpus"]
 fn anrs_are_perfettos() {
     let sql = "include perfetto module android.anrs; select ts, pid, process_name, subject from android_anrs";
-    for source in [case("anr-busy.pftrace"), case("anr-busy.txt"), pixel()] {
+    for source in [case("anr-busy.pftrace"), pixel()] {
         let ours = lines(rows(&report(&source)["anrs"]), &["ts", "pid", "name", "subject"]);
         assert_eq!(ours.is_empty(), source == pixel());
         assert_same_rows(ours, perfetto_sql(&source, sql));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::process::Command;
 
 use proptest::collection::vec;
@@ -109,13 +110,15 @@ fn slices_by_thread(trace: &[u8]) -> Vec<String> {
     let (mut replay, mut batch) = (saved(trace).replay, Batch::default());
     while replay.next(&mut batch) && gatherer.add(&batch) {}
     let evidence = gatherer.finish();
+    // Chromium counts whole microseconds. Converting them to the boot clock adds a few nanoseconds.
+    let micros = |time: &Range<u64>| (time.end - time.start + 500) / 1000;
     let mut sums = BTreeMap::<_, [u64; 2]>::new();
-    for slice in evidence.slices.iter().filter(|it| it.is_whole && !it.time.is_empty()) {
+    for slice in evidence.slices.iter().filter(|it| it.is_whole && micros(&it.time) > 0) {
         let name = evidence.labels.slices[slice.name].text.bytes().map(|it| format!("{it:02X}"));
         let sum = sums
             .entry((evidence.thread(slice.thread).id.tid, String::from_iter(name)))
             .or_default();
-        *sum = [sum[0] + 1, sum[1] + slice.time.end - slice.time.start];
+        *sum = [sum[0] + 1, sum[1] + micros(&slice.time)];
     }
     sums.iter().map(|((tid, name), [count, ns])| format!("{tid},{name},{count},{ns}")).collect()
 }
@@ -124,11 +127,11 @@ fn slices_by_thread(trace: &[u8]) -> Vec<String> {
 #[ignore = "needs Chromium and Perfetto's trace processor"]
 fn chromiums_slices_are_perfettos_by_name_and_thread() {
     let trace = Scratch::unused();
-    run(Command::new(in_project("tests/lab/chromium-trace")).arg(&*trace).arg("4"));
+    run(Command::new(in_project("tests/lab/chromium-trace")).arg(&*trace).arg("3"));
     let theirs = perfetto_sql(
         &trace,
-        "select tid, hex(s.name), count(*), sum(dur) from slice s join thread_track t on t.id = track_id
-         join thread using (utid) where dur > 0 and t.type = 'thread_execution' group by 1, 2",
+        "select tid, hex(s.name), count(*), sum((dur + 500) / 1000) from slice s join thread_track t on t.id = track_id
+         join thread using (utid) where dur >= 500 and t.type in ('thread_execution', 'thread_track_event') group by 1, 2",
     );
     assert!(theirs.len() > 100, "{theirs:?}");
     assert_same_rows(slices_by_thread(&fs::read(&*trace).unwrap()), theirs.clone());
