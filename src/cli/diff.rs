@@ -12,7 +12,8 @@ use super::near_matches::suggestion;
 use super::tell;
 use crate::diff::{self, Comparison, Run, USUAL_LEAST_CHANGE};
 use crate::event::Progress;
-use crate::report::{change_warnings, write_changes_json, write_changes_text};
+use crate::event::text::printable;
+use crate::report::{change_warnings, change_words, write_changes_json, write_changes_text};
 use crate::source::file;
 use crate::why::{NoMatch, Question};
 
@@ -31,10 +32,11 @@ pub fn run(args: &DiffArgs) -> Result<ExitCode> {
     let least_change = args.fail_above.unwrap_or(USUAL_LEAST_CHANGE).min(USUAL_LEAST_CHANGE);
     let comparison = compare([&args.before, &args.after], &question, least_change)?;
     print(&comparison, args.json, args.all)?;
-    let has_failed = args
-        .fail_above
-        .is_some_and(|most| comparison.changes.iter().any(|it| it.is_worse_by(most)));
-    Ok(if has_failed { GOT_WORSE.into() } else { ExitCode::SUCCESS })
+    let Some(worse) = args.fail_above.and_then(|most| comparison.worse_by(most)) else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    tell(&format!("worse than --fail-above allows: {}", printable(&change_words(worse))));
+    Ok(GOT_WORSE.into())
 }
 
 pub fn print(comparison: &Comparison, json: bool, shows_all: bool) -> Result<()> {

@@ -14,13 +14,13 @@ pub fn changes<'a>() -> Columns<'a, &'a Change> {
     let mut columns = Columns::<&Change>::default();
     columns.add_json("table", Unit::Text, |it| it.key.table);
     columns
-        .add("what", Unit::Text, |it| name(&it.key))
+        .add("what", Unit::Path, |it| name(&it.key))
         .json("name")
         .width(24)
         .stretch(3)
         .last_in_text();
     columns.add_json("measure", Unit::Text, |it| it.key.measure);
-    columns.add("measure", Unit::Text, |it| measure_words(it)).width(16).stretch(1).last_in_text();
+    columns.add("measure", Unit::Text, |it| measure_words(it)).last_in_text();
     columns.add("before", Unit::Formatted, move |it| figure(it, it.before)).width(7);
     columns.add("after", Unit::Formatted, move |it| figure(it, it.after)).width(7);
     columns.add_json("before", Unit::Ratio, |it| it.before);
@@ -95,6 +95,8 @@ pub fn measure_words(change: &Change) -> String {
         ("kills", _) => "kills".into(),
         ("anrs", _) => "ANRs".into(),
         ("cgroups", _) => format!("cgroup's {measure} time"),
+        (_, "active") => "time running or held up".into(),
+        (_, "max_ns") => "longest".into(),
         (_, "duration_ns") => "length".into(),
         (_, "mean_ns") => format!("mean {operation} time"),
         (_, "p50_ns") => format!("median {operation} time"),

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use super::figure::{Absence, Figure, Key, Scale, Spread, mean};
 use super::pairs::pair_up;
 use super::run::Run;
+use crate::why::Cause;
 
 /// The larger value must exceed the smaller by this share of it.
 pub const USUAL_LEAST_CHANGE: f64 = 0.25;
@@ -68,15 +69,6 @@ impl Change {
     pub fn difference(&self) -> f64 {
         self.after.unwrap_or(0.0) - self.before.unwrap_or(0.0)
     }
-
-    /// Returns whether a cost has grown by more than this share of what it was. What is new has no such share.
-    pub fn is_worse_by(&self, share: f64) -> bool {
-        self.is_cost
-            && self
-                .before
-                .zip(self.after)
-                .is_some_and(|(before, after)| after > before.max(0.0) * (1.0 + share))
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -85,9 +77,30 @@ pub struct Comparison {
     pub changes: Vec<Change>,
     /// How many figures both runs have measured.
     pub compared: usize,
+    /// Whether some slice, frame or start came too seldom in a run to show its spread.
+    pub has_few_samples: bool,
     /// The kinds of evidence that only one run has, with whether that is the one after.
     pub not_comparable: BTreeSet<(&'static str, bool)>,
     pub warnings: Vec<String>,
+}
+
+impl Comparison {
+    /// Returns a cost that has grown by more than this share of what it was. A new row has no such share.
+    pub fn worse_by(&self, share: f64) -> Option<&Change> {
+        // A thread that waits less runs more, and is no worse for it.
+        let waits_less = |running: &Change| {
+            let of_owner = self
+                .changes
+                .iter()
+                .filter(|it| (it.key.table, &it.key.owner) == ("causes", &running.key.owner));
+            running.key.measure == Cause::Running.name()
+                && of_owner.map(Change::difference).sum::<f64>() <= 0.0
+        };
+        let has_grown = |(before, after): (f64, f64)| after > before.max(0.0) * (1.0 + share);
+        self.changes.iter().find(|it| {
+            it.is_cost && it.before.zip(it.after).is_some_and(has_grown) && !waits_less(it)
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -113,7 +126,7 @@ pub fn compare(
             };
             (has[0] != has[1] && runs.into_iter().all(has_owner)).then_some((need.0, has[1]))
         });
-        // The parts of a job that only one run has are no changes.
+        // The parts of a job or of some threads that only one run has are no changes.
         let needs_owner = any.needs.iter().find(|need| need.0 == Run::OWNER);
         if needs_owner
             .is_some_and(|need| runs.iter().any(|run| !run.figures.measured.contains(need)))
@@ -126,10 +139,16 @@ pub fn compare(
             continue;
         }
         comparison.compared += usize::from(pair.iter().all(Option::is_some));
+        let is_seldom =
+            |it: &&Figure| matches!(&it.spread, Spread::Jobs(all) if all.len() < LEAST_SAMPLES);
+        comparison.has_few_samples |= is_length_of_job(key)
+            && pair.iter().all(Option::is_some)
+            && pair.iter().flatten().any(is_seldom);
         let sure = match (pair, any.absence) {
+            ([Some(_), Some(_)], Absence::OnlyOwner) => None,
             ([Some(one), Some(other)], _) => judge(one, other, least_change, spare_seconds),
             (_, Absence::Zero) => judge(any, &zero_like(any), least_change, 0.0),
-            (_, Absence::NoOwner) => (any.value >= any.least_difference
+            (_, Absence::NoOwner | Absence::OnlyOwner) => (any.value >= any.least_difference
                 && any.value * any.weight >= LEAST_IMPORTANCE_OF_NEW)
                 .then_some(true),
             (_, Absence::Untold) => None,
@@ -145,7 +164,8 @@ pub fn compare(
             scale: any.scale,
             before,
             after,
-            importance: (difference * weight).min(most_importance(key)),
+            importance: (difference * weight)
+                .min(most_importance(key, before.zip(after).is_none())),
             is_cost: any.is_cost,
             is_sure,
             row_name: larger.row_name.clone(),
@@ -156,12 +176,20 @@ pub fn compare(
     if comparison.compared == 0 { Err(NothingInCommon) } else { Ok(comparison) }
 }
 
+fn is_length_of_job(key: &Key) -> bool {
+    key.measure == "duration_ns" && key.table != "commands"
+}
+
 /// A table's row is a symptom, and must not come before the threads' time that says what caused it.
-fn most_importance(key: &Key) -> f64 {
+fn most_importance(key: &Key, is_of_one_run: bool) -> f64 {
     match key.table {
+        "kills" | "anrs" => 3.0,
+        "threads" => f64::MAX,
+        _ if is_of_one_run && is_length_of_job(key) => LEAST_IMPORTANCE_OF_NEW,
+        _ if key.measure == "max_ns" => 1.0,
         "causes" | "culprits" | "functions" | "slices" | "phases" => f64::MAX,
-        _ if key.measure == "duration_ns" && key.table != "commands" => f64::MAX,
-        "processes" | "categories" | "heaps" | "kills" | "anrs" => 0.5,
+        _ if is_length_of_job(key) => f64::MAX,
+        "processes" | "categories" | "heaps" => 0.5,
         _ => 0.1,
     }
 }
@@ -180,8 +208,7 @@ fn zero_like(figure: &Figure) -> Figure {
 fn judge(one: &Figure, other: &Figure, least_change: f64, spare_seconds: f64) -> Option<bool> {
     let (low, high) = if one.value < other.value { (one, other) } else { (other, one) };
     let difference = high.value - low.value;
-    // A rate that is no cost follows the load, which is never quite the same twice.
-    let least_change = if high.is_cost { least_change } else { 2.0 * USUAL_LEAST_CHANGE };
+    let least_change = least_change.max(high.least_change);
     if difference < low.least_difference.min(high.least_difference)
         || difference <= low.value.abs() * least_change
     {
@@ -194,14 +221,17 @@ fn judge(one: &Figure, other: &Figure, least_change: f64, spare_seconds: f64) ->
         (
             Spread::Samples(lows) | Spread::Jobs(lows),
             Spread::Samples(highs) | Spread::Jobs(highs),
-        ) if lows.len().min(highs.len()) >= LEAST_SAMPLES => {
-            (is_clear_of_spread(lows, highs, difference)
-                || is_new_in_bursts(lows, highs, high.least_difference))
-            .then_some(true)
+        ) if lows.len().min(highs.len()) >= LEAST_SAMPLES
+            && (is_clear_of_spread(lows, highs, difference)
+                || is_new_in_bursts(lows, highs, high.least_difference)) =>
+        {
+            Some(true)
         }
         (Spread::Jobs(lows), Spread::Jobs(highs)) => {
             let is_apart = lows.iter().all(|low| highs.iter().all(|high| high > low));
-            (is_apart && difference >= 10.0 * high.least_difference).then_some(false)
+            (is_apart
+                && difference >= low.least_unsure_difference.max(high.least_unsure_difference))
+            .then_some(false)
         }
         _ => None,
     }

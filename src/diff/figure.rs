@@ -73,6 +73,8 @@ pub enum Absence {
     Zero,
     /// Its owner has appeared or vanished.
     NoOwner,
+    /// The same, and that is all that the figure is for.
+    OnlyOwner,
     /// Another figure of its owner tells of that.
     Untold,
 }
@@ -83,9 +85,13 @@ pub struct Figure {
     pub scale: Scale,
     pub spread: Spread,
     pub least_difference: f64,
+    /// The same, for where there are too few samples to show its spread.
+    pub least_unsure_difference: f64,
+    /// The larger value must exceed the smaller by this share of it, whatever the user has asked for.
+    pub least_change: f64,
     /// A difference times this is its importance, on which all of one thread's time is 1.
     pub weight: f64,
-    /// False for a figure such as a rate of requests, of which more is neither good nor bad.
+    /// Whether `--fail-above` looks at it. It doesn't at a part of another figure, or at a rate of requests.
     pub is_cost: bool,
     pub absence: Absence,
     /// What a run must have measured for this figure to be known in it.
@@ -106,6 +112,8 @@ impl Figure {
             scale,
             spread,
             least_difference: scale.least_difference(),
+            least_unsure_difference: 0.0,
+            least_change: 0.0,
             weight: 0.0,
             is_cost: true,
             absence: Absence::Zero,

@@ -74,12 +74,14 @@ impl Run {
         }
         let has_program = |name: &str| series.iter().any(|it| it.program == name);
         figures.by_key.retain(|key, figure| match question {
-            _ if ["causes", "culprits", "functions", "slices", "phases"].contains(&key.table) => {
+            _ if ["threads", "causes", "culprits", "functions", "slices", "phases"]
+                .contains(&key.table) =>
+            {
                 true
             }
             Question::Frames(_) => key.table == "frames",
             Question::Marker { .. } | Question::Startups(_) | Question::Anrs(_) => {
-                key.measure == "duration_ns"
+                ["duration_ns", "max_ns"].contains(&key.measure)
             }
             Question::Cgroup(_) if key.table == "cgroups" => {
                 is_cgroup_in_question(&last, question, &figure.row_name)

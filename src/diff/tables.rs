@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use super::figure::{Absence, Figure, Figures, Key, Scale, Spread};
+use super::figure::{Absence, Figure, Figures, Key, Need, Scale, Spread};
+use super::run::Run;
 use crate::columns::stalls::{self, Kind};
 use crate::columns::{self, Value};
 use crate::event::text::without_numbers;
@@ -157,6 +158,8 @@ impl TableSums {
         for (name, table, rows) in &tables {
             let is_traced = !rows.is_empty() || table.events.iter().any(|event| last.traces(event));
             figures.measured.extend(is_traced.then(|| (*name, String::new())));
+            figures.measured.extend(traced_events(name, table, last));
+            figures.measured.extend(table.events.iter().map(|&event| (Run::OWNER, event.into())));
         }
         for ((key, index), sums) in self.rows {
             let Some((_, table, _)) = tables.iter().find(|it| it.0 == key.table) else { continue };
@@ -166,7 +169,9 @@ impl TableSums {
             // Each run's own events decide which kinds of stall it can show.
             let is_of_kind = key.table == "latency";
             let figure = Figure {
-                needs: vec![(key.table, String::new())],
+                needs: traced_events(key.table, table, last)
+                    .chain([(key.table, String::new())])
+                    .collect(),
                 absence: if is_of_kind { Absence::Untold } else { figure.absence },
                 row_name: sums.row_name,
                 ..figure
@@ -192,6 +197,13 @@ impl TableSums {
     }
 }
 
+/// A row may have come from any of these, so the other run must have traced them all.
+fn traced_events(name: &'static str, table: &Table, last: &Snapshot) -> impl Iterator<Item = Need> {
+    let has_several_kinds = matches!(table.measures, [Measure::Occurrences]);
+    let traced = table.events.iter().filter(move |event| has_several_kinds && last.traces(event));
+    traced.map(move |&event| (name, event.into()))
+}
+
 fn name_in(row: &Object, key: &str) -> Option<String> {
     match row.get(key)? {
         Value::Text(text) => Some(text.to_string()).filter(|text| !text.is_empty()),
@@ -210,7 +222,7 @@ fn figure_of(measure: Measure, sums: &Sums, times_ns: &[f64]) -> Option<Figure> 
     let (&[top, bottom], &run_ns) = (points.last()?, times_ns.last()?);
     if scale == Scale::Count {
         return Some(Figure {
-            weight: 1.0,
+            weight: 3.0,
             ..Figure::new(top, scale, Spread::Exact { growth_per_second: 0.0 })
         });
     }
@@ -233,12 +245,16 @@ fn figure_of(measure: Measure, sums: &Sums, times_ns: &[f64]) -> Option<Figure> 
         }
         Measure::Rate(_) => Figure {
             weight: 0.02 / figure.value.max(1.0),
+            // A rate follows the load, which is never quite the same twice.
+            least_change: 0.5,
             is_cost: false,
             absence: Absence::Untold,
             ..figure
         },
         Measure::Power(_) => Figure { weight: 1e-4, absence: Absence::Untold, ..figure },
-        Measure::ShareOfCount(_) => Figure { weight: 0.5, absence: Absence::Untold, ..figure },
+        Measure::ShareOfCount(_) => {
+            Figure { weight: 0.5, least_difference: 0.01, absence: Absence::Untold, ..figure }
+        }
         // A cgroup's column is missing where it was not read.
         Measure::ShareOfTime(_) | Measure::Occurrences => {
             Figure { weight: 0.1, absence: Absence::Untold, ..figure }

@@ -2,6 +2,7 @@
 
 use super::figure::{Absence, Figure, Figures, Key, Need, Scale, Spread, mean};
 use super::run::Run;
+use crate::event::MILLISECOND;
 use crate::why::{Cause, Part, Series};
 
 const STATES: &str = "context switches and wakings";
@@ -46,7 +47,7 @@ pub fn add(figures: &mut Figures, all: &[Series], reach: &Reach, is_asked: bool)
             .extend(of_owner.into_iter().filter(|it| it.1).map(|it| (it.0, owner_of(series))));
         for (part, samples) in &series.parts {
             let figure = match series.job {
-                None => share_of_threads(series, samples, reach),
+                None => share_of_threads(series, part, samples, reach),
                 Some(_) => time_of_jobs(series, part, samples, is_asked),
             };
             let figure = Figure {
@@ -65,6 +66,10 @@ pub fn add(figures: &mut Figures, all: &[Series], reach: &Reach, is_asked: bool)
             };
             figures.by_key.insert(key_of(part, series), figure);
         }
+        figures.by_key.extend(match series.job {
+            None => Some(presence_of_threads(series, reach)),
+            Some(job) => longest_job(series, job),
+        });
     }
 }
 
@@ -73,11 +78,49 @@ fn owner_of(series: &Series) -> String {
     format!("{} {}", series.job.unwrap_or_default(), series.name)
 }
 
-/// Threads that lived only for a moment get a share of the whole run, and so a small one.
-fn share_of_threads(series: &Series, samples: &[f64], reach: &Reach) -> Figure {
+/// A wait is a share of the threads' lives, or of the whole run if they were shorter. Running is a share of one CPU,
+/// so that more threads doing the same show as more.
+fn share_of_threads(series: &Series, part: &Part, samples: &[f64], reach: &Reach) -> Figure {
     let lived_ns = series.lived_ns.iter().sum::<u64>() as f64 / samples.len() as f64;
-    let shares = Vec::from_iter(samples.iter().map(|ns| ns / lived_ns.max(reach.sample_ns)));
-    Figure { weight: 1.0, ..Figure::new(mean(&shares), Scale::Share, Spread::Samples(shares)) }
+    let is_running = cause_of(part) == Some(Cause::Running);
+    let whole_ns = if is_running { reach.sample_ns } else { lived_ns.max(reach.sample_ns) };
+    let shares = Vec::from_iter(samples.iter().map(|ns| ns / whole_ns));
+    let is_cost = matches!(part, Part::Cause(_));
+    Figure {
+        weight: 1.0,
+        is_cost,
+        ..Figure::new(mean(&shares), Scale::Share, Spread::Samples(shares))
+    }
+}
+
+/// Returns the one figure that tells of threads which the other run lacks.
+fn presence_of_threads(series: &Series, reach: &Reach) -> (Key, Figure) {
+    let causes = series.parts.iter().filter(|(part, _)| matches!(part, Part::Cause(_)));
+    let share =
+        causes.map(|(part, samples)| share_of_threads(series, part, samples, reach).value).sum();
+    let figure = Figure {
+        weight: if series.is_of_kernel { 0.1 } else { 0.5 },
+        absence: Absence::OnlyOwner,
+        needs: vec![(STATES, String::new())],
+        row_name: series.program.clone(),
+        ..Figure::new(share, Scale::Share, Spread::Samples(Vec::new()))
+    };
+    (Key { table: "threads", owner: series.name.clone(), part: None, measure: "active" }, figure)
+}
+
+/// One freeze hardly moves the mean of many jobs. The longest varies much by chance, so it must differ greatly.
+fn longest_job(series: &Series, job: &'static str) -> Option<(Key, Figure)> {
+    let lengths = series.parts.get(&Part::Whole).filter(|it| it.len() > 2 && job != "commands")?;
+    let ns = lengths.iter().copied().fold(0.0, f64::max);
+    let figure = Figure {
+        weight: 1.0 / ns.max(1.0),
+        least_difference: 250.0 * MILLISECOND as f64,
+        least_change: 4.0,
+        absence: Absence::Untold,
+        row_name: series.program.clone(),
+        ..Figure::new(ns, Scale::Time, Spread::Jobs(vec![ns]))
+    };
+    Some((Key { table: job, owner: series.name.clone(), part: None, measure: "max_ns" }, figure))
 }
 
 fn time_of_jobs(series: &Series, part: &Part, samples: &[f64], is_asked: bool) -> Figure {
@@ -96,6 +139,12 @@ fn time_of_jobs(series: &Series, part: &Part, samples: &[f64], is_asked: bool) -
             (_, true) => 2e7,
             _ => figure.least_difference.max(whole_ns / 50.0),
         },
+        least_unsure_difference: match part {
+            _ if is_command => 2e8,
+            Part::Whole => 0.0,
+            _ => whole_ns / 10.0,
+        },
+        is_cost: *part == Part::Whole,
         absence: if *part == Part::Whole { Absence::NoOwner } else { Absence::Zero },
         ..figure
     }
@@ -138,7 +187,7 @@ fn needs_of(part: &Part, series: &Series) -> Vec<Need> {
         Part::Culprit(Cause::Cpu, _) => Some(CPU_CULPRITS),
         _ => None,
     };
-    let of_job = (series.job.is_some() && *part != Part::Whole).then_some(Run::OWNER);
+    let of_job = (*part != Part::Whole).then_some(Run::OWNER);
     let of_owner =
         of_owner.iter().copied().chain(of_part).chain(of_job).map(|need| (need, owner_of(series)));
     of_run.iter().map(|need| (*need, String::new())).chain(of_owner).collect()

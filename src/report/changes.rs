@@ -61,15 +61,18 @@ pub fn change_warnings(comparison: &Comparison) -> Vec<String> {
         (!kinds.is_empty())
             .then(|| format!("not comparable, as only {side} measured them: {}", kinds.join(", ")))
     };
-    let unsure = comparison.changes.iter().any(|it| !it.is_sure).then(|| {
-        "a change with a ? rests on one or two samples of a side, which can't tell it from noise; record at least three".into()
-    });
+    let unsure = comparison.changes.iter().any(|it| !it.is_sure).then_some(
+        "a change with a ? rests on too few samples to tell it from noise; record several of each",
+    );
+    let few = comparison.has_few_samples.then_some(
+        "a side has only one or two samples, so a small change can't be told from noise; record several of each",
+    );
     comparison
         .warnings
         .iter()
         .cloned()
         .chain([false, true].into_iter().filter_map(of_side))
-        .chain(unsure)
+        .chain(unsure.or(few).map(String::from))
         .collect()
 }
 
@@ -77,7 +80,7 @@ pub fn change_warnings(comparison: &Comparison) -> Vec<String> {
 pub fn change_summary(comparison: &Comparison) -> String {
     let Some(lead) = comparison.changes.first() else {
         return format!(
-            "No change: each of {} is within the noise.",
+            "No change stands out in any of {}.",
             counted(comparison.compared as u64, "figure")
         );
     };
@@ -99,7 +102,7 @@ pub fn change_summary(comparison: &Comparison) -> String {
             );
             words
         }
-        _ => of_any(lead),
+        _ => change_words(lead),
     };
     format!("{}.", printable(&words))
 }
@@ -135,8 +138,11 @@ fn cause_words(change: &Change, all: &[Change]) -> String {
 
 fn of_threads(change: &Change, all: &[Change]) -> String {
     let now = amount(change.scale, change.after.unwrap_or(0.0));
+    // Only running is summed over threads, as a share of one CPU.
+    let whole =
+        if change.before > Some(1.0) || change.after > Some(1.0) { "a CPU's" } else { "its" };
     format!(
-        "{} now spends {now} of its time {}, {}",
+        "{} now spends {now} of {whole} time {}, {}",
         change.key.owner,
         cause_words(change, all),
         from_words(change)
@@ -147,7 +153,7 @@ fn of_job(change: &Change, all: &[Change]) -> String {
     let how = match change.direction() {
         Direction::Up => "slower",
         Direction::Down => "faster",
-        Direction::Appeared | Direction::Vanished => return of_any(change),
+        Direction::Appeared | Direction::Vanished => return change_words(change),
     };
     let share_words = |part: &Change| {
         if part.difference() / change.difference() >= 0.95 { "all" } else { "mostly" }
@@ -173,22 +179,21 @@ fn of_job(change: &Change, all: &[Change]) -> String {
         }
         (None, None) => String::new(),
     };
-    let [before, after] =
-        [change.before, change.after].map(|value| amount(change.scale, value.unwrap_or(0.0)));
     let by = amount(change.scale, change.difference().abs());
     let owner = ["the ", "a "].iter().find_map(|article| {
         Some(
             article[..1].to_uppercase()
-                + &change.key.owner.get(1..).filter(|_| change.key.owner.starts_with(article))?,
+                + change.key.owner.get(1..).filter(|_| change.key.owner.starts_with(article))?,
         )
     });
     format!(
-        "{} is {by} {how}{parts} ({before} to {after})",
-        owner.as_ref().unwrap_or(&change.key.owner)
+        "{} is {by} {how}{}",
+        owner.as_ref().unwrap_or(&change.key.owner),
+        parts.trim_end_matches(" …")
     )
 }
 
-fn of_any(change: &Change) -> String {
+pub fn change_words(change: &Change) -> String {
     let (what, measure) = (name(&change.key), measure_words(change));
     let value = amount(change.scale, change.after.or(change.before).unwrap_or(0.0));
     match change.direction() {

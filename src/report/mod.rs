@@ -18,7 +18,9 @@ mod why_stories;
 mod why_summary;
 mod why_text;
 
-pub use changes::{change_summary, change_warnings, write_changes_json, write_changes_text};
+pub use changes::{
+    change_summary, change_warnings, change_words, write_changes_json, write_changes_text,
+};
 pub use events::{EventStyle, EventWriter};
 pub use json::write_json;
 pub use metrics::{Metrics, Run};
@@ -30,7 +32,6 @@ pub use table::{write_table, write_top};
 pub use text::write_text;
 pub use why_json::write_answer;
 pub use why_phrases::{cause_phrase, headline, reason};
-pub use why_stories::jank_words;
 pub use why_text::{Line, SCREEN_ROWS, answer_lines, detail_lines, rows_of};
 
 use crate::columns::groups::GroupBy;

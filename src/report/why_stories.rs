@@ -73,12 +73,12 @@ fn of_frames(
 }
 
 /// Returns words such as `16 of 739 frames of com.example.feed were janky`.
-pub fn jank_words(app: &str, janky: u64, count: u64) -> String {
+fn jank_words(app: &str, janky: u64, count: u64) -> String {
     let app = if app.is_empty() { "an unnamed app" } else { app };
     let frames = format!("{} of {app}", counted(count, "frame"));
     match (janky, count) {
-        (0, 1) => format!("The one frame of {app} was not janky"),
-        (1, 1) => format!("The one frame of {app} was janky"),
+        (0, 1) => format!("A frame of {app} was not janky"),
+        (1, 1) => format!("A frame of {app} was janky"),
         (0, _) => format!("None of {frames} was janky"),
         (1, _) => format!("1 of {frames} was janky"),
         _ => format!("{janky} of {frames} were janky"),

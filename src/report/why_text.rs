@@ -148,6 +148,9 @@ fn footer(others: &[&Finding], answer: &Answer, are_all: bool, is_cut: bool) -> 
     if are_all {
         return Some(format!("`why --all` shows each of the {count}{noun}."));
     }
+    if noun.is_empty() && most == 0 {
+        return Some(format!("`why --all` shows {count} more."));
+    }
     let lost = if most == 0 { "nothing".into() } else { format!("up to {}", duration(most)) };
     let doubt =
         if others.iter().any(|it| is_mostly_unknown(it)) { ", as far as is known" } else { "" };
@@ -202,7 +205,9 @@ fn heading(finding: &Finding, trace_start: u64) -> String {
     if finding.thread_count > 1 {
         heading += &format!(" and {} like it", finding.thread_count - 1);
     }
-    heading += &if is_mostly_unknown(finding) && share(lost_ns, whole) < LEAST_LOST_SHARE {
+    heading += &if finding.marker.is_some() && share(lost_ns, whole) < LEAST_LOST_SHARE {
+        format!(" took {}", duration(whole))
+    } else if is_mostly_unknown(finding) && share(lost_ns, whole) < LEAST_LOST_SHARE {
         format!(
             " went unexplained for {} of {}",
             duration(finding.ns_of(Cause::Unknown)),

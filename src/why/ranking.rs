@@ -21,6 +21,7 @@ const MOST_UNASKED: usize = 10;
 const NOTABLE_PART: u64 = 10;
 const NOTABLE_NS: u64 = 10 * MILLISECOND;
 const NOTABLE_AT_ONCE: u64 = 250 * MILLISECOND;
+const KTHREADD: i32 = 2;
 /// How the names start of the kernel's threads whose job is to wait for disks and to reclaim.
 const KERNEL_WORKERS: [&str; 10] = [
     "kworker/",
@@ -152,6 +153,7 @@ fn is_kernel_worker(comm: &Comm) -> bool {
 pub fn is_of_kernel(evidence: &Evidence, thread: &Thread) -> bool {
     let last_stack = thread.spans.iter().rev().find_map(|span| span.stack);
     is_kernel_worker(&thread.comm)
+        || thread.ppid == Some(KTHREADD)
         || last_stack.is_some_and(|id| evidence.labels.stacks.frames(id).last() == Some("kthread"))
 }
 

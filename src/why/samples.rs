@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::cause::{By, Cause, Culprit, Detail, ThreadName};
 use super::evidence::{Evidence, Slice, ThreadIndex};
 use super::finding::{culprit, detail_words};
-use super::frames::frames_with_stretches;
+use super::frames::{GPU_WORK, frames_with_stretches};
 use super::functions::{has_stacks, share_out};
 use super::pieces::{Asked, Job, Judge};
 use super::question::{NoMatch, Question, longest_slices, no_match, process_filter};
@@ -241,7 +241,12 @@ pub fn series_of(
                 let name = without_numbers(NamePattern::without_last_number(
                     &evidence.labels.slices[it.name].text,
                 ));
-                (name, length(&it.time), vec![(it.thread, it.time.clone())])
+                Occurrence {
+                    name,
+                    ns: length(&it.time),
+                    gpu_ns: None,
+                    stretches: vec![(it.thread, it.time.clone())],
+                }
             };
             some_of(of_jobs(&judge, "markers", slices.map(job)), "slice of that name that ended")
         }
@@ -320,22 +325,35 @@ fn of_commands(evidence: &Evidence, threads: &[ThreadIndex]) -> Vec<Series> {
     lengths.into_iter().map(series).collect()
 }
 
-/// Each job is its name, its length and the stretches of its threads.
+/// One slice, frame or start.
+struct Occurrence {
+    name: String,
+    ns: u64,
+    /// The part of it that was the GPU's work.
+    gpu_ns: Option<u64>,
+    stretches: Vec<(ThreadIndex, Time)>,
+}
+
 fn of_jobs(
     judge: &Judge,
     kind: &'static str,
-    jobs: impl Iterator<Item = (String, u64, Vec<(ThreadIndex, Time)>)>,
+    jobs: impl Iterator<Item = Occurrence>,
 ) -> Vec<Series> {
     let mut groups = BTreeMap::<String, Vec<_>>::new();
-    jobs.for_each(|(name, ns, stretches)| groups.entry(name).or_default().push((ns, stretches)));
-    let series = |(name, mut jobs): (String, Vec<(u64, Vec<(ThreadIndex, Time)>)>)| {
-        jobs.sort_by_key(|(_, stretches)| stretches.first().map(|it| it.1.start));
+    jobs.for_each(|job| groups.entry(job.name.clone()).or_default().push(job));
+    let series = |(name, mut jobs): (String, Vec<Occurrence>)| {
+        jobs.sort_by_key(|job| job.stretches.first().map(|it| it.1.start));
         let jobs = Vec::from_iter(jobs.iter().step_by(jobs.len().div_ceil(MOST_JOBS)));
         let stretches = jobs.iter().enumerate().flat_map(|(sample, job)| {
-            job.1.iter().map(move |(thread, time)| (*thread, sample, time.clone()))
+            job.stretches.iter().map(move |(thread, time)| (*thread, sample, time.clone()))
         });
         let mut series = Series::of(judge, name, Some(kind), jobs.len(), &stretches.collect());
-        series.parts.insert(Part::Whole, jobs.iter().map(|job| job.0 as f64).collect());
+        for (sample, job) in jobs.iter().enumerate() {
+            series.add(Part::Whole, sample, job.ns as f64);
+            job.gpu_ns
+                .into_iter()
+                .for_each(|ns| series.add(Part::Phase(GPU_WORK), sample, ns as f64));
+        }
         series
     };
     groups.into_iter().map(series).collect()
@@ -354,7 +372,13 @@ fn of_frames(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool) -> Vec<Series> {
             .unwrap_or_default();
         let frames = frames_with_stretches(evidence, process).into_iter();
         frames.map(move |(timed, stretches)| {
-            (format!("a frame of {app}"), timed.start + timed.ns - timed.due_start(), stretches)
+            let ns = timed.start + timed.ns - timed.due_start();
+            Occurrence {
+                name: format!("a frame of {app}"),
+                ns,
+                gpu_ns: timed.frame.gpu_ns,
+                stretches,
+            }
         })
     });
     of_jobs(judge, "frames", jobs)
@@ -366,7 +390,12 @@ fn of_starts(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool) -> Vec<Series> {
         let thread = evidence.leader(it.main_thread.filter(|&id| is_chosen(id))?)?;
         Some((it, format!("the {}", it.title()), thread, it.start..it.start + it.ns))
     });
-    let jobs = starts.clone().map(|(it, name, thread, time)| (name, it.ns, vec![(thread, time)]));
+    let jobs = starts.clone().map(|(it, name, thread, time)| Occurrence {
+        name,
+        ns: it.ns,
+        gpu_ns: None,
+        stretches: vec![(thread, time)],
+    });
     let mut all = of_jobs(judge, "startups", jobs);
     for series in &mut all {
         let (own_name, count) = (series.name.clone(), series.lived_ns.len());

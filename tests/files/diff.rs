@@ -72,7 +72,7 @@ fn a_slower_start_is_laid_to_its_slices_and_fails_a_gate() {
     let answer = diff(&before, &Scratch::recording_of(&after), &["--starts"]);
     let summary = answer["summary"].as_str().unwrap();
     assert!(summary.contains("380ms slower, all in VerifyClass"), "{summary}");
-    assert!(warns(&answer, "can't tell it from noise"));
+    assert!(warns(&answer, "too few samples to tell it from noise"));
 
     let code = |before, after, most| {
         run_diff(before, after, &["--starts", "--fail-above", most]).status.code()
@@ -131,4 +131,64 @@ fn an_unreadable_side_and_unrelated_sources_are_refused() {
     for (output, words) in refusals {
         assert!(output.status.code() == Some(1) && stderr(&output).contains(words), "{output:?}");
     }
+}
+
+/// Each thread has a CPU of its own, and runs for this share of every 20 ms. It then waits in this state.
+fn machine(threads: &[(&str, f64, char)]) -> Scratch {
+    let mut lines = Vec::new();
+    for (round, (cpu, &(name, share, state))) in
+        (0..100).flat_map(|round| threads.iter().enumerate().map(move |it| (round, it)))
+    {
+        let (start, tid) = (100.0 + f64::from(round) * 0.02, 10 + cpu);
+        let switch = |(prev, from), state, (next, to)| {
+            format!(
+                "sched_switch: prev_comm={prev} prev_pid={from} prev_prio=120 prev_state={state} ==> next_comm={next} next_pid={to} next_prio=120"
+            )
+        };
+        let (idle, own) = (("swapper", 0), (name, tid));
+        let events = [
+            (
+                start,
+                idle,
+                format!("sched_waking: comm={name} pid={tid} prio=120 target_cpu={cpu:03}"),
+            ),
+            (start + 1e-5, idle, switch(idle, 'R', own)),
+            (start + 0.02 * share, own, switch(own, state, idle)),
+        ];
+        lines.extend(events.map(|(at, (name, tid), event)| {
+            (at, format!("{name}-{tid} [{cpu:03}] d..2. {at:.6}: {event}\n"))
+        }));
+    }
+    lines.sort_by(|one, other| one.0.total_cmp(&other.0));
+    Scratch::holding(String::from_iter(lines.into_iter().map(|it| it.1)))
+}
+
+#[test]
+fn the_gate_fails_for_more_work_and_not_for_less_waiting_or_a_new_program() {
+    let gate = |before: &[_], after: &[_]| {
+        let output = run_diff(&machine(before), &machine(after), &["--fail-above", "20%"]);
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    let worker = ("worker", 0.5, 'S');
+    assert_eq!(gate(&[worker], &[worker]).0, 0);
+    assert_eq!(gate(&[("worker", 0.1, 'D')], &[worker]).0, 0);
+    let (code, text) = gate(&[worker], &[worker; 4]);
+    assert!(
+        code == 3
+            && text.starts_with("worker now spends 20")
+            && text.contains("% of a CPU's time running"),
+        "{text}"
+    );
+    let (code, text) = gate(&[worker], &[worker, ("backup", 0.5, 'S')]);
+    assert!(code == 0 && text.starts_with("backup is new"), "{text}");
+}
+
+#[test]
+fn an_anr_leads_and_a_frame_that_the_gpu_slowed_says_so() {
+    assert_eq!(
+        diff(&case("cold-before.txt"), &case("anr-busy.txt"), &[])["changes"][0]["table"],
+        "anrs"
+    );
+    let answer = diff(&case("little-core.txt"), &case("gpu-bound.txt"), &["--frames"]);
+    assert!(answer["summary"].as_str().unwrap().contains("the GPU's work"), "{answer:#}");
 }

@@ -24,7 +24,8 @@ pub fn read(ts: u64, body: &[u8], rows: &mut Rows) -> Result<FramePacket, Damage
 fn package_of(layer: &str) -> Option<&str> {
     const LONGEST: usize = 255;
     let package = layer.split_once('/')?.0.rsplit([' ', '[']).next()?;
-    (package.contains('.') && package.len() <= LONGEST).then_some(package)
+    let is_name = package.bytes().all(|it| it.is_ascii_alphanumeric() || b"._".contains(&it));
+    (is_name && package.contains('.') && package.len() <= LONGEST).then_some(package)
 }
 
 fn step(event: FrameTimelineEvent) -> Option<FrameStep> {
@@ -50,4 +51,15 @@ fn step(event: FrameTimelineEvent) -> Option<FrameStep> {
         jank_types: jank_types.unwrap_or(0),
         shown_in,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_apps_layer_names_a_package() {
+        assert_eq!(package_of("TX - com.shop/com.shop.Main#0"), Some("com.shop"));
+        assert_eq!(package_of("TX - Surface(name=Token{1 android.os.BinderProxy@2})/@0xe4"), None);
+    }
 }

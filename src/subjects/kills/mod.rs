@@ -22,7 +22,7 @@ pub const SUBJECT: Subject = Subject {
     compared: Table {
         row_key: &["name", "by"],
         measures: &[Measure::Occurrences],
-        events: &["/mark_victim"],
+        events: &["/mark_victim", "/lowmemory_kill", "/print"],
     },
     write_text: report::write_text,
     leads_report: true,

@@ -9,7 +9,8 @@ use ratatui::layout::Rect;
 
 use crate::columns::units;
 use crate::event::Hit;
-use crate::report::{headline, jank_words};
+use crate::event::text::counted;
+use crate::report::headline;
 use crate::session::{Explainer, Session};
 use crate::subjects::anrs::{self, Anrs};
 use crate::subjects::frames::Frames;
@@ -161,9 +162,14 @@ fn of_apps(state: &ViewState) -> impl Iterator<Item = Item> {
             .frame
             .overrun_ns
             .filter(|&ns| ns > 0)
-            .map(|ns| format!(", by up to {}", units::signed_duration(ns)));
-        let text = jank_words(&row.process.name, row.figures.janky, row.figures.count)
-            + &overrun.unwrap_or_default();
+            .map(|ns| format!(", up to {} late", units::signed_duration(ns)));
+        let text = format!(
+            "Jank in {} of {}{}: {}",
+            row.figures.janky,
+            counted(row.figures.count, "frame"),
+            overrun.unwrap_or_default(),
+            units::named(&row.process)
+        );
         item(text, Subject::frame(frame))
     });
     let slowest =

@@ -120,7 +120,7 @@ impl Flame {
             }
             Culprit => {
                 let culprit =
-                    page.culprit(shape).context("this function waited for no other thread")?;
+                    page.culprit(shape).context("nothing here waited for another thread")?;
                 let culprits = page.culprits.iter().chain([culprit]).cloned().collect();
                 let mut inquiry = Inquiry::new(page.inquiry.subject, state);
                 inquiry.question = page.inquiry.question.clone();

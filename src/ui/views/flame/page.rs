@@ -116,7 +116,9 @@ impl Page {
 
     /// Returns the thread that the chosen function waited for most.
     pub fn culprit(&self, shape: Shape) -> Option<&ThreadName> {
-        self.tree.main_thread(self.cursor(shape), &self.profile, |_, row| row.culprit.as_ref())
+        let of = |node| self.tree.main_thread(node, &self.profile, |_, row| row.culprit.as_ref());
+        // If the chosen function waited for nobody, it is the main culprit of the whole graph.
+        of(self.cursor(shape)).or_else(|| of(0))
     }
 
     /// Returns the thread that was in the chosen function most.

@@ -115,8 +115,11 @@ impl Timeline {
         if what_lines.len() + why.len() > area.height.into() {
             what_lines = vec![what];
         }
-        if why.len() > 1 && area.height < 3 {
-            why = vec![self.explanation.words().into()];
+        // The last line takes all the rest, so that it ends in an ellipsis.
+        let last = usize::from(area.height).saturating_sub(what_lines.len() + 1);
+        if why.len() > last {
+            let rest = why.split_off(last).join(" ");
+            why.push(rest);
         }
         let what = what_lines;
         for (text, style) in

@@ -66,7 +66,8 @@ pub const NOTES: [&str; 4] = [
     "To find a stall, press n. It looks in the selected thread or process, and on any other row in \
      all of them. Enter then leads to whoever caused it, and Esc leads back.",
     "A column shows what filled most of it, and a low bar is a part. ! is a long wait that fills \
-     little of its column; one of 16 ms or more always shows. Held up is a sleep on a lock or for an answer.",
+     little of its column; one of 16 ms or more always shows. Held up is a sleep on a lock, a disk or a read. \
+     A wait for an answer in poll is drawn as asleep, and the bottom lines explain it.",
     "A CPU shows the thread that ran most, and is blank while idle. ▪ is a slice too short to name. \
      A counter shows its highest value. Under the times, ╳ is a gap in the trace.",
     "Once a range is marked, every table and y cover just that, and s saves it. / finds tracks by name \
