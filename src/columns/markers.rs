@@ -46,7 +46,7 @@ pub fn slices(snapshot: &Snapshot) -> Columns<'_, &MarkerRow> {
     columns
         .add("name", Unit::Text, |row| &*row.name)
         .json("name")
-        .width(16)
+        .width(28)
         .stretch(3)
         .last_in_text();
     columns

@@ -133,6 +133,8 @@ impl ViewState {
     pub fn why_no(&self, subject: &str, is_traced: bool) -> String {
         if is_traced && self.snapshot.is_of_range {
             format!("No {subject} in the marked range. Esc clears it.")
+        } else if is_traced && self.window == Window::All {
+            format!("No {subject} so far.")
         } else if is_traced {
             format!("No {subject} in this window. Press w for a longer one.")
         } else if self.is_proc_only() {

@@ -8,7 +8,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::columns;
+use crate::columns::{self, Columns};
 use crate::event::text::counted;
 use crate::model::{CounterRow, MarkerRow, Query, Slices, Snapshot, Writer};
 use crate::track::NameId;
@@ -134,7 +134,22 @@ fn tree_table(state: &ViewState, family: NameId) -> TableData<'_> {
     .or_because(state.why_no("such slices", true))
 }
 
-pub fn marker_table(state: &ViewState, writer: Writer) -> TableData<'_> {
+fn marker_table(state: &ViewState, writer: Writer) -> TableData<'_> {
+    table_with(state, writer, columns::markers::slices(&state.snapshot))
+}
+
+/// For a narrow panel, where names give way to the counts.
+pub fn marker_summary(state: &ViewState, writer: Writer) -> TableData<'_> {
+    let mut columns = columns::markers::slices(&state.snapshot);
+    columns.titled("name").width(18);
+    table_with(state, writer, columns).in_order()
+}
+
+fn table_with<'a>(
+    state: &'a ViewState,
+    writer: Writer,
+    columns: Columns<'a, &'a MarkerRow>,
+) -> TableData<'a> {
     let snapshot = &state.snapshot;
     let row_for = |row: &&MarkerRow| {
         let target = if row.writers.is_empty() {
@@ -148,7 +163,7 @@ pub fn marker_table(state: &ViewState, writer: Writer) -> TableData<'_> {
     let title = format!("{what}, {}", state.period());
     let slices = snapshot.markers.slices.iter();
     let slices = slices.filter(|row| Writer::of(&row.source, &row.name) == Some(writer));
-    TableData::new(title, columns::markers::slices(snapshot), slices, row_for)
+    TableData::new(title, columns, slices, row_for)
         .sorted_by("total")
         .with_footer(what_was_skipped(snapshot))
         .or_because(why_empty(state, writer, "markers"))

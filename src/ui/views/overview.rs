@@ -296,8 +296,8 @@ fn draw_cpus_and_stalls(buffer: &mut Buffer, area: &mut Rect, tallest: u16, stat
 fn marker_panels(state: &ViewState, width: u16) -> Vec<TableData<'_>> {
     let panels = [
         markers::counter_table(state, Writer::Driver),
-        markers::marker_table(state, Writer::Driver).in_order(),
-        markers::marker_table(state, Writer::Program).in_order(),
+        markers::marker_summary(state, Writer::Driver),
+        markers::marker_summary(state, Writer::Program),
         markers::counter_table(state, Writer::Program),
     ];
     let most = usize::from(width / 60).max(2);
