@@ -69,6 +69,7 @@ pub struct Clocks {
     /// The id of each sequence's default clock.
     defaults: FxHashMap<u32, u32>,
     has_converted: bool,
+    is_second_reading: bool,
     /// The clock at which the first conversion that failed came to an end.
     dead_end: Option<Clock>,
 }
@@ -113,7 +114,18 @@ impl Clocks {
         let has_boot_clock =
             self.has_converted || self.links.values().any(|it| it.0 == Clock::Boot);
         let wanted = if has_boot_clock { Clock::Boot } else { dead_end };
-        Some(Self { wanted, links: std::mem::take(&mut self.links), ..Self::default() })
+        Some(Self {
+            wanted,
+            links: std::mem::take(&mut self.links),
+            is_second_reading: true,
+            ..Self::default()
+        })
+    }
+
+    /// Returns whether it is already sure that the file will be read once more, on the boot clock. The rest of
+    /// this reading then only has to find the snapshots.
+    pub fn needs_second_reading(&self) -> bool {
+        !self.is_second_reading && self.dead_end.is_some() && self.has_converted
     }
 
     fn update_default(&mut self, packet: &Packet, rows: &mut Rows) -> Result<(), Damage> {

@@ -98,7 +98,9 @@ impl Index {
             survey = Survey::of(file, machine, Clocks::default(), progress);
         }
         if let Some(clocks) = survey.clocks.for_second_reading() {
-            survey = Survey::of(file, survey.index.decoder.machine, clocks, progress);
+            let machine = survey.index.decoder.machine;
+            drop(survey);
+            survey = Survey::of(file, machine, clocks, progress);
         }
         survey.index
     }
@@ -207,7 +209,13 @@ impl Survey {
     }
 
     fn add(&mut self, bytes: &[u8], place: Range<usize>) -> Result<(), Damage> {
-        let extension = Packet::new(bytes)?.own_part(self.index.decoder.memory_allowed())?;
+        let outer = Packet::new(bytes)?;
+        if matches!(outer.data, Some((number::TRACK_EVENT, _)))
+            && self.clocks.needs_second_reading()
+        {
+            return Ok(());
+        }
+        let extension = outer.own_part(self.index.decoder.memory_allowed())?;
         if let Some(version) = extension.as_ref().and_then(|extension| extension.version) {
             self.index.decoder.ours = true;
             return if version > FORMAT_VERSION { Err(Damage::Newer(version)) } else { Ok(()) };
@@ -226,7 +234,7 @@ impl Survey {
         let mut position = 0;
         let mut start = None::<u64>;
         let mut has_heap = false;
-        Packet::each(bytes, |packet| {
+        outer.each_within(|packet| {
             has_heap |= packet.heap_graph().is_some();
             start = start.into_iter().chain(self.survey(packet, (place.start, position))?).min();
             position += 1;

@@ -164,9 +164,17 @@ impl<'a> Packet<'a> {
     /// Visits a packet, and then those that are compressed in it.
     pub fn each(
         bytes: &[u8],
+        visit: impl FnMut(&Packet) -> Result<(), Damage>,
+    ) -> Result<(), Damage> {
+        Packet::new(bytes)?.each_within(visit)
+    }
+
+    /// The same, for a packet that has been parsed.
+    pub fn each_within(
+        self,
         mut visit: impl FnMut(&Packet) -> Result<(), Damage>,
     ) -> Result<(), Damage> {
-        let outer = Packet::new(bytes)?;
+        let outer = self;
         let Some((codec, compressed)) = outer.compressed() else { return visit(&outer) };
         if outer.extension.is_some() {
             visit(&Packet { data: None, ..outer })?;

@@ -40,8 +40,9 @@ struct Stored {
     step: TrackStep,
     track: TrackIndex,
     name: NameIndex,
-    first_flow: u32,
-    flow_count: u32,
+    /// Its place in the file's order, which events of the same time keep.
+    order: u32,
+    has_flows: bool,
 }
 
 #[derive(Clone, Default)]
@@ -73,7 +74,8 @@ pub struct TrackDecoder {
     tracks: Vec<Described>,
     name_indices: FxHashMap<Box<[u8]>, NameIndex>,
     names: Vec<Arc<str>>,
-    flows: Vec<Flow>,
+    /// Each has the `order` of its event.
+    flows: Vec<(u32, Flow)>,
     events: Vec<Stored>,
     table_bytes: usize,
     /// How often a sequence that had written events lost packets.
@@ -88,7 +90,8 @@ pub struct TrackDecoder {
 pub struct TrackEvents {
     tracks: Vec<Arc<Track>>,
     names: Vec<Arc<str>>,
-    flows: Vec<Flow>,
+    /// Each has the `order` of its event.
+    flows: Vec<(u32, Flow)>,
     events: Vec<Stored>,
 }
 
@@ -137,15 +140,9 @@ impl TrackDecoder {
         if packet.follows_a_drop {
             let mut tracks = Vec::from_iter(open.drain().map(|(track, _)| track));
             tracks.sort_unstable();
-            let loss = |track| Stored {
-                ts,
-                step: TrackStep::Loss,
-                track,
-                name: 0,
-                first_flow: 0,
-                flow_count: 0,
-            };
-            self.events.extend(tracks.into_iter().map(loss));
+            tracks
+                .into_iter()
+                .for_each(|track| self.store(ts, TrackStep::Loss, track, 0, Vec::new()));
             self.losses += u64::from(ts > 0);
         }
         let sequence = self.sequence(packet);
@@ -251,15 +248,25 @@ impl TrackDecoder {
             (Kind::End, Some(count)) => *count -= 1,
             _ => {}
         }
-        let (first_flow, flow_count) = (self.flows.len() as u32, fields.flows.len() as u32);
-        self.flows.extend(fields.flows);
-        let event = Stored { ts, step, track, name, first_flow, flow_count };
-        self.events.push(event);
+        self.store(ts, step, track, name, fields.flows);
         if kind == Kind::Complete {
-            let ts = ts.saturating_add(fields.legacy.duration_us.saturating_mul(MICROSECOND));
-            self.events.push(Stored { ts, step: TrackStep::End, flow_count: 0, ..event });
+            let end = ts.saturating_add(fields.legacy.duration_us.saturating_mul(MICROSECOND));
+            self.store(end, TrackStep::End, track, name, Vec::new());
         }
         Some(ts)
+    }
+
+    fn store(
+        &mut self,
+        ts: u64,
+        step: TrackStep,
+        track: TrackIndex,
+        name: NameIndex,
+        flows: Vec<Flow>,
+    ) {
+        let order = self.events.len() as u32;
+        self.events.push(Stored { ts, step, track, name, order, has_flows: !flows.is_empty() });
+        self.flows.extend(flows.into_iter().map(|flow| (order, flow)));
     }
 
     /// An asynchronous slice of the older form gets a track of its own, under its writer's process.
@@ -311,7 +318,8 @@ impl TrackDecoder {
     pub fn finish(&mut self, within: RangeInclusive<u64>) -> TrackEvents {
         let mut events = std::mem::take(&mut self.events);
         self.undated += events.extract_if(.., |it| !within.contains(&it.ts)).count() as u64;
-        events.sort_by_key(|event| event.ts);
+        // A stable sort would take half as much memory again.
+        events.sort_unstable_by_key(|event| (event.ts, event.order));
         self.name_indices.clear();
         self.sequences.clear();
         let tracks =
@@ -337,7 +345,11 @@ impl TrackEvents {
     /// Returns the events from this place on, each with its time.
     pub fn from(&self, place: usize) -> impl Iterator<Item = (u64, SideEvent)> {
         self.events[place..].iter().map(|it| {
-            let flows = self.flows[it.first_flow as usize..][..it.flow_count as usize].into();
+            let first = it.has_flows.then(|| self.flows.partition_point(|flow| flow.0 < it.order));
+            let own = self.flows[first.unwrap_or(self.flows.len())..]
+                .iter()
+                .take_while(|flow| flow.0 == it.order);
+            let flows = own.map(|flow| flow.1).collect();
             let (track, name) =
                 (self.tracks[it.track as usize].clone(), self.names[it.name as usize].clone());
             (it.ts, SideEvent::Track(TrackEvent { track, step: it.step, name, flows }))
