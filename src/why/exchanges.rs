@@ -67,10 +67,12 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
         let asked = asked.into_iter().filter_map(with_peer).collect();
         evidence.threads[index.0 as usize].exchanges.asked = asked;
     }
+    let seen_from = seen_from(evidence);
     for thread in evidence.threads.iter_mut().filter(|it| !it.exchanges.is_empty()) {
         let Exchanges { asked, owed, of_spans } = &mut thread.exchanges;
         for (list, places) in [&mut *asked, &mut *owed].into_iter().zip(of_spans) {
             list.sort_by_key(|it| (it.time.start, it.time.end));
+            judge_first_by_next(list, seen_from);
             spread_polls(list);
             *places = covering(list, &thread.spans);
         }
@@ -84,13 +86,34 @@ pub fn settle_exchanges(evidence: &mut Evidence) {
     evidence.owing.values_mut().for_each(|times| times.settle());
 }
 
+/// A request that was made before this time may have been missed at one end, or at both.
+fn seen_from(evidence: &Evidence) -> u64 {
+    evidence.trace_start.saturating_add(SLOW_ANSWER)
+}
+
+/// A request from before the trace was seen only in part, so it is taken to be like the next one.
+fn judge_first_by_next(exchanges: &mut [Exchange], seen_from: u64) {
+    if let [first, next, ..] = exchanges
+        && first.time.start < seen_from
+        && first.facts.service == next.facts.service
+        && length(&first.time) >= SLOW_ANSWER
+    {
+        first.is_delayed_on_way = next.is_delayed_on_way;
+        if matches!(next.facts.pattern, Pattern::LongPoll | Pattern::Prompted) {
+            first.facts.pattern = next.facts.pattern;
+        }
+    }
+}
+
 /// The peer's own exchanges must be in the order of their ends.
 fn is_delayed_on_way(evidence: &Evidence, client: ThreadIndex, asked: &Exchange) -> bool {
     const MOST_SEARCHED: usize = 256;
     let Exchange { time, facts, peer, .. } = asked;
     let is_slow =
         facts.is_answered && facts.pattern != Pattern::Continued && length(time) >= SLOW_ANSWER;
-    let Some(peer) = peer.filter(|_| is_slow) else { return false };
+    let Some(peer) = peer.filter(|_| is_slow && time.start >= seen_from(evidence)) else {
+        return false;
+    };
     let owed = &evidence.thread(peer).exchanges.owed;
     let [first, end] =
         [time.start, time.end].map(|ts| owed.partition_point(|it| it.time.end <= ts));

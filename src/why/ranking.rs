@@ -11,7 +11,7 @@ use super::exchanges::Exchange;
 use super::finding::{Finding, Key, explain, sums};
 use super::pieces::Judge;
 use super::times::{Time, common, length};
-use crate::event::{MILLISECOND, ThreadState};
+use crate::event::{KTHREADD, MILLISECOND, ThreadState};
 use crate::ftrace::Comm;
 use crate::track::{Pattern, TaskId};
 
@@ -21,7 +21,6 @@ const MOST_UNASKED: usize = 10;
 const NOTABLE_PART: u64 = 10;
 const NOTABLE_NS: u64 = 10 * MILLISECOND;
 const NOTABLE_AT_ONCE: u64 = 250 * MILLISECOND;
-const KTHREADD: i32 = 2;
 /// How the names start of the kernel's threads whose job is to wait for disks and to reclaim.
 const KERNEL_WORKERS: [&str; 10] = [
     "kworker/",
