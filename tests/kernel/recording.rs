@@ -16,7 +16,8 @@ fn a_recording_replays_to_the_figures_of_a_live_report() {
     let held = Job::start("workload hold 100").when_ready();
     let mappings = read(format!("/proc/{}/maps", held.pid())).lines().count() as u64;
     let recorder = Job::trace(&format!("tracetop record -o file --pid {}", held.pid()));
-    let reporter = Job::trace(&format!("tracetop report --json --pid {}", held.pid()));
+    let reporter = Job::trace("tracetop report --json");
+    let of_held = run(&format!("tracetop report --json --pid {} -- true", held.pid())).report();
     for n in 1..=20 {
         fire(&format!("mm 0 {n} {} 900; mali C 1 {n} gpu_util", n * 3));
         fire("mali B 1 0 job; ctrs 2000 1000 300 7; mali E 1 0");
@@ -27,8 +28,8 @@ fn a_recording_replays_to_the_figures_of_a_live_report() {
 
     assert_has(&summary, &format!("{} events, 0 lost", replay["events"]["total"]));
     // Each buffer takes its own timestamps, so only what the events carry can be equal.
-    let carried = |report: &Report| {
-        let held = find(&report.process(held.pid())["mappings"], |row| row["count"] == 100);
+    let carried = |report: &Report, of_held: &Report| {
+        let held = find(&of_held.process(held.pid())["mappings"], |row| row["count"] == 100);
         (
             numbers(report.latency("mm_event", "min_flt"), ["count", "total_ns", "max_ns"]),
             [&report["counters"], &report.named("markers", "mali", "job")["count"], held]
@@ -36,7 +37,7 @@ fn a_recording_replays_to_the_figures_of_a_live_report() {
             ["cycles", "instructions", "stall_cycles", "l3_misses"].map(|key| report.cpu_sum(key)),
         )
     };
-    assert_eq!(carried(&replay), carried(&live));
+    assert_eq!(carried(&replay, &replay), carried(&live, &of_held));
     let last_smaps =
         "select count(*) from profiler_smaps where ts = (select max(ts) from profiler_smaps)";
     let answers = [

@@ -24,7 +24,7 @@ fn timed_faults_agree_with_getrusage() {
 #[test]
 #[ignore = "needs tests/kernel/run-arm64"]
 fn memory_is_counted_in_16_kib_pages() {
-    report("faults.json").assert_holds(left("held").parse().unwrap(), 200, 16, &left("rollup"));
+    report("held.json").assert_holds(left("held").parse().unwrap(), 200, 16, &left("rollup"));
 }
 
 #[test]
