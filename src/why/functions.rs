@@ -148,7 +148,12 @@ impl Group {
             }
             return;
         }
-        for (stack, period_ns) in thread.stacks.running_in(&piece.time) {
+        // A sample is taken in the timer's interrupt, which arm64 traces like any other. It shows what ran before that.
+        let next = thread.interrupts.partition_point(|(time, _)| time.start < piece.time.end);
+        let interrupt =
+            thread.interrupts.get(next).filter(|(time, _)| time.start == piece.time.end);
+        let end = interrupt.map_or(piece.time.end, |(time, _)| time.end);
+        for (stack, period_ns) in thread.stacks.running_in(&(piece.time.start..end)) {
             self.has_unknown_period |= period_ns == 0;
             self.add(stack, period_ns.max((class == Class::Running).into()), &piece.time);
         }

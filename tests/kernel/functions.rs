@@ -223,12 +223,8 @@ fn shares_of_running_time_agree_with_perf() {
     let shop = stage("shop-c compute");
     let folded = sh(&format!("tracetop profile -d 6s --pid {}", shop.pid()));
     let record = "perf record -q -N -B -e cpu-clock -F 397 --call-graph dwarf,1024 -o perf.data";
-    let both = format!(
-        "timeout -s KILL 60 sh -c '{record} -p {} -- sleep 6; perf script --no-inline -G -F ip,sym -i perf.data'",
-        shop.pid()
-    );
-    // perf itself has been seen to hang in the guest.
-    let script = (0..3).map(|_| run(&both)).find(|it| it.code == Some(0)).expect("perf ends").out;
+    sh(&format!("{record} -p {} -- sleep 6", shop.pid()));
+    let script = sh("perf script --no-inline -G -F ip,sym -i perf.data");
     let perf =
         shares(script.lines().filter_map(|line| Some((line.split_whitespace().nth(1)?, 1.0))));
     let ours = running_shares(&folded);
