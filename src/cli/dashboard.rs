@@ -105,7 +105,7 @@ pub fn demo(screen: &ScreenArgs) -> Result<()> {
         );
     }
     let mut session = Session::play(saved)?;
-    // Far enough in for the first screen to be full.
+    // Play far enough into the trace for the first screen to be full.
     session.update(Duration::from_secs(10));
     let labels = ui::Labels {
         source: Some("demo recording".into()),

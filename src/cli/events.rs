@@ -15,7 +15,8 @@ use crate::report::{EventStyle, EventWriter};
 
 pub fn run(args: &EventsArgs) -> Result<()> {
     let mut reading = Reading::open(&args.input, Extras::default())?;
-    // Not through `Stdout`, which would search every buffer for its last line.
+    // `Stdout` is bypassed because it is line-buffered, and would search every buffer for its last
+    // newline.
     let mut out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let style = match args {
         EventsArgs { json: true, .. } => EventStyle::Json,

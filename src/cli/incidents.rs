@@ -50,7 +50,7 @@ pub fn save_one(args: &RecordArgs) -> Result<()> {
     conclude(&recorder.finish())
 }
 
-/// A `count` of 0 has no end.
+/// A `count` of 0 means that there is no limit.
 pub fn save_many(args: &RecordArgs, count: u64) -> Result<()> {
     let series = Series::new(&args.output, args.max_total, args.keep_newest)?;
     let max_size = || series.room().map(|room| Some(args.max_size.unwrap_or(room).min(room)));
@@ -74,7 +74,7 @@ pub fn save_many(args: &RecordArgs, count: u64) -> Result<()> {
             format!("stopped at incident {}, and the earlier files are whole", saved + 1)
         })?;
         let line = incident_line::describe(&hit, &path, &mut watch.model);
-        // The files matter more than whoever reads this.
+        // A failure to print is ignored, because saving the files matters more than this line.
         let _ = writeln!(io::stdout(), "{}", printable(&format!("{}: {line}", path.display())));
         if saved + 1 == count {
             break;
@@ -89,7 +89,7 @@ pub fn save_many(args: &RecordArgs, count: u64) -> Result<()> {
 fn complete(mut recorder: Recorder, path: &Path) -> Result<()> {
     let status = recorder.finish();
     let Some(error) = status.error else { return Ok(()) };
-    // A file with no events would only look like an incident.
+    // A file with no events is removed, because it would be mistaken for an incident.
     if status.written.events == 0 {
         let _ = std::fs::remove_file(path);
     }
@@ -116,7 +116,8 @@ impl<'a> Watch<'a> {
             Some(_) => Reading::open(&args.input, Extras::default())?,
             None => Reading::watch(&args.input, &args.when, args.cgroup.clone())?,
         };
-        // A file may say only later whose a thread is, or that switches are missing.
+        // A file is read to its end first. It may reveal only later which process a thread belongs
+        // to, or that switches are missing.
         let mut trigger_processes = args.input.pids.clone();
         if let Some(whole) = reading.read_through() {
             let threads = chosen_threads(whole.trackers().tasks(), &args.input.pids);
@@ -153,7 +154,8 @@ impl<'a> Watch<'a> {
         nanos(self.args.after.max(LEAST_PATIENCE))
     }
 
-    /// Gives the model the next batch, but for what comes after the present hit's recording.
+    /// Gives the model the next batch, except for the part that comes after the end of the current
+    /// hit's recording.
     fn next(&mut self, batch: &mut Batch) -> bool {
         if !self.reading.next(batch) {
             return false;
@@ -161,7 +163,8 @@ impl<'a> Watch<'a> {
         let mut cursor = Cursor::default();
         loop {
             let (next_time, patience_ns) = (batch.time_at(&cursor), self.patience_ns());
-            // A hit ends at one of the events to come, so its recording goes at least this far.
+            // Any future hit ends at the next event or later, so its recording reaches at least
+            // this time.
             let least_end = || Some(next_time?.saturating_add(nanos(self.args.after)));
             let limit = self.stop_at().or_else(least_end).unwrap_or(u64::MAX);
             // No wait can begin before the next event.

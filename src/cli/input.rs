@@ -29,7 +29,8 @@ pub struct Input {
 
 pub enum Source {
     Saved(Saved),
-    /// Arriving through a pipe, or with a `Control` from this machine.
+    /// A source that is still arriving: from a pipe, or from this machine, in which case it has a
+    /// `Control`.
     Arriving(Box<dyn Feed>, Option<Control>),
 }
 
@@ -71,7 +72,7 @@ impl Input {
             return Self::live(&options, args.duration, signals);
         };
         let has_range = Wanted::is_given(args);
-        // With a range, `--duration` is its length.
+        // With a range, `--duration` is the length of the range.
         let mut filter = Filter::new(args.duration.filter(|_| !has_range), &args.events, args.hz);
         if let Some(text) = &args.filter {
             let condition = text
@@ -169,7 +170,8 @@ fn last_heap(path: &Path, later: Option<&Arc<HeapDump>>) -> Result<Arc<HeapDump>
             path.display()
         );
     };
-    // The user says that they are of one program, whatever its pids were.
+    // By giving a baseline, the user says that both dumps are of the same program, even if their
+    // pids differ.
     Arc::make_mut(&mut dump).pid = later.pid;
     Ok(dump)
 }

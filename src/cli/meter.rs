@@ -14,7 +14,7 @@ const PERIOD: Duration = Duration::from_millis(400);
 
 static IS_SHOWING: AtomicBool = AtomicBool::new(false);
 
-/// What to write to clear the line, if it is there.
+/// Returns the text that erases the progress line, or nothing if the line is not showing.
 pub fn erase() -> &'static str {
     if IS_SHOWING.swap(false, Relaxed) { "\r\x1b[K" } else { "" }
 }
@@ -54,7 +54,8 @@ pub fn with_meter<T>(verb: &str, job: impl FnOnce(&Progress) -> T) -> T {
         if meter.due.is_some() {
             scope.spawn(move || {
                 while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                    // At 0 it may be waiting for ssh, which may be asking for a password.
+                    // At 0% the job may be waiting for ssh, and the meter must not overwrite a
+                    // password prompt.
                     if progress.percent() > 0 {
                         meter.show(|| format!("{verb}: {}%", progress.percent()));
                     }

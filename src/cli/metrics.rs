@@ -23,7 +23,8 @@ use crate::why::WaitLog;
 const USUAL_PERIOD: Duration = Duration::from_secs(15);
 const DURATION_TO_PRINT: Duration = Duration::from_secs(2);
 
-/// Batches come about once a second, and one that is a little early must not be waited out.
+/// Batches arrive about once a second. A batch that is up to this much early counts as on time, so
+/// that we don't wait for the next one.
 const EARLY_BY: Duration = Duration::from_millis(300);
 
 pub fn run(args: &MetricsArgs) -> Result<()> {
@@ -53,7 +54,8 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
         let is_due = written_at.is_none_or(|at| at.elapsed() + EARLY_BY >= exporter.period);
         if let Some(file) = file.as_mut().filter(|_| is_due && !is_saved) {
             written_at = Some(Instant::now());
-            // A full disk may pass, and the counters would be lost with the run.
+            // A failed write does not end the run. A full disk may be temporary, and ending the run
+            // would lose the counters.
             let failure = file.replace(&exporter.text(true)).err();
             if let Some(cause) = failure.as_ref().filter(|_| !has_failed) {
                 tell(&format!("{cause:#}; it is stale until a write succeeds"));

@@ -68,7 +68,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
     Ok(workload::exit_code())
 }
 
-/// One line on standard error, which may have closed.
+/// Writes one line to standard error, and ignores a failure because standard error may be closed.
 fn tell(text: &str) {
     let _ = writeln!(io::stderr(), "{}tracetop: {}", meter::erase(), printable(text));
 }

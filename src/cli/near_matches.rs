@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::model::NamePattern;
 
-/// From 0 to 1. One wrong letter in a name of three passes.
+/// The least similarity for a suggestion, from 0 to 1. A name of three letters with one wrong
+/// letter passes.
 const LEAST_LIKENESS: f64 = 0.65;
 const MOST_SUGGESTIONS: usize = 3;
 

@@ -12,7 +12,7 @@ use crate::event::{Batch, Feed, nanos};
 
 #[derive(Clone)]
 pub struct Wanted {
-    /// It ends at `u64::MAX` if only its start was given.
+    /// The range ends at `u64::MAX` if only its start was given.
     pub range: Range<u64>,
     source_start: u64,
     source_name: String,
@@ -23,7 +23,8 @@ impl Wanted {
         args.from.is_some() || args.to.is_some()
     }
 
-    /// Reads as far as the source's first time, and returns a feed that starts again before it.
+    /// Reads the feed up to the source's first timestamp. Also returns a feed that gives the
+    /// batches already read again.
     pub fn find(args: &InputArgs, mut feed: Box<dyn Feed>) -> Result<(Self, Box<dyn Feed>)> {
         let source_name =
             args.source.as_ref().map(|it| it.display().to_string()).unwrap_or_default();
@@ -53,7 +54,8 @@ impl Wanted {
         Ok((Self { range, source_start, source_name }, Box::new(Rewound { read, feed })))
     }
 
-    /// `reached` is the source's end, or any time after the range.
+    /// Fails if the source ends before the range starts. `reached` is the source's end, or any time
+    /// after the range.
     pub fn check_start(&self, reached: u64) -> Result<()> {
         ensure!(
             self.range.start < reached,
@@ -65,7 +67,7 @@ impl Wanted {
         Ok(())
     }
 
-    /// The same, and it says so if the source ends within the range.
+    /// Does the same as `check_start`, and also tells the user if the source ends within the range.
     pub fn check(&self, reached: u64) -> Result<()> {
         self.check_start(reached)?;
         if reached < self.range.end && self.range.end < u64::MAX {
@@ -75,7 +77,7 @@ impl Wanted {
         Ok(())
     }
 
-    /// From the source's start to the range's.
+    /// The time from the start of the source to the start of the range.
     pub fn offset_ns(&self) -> u64 {
         self.range.start - self.source_start
     }

@@ -25,16 +25,17 @@ const MAX_NOTICES: usize = 64;
 pub struct Reading {
     reader: Reader,
     pub heaps: Vec<Arc<HeapDump>>,
-    /// What is put before a warning.
+    /// The prefix for warnings.
     name: String,
-    /// The first of those that have been passed on.
+    /// The earliest of the notices that have been shown to the user.
     pub notices: Vec<String>,
     workload: Option<Workload>,
     wanted: Option<Wanted>,
     /// The latest time that has been read.
     reached: u64,
     cut_out: Option<CutOut>,
-    /// The first batch of the cut-out, or one that was put back, until it is asked for.
+    /// A batch that is held until it is asked for: the first batch of the range, or one that was
+    /// put back.
     held: Option<Batch>,
 }
 
@@ -49,7 +50,7 @@ impl Reading {
         Self::of(Input::open(args, extras, &mut Signals::default())?, args)
     }
 
-    /// This machine, traced so that the triggers can fire.
+    /// Starts tracing this machine with the events that the triggers need.
     pub fn watch(args: &InputArgs, triggers: &[Trigger], cgroup: Option<String>) -> Result<Self> {
         ensure!(!args.live.no_trace, "--when needs the trace; leave out --no-trace");
         let try_faults = triggers.iter().any(|it| it.covers("min_flt") || it.covers("maj_flt"));
@@ -65,7 +66,7 @@ impl Reading {
         Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)
     }
 
-    /// This machine, traced for nothing but to explain waits.
+    /// Starts tracing this machine with only the events that are needed to explain waits.
     pub fn explain(args: &InputArgs, of_markers: bool, cgroup: Option<String>) -> Result<Self> {
         ensure!(!args.live.no_trace, "this command needs the trace; leave out --no-trace");
         ensure!(
@@ -147,7 +148,7 @@ impl Reading {
         self.held = Some(batch);
     }
 
-    /// Passes any warning on to the user.
+    /// Reads the next batch, and shows any warning in it to the user.
     fn read(&mut self, batch: &mut Batch) -> bool {
         let more = match &mut self.reader {
             Reader::Saved(replay) => replay.next(batch),
@@ -169,7 +170,7 @@ impl Reading {
         true
     }
 
-    /// Another reader at the same place, if this is a file.
+    /// Returns another reader at the same position, if the source is a file.
     pub fn fork(&self) -> Option<Box<dyn Replay>> {
         match &self.reader {
             Reader::Saved(replay) => Some(replay.fork()),
@@ -191,8 +192,8 @@ impl Reading {
         Some(here)
     }
 
-    /// Reads a file through, and returns all that it says. From then on, this reader announces
-    /// each gap at its start.
+    /// Reads a file to its end, and returns the model of all of it. From then on, this reader
+    /// announces each gap at the gap's start.
     pub fn read_through(&mut self) -> Option<Model> {
         let Reader::Saved(replay) = &mut self.reader else { return None };
         let mut through = replay.fork();

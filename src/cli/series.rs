@@ -16,12 +16,12 @@ use crate::report::units::bytes;
 use crate::session::{Output, RoomMaker};
 use crate::source::file;
 
-/// A smaller file would hold little of an incident.
+/// A file smaller than this would hold little of an incident.
 pub const LEAST_ROOM: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Series {
-    /// As `-o` gave it. A number goes before its extension.
+    /// The path that was given to `-o`. Each file's number is inserted before the extension.
     pattern: PathBuf,
     max_total: u64,
     keeps_newest: bool,

@@ -18,7 +18,8 @@ use crate::ui;
 
 /// How long an orderly end may take before the output is taken to be stuck.
 const GRACE: Duration = Duration::from_secs(10);
-/// The Ctrl-C that ends us at once. Not the second, since sudo passes each on once more.
+/// The third Ctrl-C ends the process at once. The second can't, because sudo forwards each Ctrl-C,
+/// so that one press arrives twice.
 const FORCING_INTERRUPT: u32 = 3;
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Signals {
         Ok(ending)
     }
 
-    /// Has a signal stop this run, even one that has come already.
+    /// Makes a signal stop this run. That includes a signal that has already arrived.
     pub fn stop_with(&self, control: Control) {
         let control = self.control.get_or_init(|| control);
         if let Some(ending) = &self.ending
@@ -75,7 +76,7 @@ fn through_pipe(signals: &[i32]) -> Result<impl Iterator<Item = i32> + use<>> {
     Ok(BufReader::new(reader).bytes().map_while(Result::ok).map(i32::from))
 }
 
-/// The first signal closes `running` and stops the run. Each signal sets a time limit on that.
+/// The first signal closes `running` and stops the run. Each signal sets a time limit for stopping.
 fn handle(
     signals: impl Iterator<Item = i32>,
     running: Sender<()>,
@@ -83,7 +84,7 @@ fn handle(
 ) {
     let mut running = Some(running);
     let mut interrupts = 0;
-    // A file-size limit is reported by the write that meets it.
+    // SIGXFSZ is ignored, because the write that exceeds the file-size limit reports the error.
     for signal in signals.filter(|&signal| signal != SIGXFSZ) {
         if let Some(running) = running.take() {
             drop(running);

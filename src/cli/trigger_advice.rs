@@ -11,7 +11,7 @@ use crate::event::{Killer, SECOND};
 use crate::model::{Model, Trigger, chosen_threads};
 use crate::track::{self, Frame, FramePart, Labels, Tasks, Trackers};
 
-/// By then, a marker that is written at all has usually been seen.
+/// After this long, a marker that is written at all has usually been seen.
 const MARKERS_SEEN_AFTER: u64 = 5 * SECOND;
 
 /// Says once what is wrong with the triggers.
@@ -50,7 +50,8 @@ impl Advice {
     }
 }
 
-/// For each way in which it can fire without a marker, how the names of the events end.
+/// The events that the trigger needs in order to fire without a marker. Each inner list is one way
+/// to fire, and holds suffixes of event names.
 fn events_needed(trigger: &Trigger) -> Vec<&'static [&'static str]> {
     if trigger.covers_kill(Killer::Oom) {
         return vec![&["/mark_victim"], &["/signal_generate"]];
@@ -70,8 +71,8 @@ fn events_needed(trigger: &Trigger) -> Vec<&'static [&'static str]> {
     stalls.filter(|kind| trigger.covers(&kind.name)).map(|kind| kind.events).collect()
 }
 
-/// What can be said before any event. `enabled` is the events of a live run, and `flag_for_apps`
-/// is what it lacks to see apps' markers.
+/// The advice that can be given before any event has been read. `enabled` lists the events of a
+/// live run. `flag_for_apps` is the flag that the run lacks to see apps' markers.
 fn at_start(
     trigger: &Trigger,
     enabled: Option<&[String]>,
@@ -104,7 +105,8 @@ fn at_start(
     };
     let as_marker =
         format!("`{subject}` is no kind of stall, so only a marker of that name can fire");
-    // That marker's name is much like the kind `frame`, and is no slip.
+    // The marker `Choreographer#doFrame` resembles the kind `frame`, but is not a typing mistake
+    // for it.
     let is_other_kind =
         |kind: &&str| *kind != Frame::NAME || !trigger.covers("Choreographer#doFrame");
     match suggestion(subject, kinds().filter(is_other_kind)) {
@@ -122,7 +124,7 @@ fn is_of_android(trigger: &Trigger) -> bool {
     [Frame::NAME, Killer::LowMemory.name()].contains(&&*trigger.subject) || trigger.is_anr()
 }
 
-/// For a marker's name that none of those seen so far has matched.
+/// Advice for a trigger whose marker name has matched none of the markers seen so far.
 fn of_markers_seen(trigger: &Trigger, trackers: &Trackers) -> Option<String> {
     let labels = trackers.labels();
     if is_of_android(trigger) {
@@ -141,7 +143,8 @@ fn of_markers_seen(trigger: &Trigger, trackers: &Trackers) -> Option<String> {
     Some(format!("no marker has matched `{}`; {fix}", trigger.subject))
 }
 
-/// For a trigger on one disk. Where the trace names none, a disk goes by its numbers.
+/// Advice for a trigger on one disk. If the trace names no disks, a disk is known by its device
+/// numbers.
 fn of_disks_named(trigger: &Trigger, labels: &Labels) -> Option<String> {
     let names = || labels.disks.values().map(|name| &**name);
     if !trigger.is_of_disks()
@@ -155,7 +158,7 @@ fn of_disks_named(trigger: &Trigger, labels: &Labels) -> Option<String> {
     Some(format!("no disk has matched `{}`; {fix}", trigger.subject))
 }
 
-/// For one number or name that no process has had so far.
+/// Advice for a pid or name that has matched no process so far.
 fn of_process(chosen: &[String], tasks: &Tasks) -> Option<String> {
     if chosen_threads(tasks, chosen).next().is_some() {
         return None;

@@ -15,17 +15,19 @@ use nix::unistd::Pid;
 use super::tell;
 use crate::source::live::{Control, Request, protection};
 
-/// Its end stops the trace, and if the trace stops first it is asked to end.
+/// The command that is run during the trace. When the command exits, the trace stops. If the trace
+/// stops first, the command is asked to end.
 pub struct Workload {
     pub pid: Pid,
     waiter: Option<JoinHandle<()>>,
     passes_on_status: bool,
 }
 
-/// That of the command, if `--exit-status` asked for it.
+/// The command's exit status, if `--exit-status` asked for it.
 static STATUS: OnceLock<ExitStatus> = OnceLock::new();
 
-/// For a run that has itself succeeded. A signal is told as a shell tells it.
+/// The exit code for a run in which tracetop itself succeeded. As in a shell, a command that a
+/// signal killed gives 128 plus the signal's number.
 pub fn exit_code() -> ExitCode {
     let code =
         STATUS.get().and_then(|status| status.code().or_else(|| Some(128 + status.signal()?)));

@@ -133,12 +133,13 @@ fn add_pressure<'a>(columns: &mut Columns<'a, &'a CgroupRow>) {
     }
 }
 
-/// How many cgroups lie above it.
+/// How many ancestors the cgroup has.
 pub fn depth(row: &CgroupRow) -> usize {
     lineage(&row.path).count() - 1
 }
 
-/// Each comes after its parent, and of siblings the one that ran and waited most is first.
+/// Sorts the cgroups so that each comes after its parent. Among siblings, the one that ran and
+/// waited most comes first.
 pub fn in_tree_order(rows: &[CgroupRow]) -> Vec<&CgroupRow> {
     let active_ns = |row: &CgroupRow| {
         let states = &row.states;
@@ -153,7 +154,7 @@ pub fn in_tree_order(rows: &[CgroupRow]) -> Vec<&CgroupRow> {
     rows
 }
 
-/// Its name, set in by its depth.
+/// The cgroup's name, indented by its depth.
 pub fn name_in_tree(row: &CgroupRow) -> String {
     " ".repeat(depth(row)) + &cgroup_name(&row.path)
 }

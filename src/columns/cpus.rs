@@ -17,7 +17,7 @@ fn is_partly_seen(row: &CpuRow, snapshot: &Snapshot) -> bool {
     share_seen(row, snapshot).is_some_and(|share| share < LEAST_SHARE_SEEN)
 }
 
-/// Explains the mark on a busy share, if any has it.
+/// The footnote that explains the mark on a busy share, if any CPU's share has the mark.
 pub fn footnote(snapshot: &Snapshot) -> Option<&'static str> {
     let is_marked = snapshot.cpus.iter().any(|row| is_partly_seen(row, snapshot));
     is_marked.then_some("* of the time that was seen")

@@ -3,12 +3,13 @@
 use super::{Columns, Unit, units};
 use crate::model::{self, CpuRow, FrequencyStep, Snapshot};
 
-/// Such as `0-3`. `None` where no change of its frequency was traced.
+/// The name of the CPU's cluster, such as `0-3`. `None` if no change of the CPU's frequency was
+/// traced.
 pub fn cluster_name(row: &CpuRow) -> Option<String> {
     row.cluster.map(crate::track::clusters::cluster_name)
 }
 
-/// The first CPU of each cluster that has figures stands for it.
+/// Returns one row for each cluster: that of its first CPU with figures.
 pub fn clusters_of(snapshot: &Snapshot) -> impl Iterator<Item = &CpuRow> {
     let clusters = snapshot.cpus.chunk_by(|one, other| one.cluster == other.cluster);
     clusters.filter_map(|cpus| cpus.iter().find(|row| !row.frequencies.is_empty()))
@@ -21,7 +22,7 @@ fn share(row: &CpuRow, step: &FrequencyStep) -> f64 {
 pub fn clusters<'a>() -> Columns<'a, &'a CpuRow> {
     const MOST_NAMED: usize = 4;
     let khz = |step: Option<&FrequencyStep>| step.map(|it| u64::from(it.khz));
-    let usual = |row: &&CpuRow| {
+    let top_frequencies = |row: &&CpuRow| {
         let mut steps = Vec::from_iter(&row.frequencies);
         steps.sort_by_key(|step| std::cmp::Reverse(step.ns));
         let words = steps.into_iter().take(MOST_NAMED).map(|step| {
@@ -38,7 +39,7 @@ pub fn clusters<'a>() -> Columns<'a, &'a CpuRow> {
     columns.add("GHz", Unit::Kilohertz, |row| row.khz.map(u64::from)).help("The mean.");
     columns.add("least", Unit::Kilohertz, move |row| khz(row.frequencies.first())).rank(2);
     columns.add("most", Unit::Kilohertz, move |row| khz(row.frequencies.last())).rank(1);
-    columns.add("mostly at", Unit::Text, usual).width(28).stretch(1);
+    columns.add("mostly at", Unit::Text, top_frequencies).width(28).stretch(1);
     columns
 }
 

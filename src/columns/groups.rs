@@ -40,9 +40,9 @@ impl GroupBy {
 
 pub struct Group {
     pub key: String,
-    /// With those that have ended.
+    /// How many processes are in the group, including those that have ended.
     pub process_count: u64,
-    /// As one process, with the group's name.
+    /// The group's totals, in the form of one process that has the group's name.
     pub sum: ProcessRow,
 }
 

@@ -80,7 +80,7 @@ pub fn writers<'a>() -> Columns<'a, &'a WriterRow> {
     columns
 }
 
-/// The first row of each thread says whose it is.
+/// The columns of a slice tree. The first row of each thread names the thread.
 pub fn tree<'a>() -> Columns<'a, &'a TreeRow> {
     /// Deeper rows would have no room for their names.
     const MOST_INDENTS: usize = 12;
@@ -95,7 +95,7 @@ pub fn tree<'a>() -> Columns<'a, &'a TreeRow> {
     columns
 }
 
-/// For counters that are all of one source, and of one process or none.
+/// The columns for counters that all have the same source, and belong to one process or to none.
 pub fn levels<'a>() -> Columns<'a, &'a CounterRow> {
     let mut columns = counters();
     columns.remove(&["source", "pid"]);

@@ -41,13 +41,13 @@ pub enum Output {
 pub struct Heading {
     pub title: &'static str,
     pub unit: Unit,
-    /// Empty if the title says enough.
+    /// Empty if the title needs no explanation.
     pub help: &'static str,
     /// When the dashboard has no room, the highest ranks are left out first. Rank 0 always stays.
     pub rank: u8,
-    /// The least width that it needs on the dashboard.
+    /// The least width that the column needs on the dashboard.
     pub width: u16,
-    /// How many shares of the dashboard's spare width it takes.
+    /// How many shares of the dashboard's spare width the column takes.
     pub stretch: u16,
 }
 
@@ -72,19 +72,21 @@ impl<'a, R> Column<'a, R> {
         self.outputs.contains(&output)
     }
 
-    /// Puts it in `report --json` too.
+    /// Adds the column to `report --json` too.
     pub fn json(&mut self, key: &'static str) -> &mut Self {
         self.json_key = Some(key);
         self
     }
 
-    /// Puts it in `tracetop metrics` too, as a counter if the name ends in `_total`. It needs help.
+    /// Adds the column to `tracetop metrics` too, as a counter if the name ends in `_total`. The
+    /// column must have a help text.
     pub fn metric(&mut self, name: &'static str) -> &mut Self {
         self.metric = Some(name);
         self
     }
 
-    /// Keeps it out of the other table. This has no bearing on JSON.
+    /// Shows the column in only this one of the dashboard and the text report. JSON is not
+    /// affected.
     pub fn only_in(&mut self, output: Output) -> &mut Self {
         self.outputs = match output {
             Output::Dashboard => &[Output::Dashboard],
@@ -170,7 +172,7 @@ impl<'a, R> Columns<'a, R> {
         &mut self.0[index]
     }
 
-    /// Adds a column that no table has.
+    /// Adds a column that appears only in JSON.
     pub fn add_json<V: Into<Value<'a>>>(
         &mut self,
         key: &'static str,

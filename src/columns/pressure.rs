@@ -18,7 +18,8 @@ pub fn resources(counted: &Counted) -> Columns<'_, Resource> {
     columns
 }
 
-/// Each resource with the share of the time in which some task was stalled, and in words.
+/// For each resource: the share of the time in which some task was stalled, and that share in
+/// words.
 pub fn shares(counted: &Counted) -> Vec<(f64, String)> {
     let pressure = &counted.counts.pressure;
     let describe = |resource: Resource| {

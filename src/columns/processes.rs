@@ -13,12 +13,12 @@ pub struct Task<'a> {
     pub is_thread: bool,
     /// The pid, or a thread's tid.
     pub id: i32,
-    /// With `id`, tells it from others that had that id.
+    /// Together with `id`, this distinguishes the task from others that had the same id.
     pub born: u64,
     pub name: &'a str,
     pub has_ended: bool,
     pub activity: &'a Activity,
-    /// A thread has none of its own.
+    /// `None` for a thread, which has no memory of its own.
     pub memory: Option<&'a Usage>,
 }
 
@@ -102,7 +102,7 @@ impl AsTask for Task<'_> {
     }
 }
 
-/// What a process and a group of them both have.
+/// Adds the columns that a process and a group of processes both have.
 pub fn add_figures<'a, R: AsTask + 'a>(columns: &mut Columns<'a, R>, snapshot: &'a Snapshot) {
     add_times(columns, snapshot);
     memory::add_usage(columns, move |row| row.task().memory);
@@ -149,7 +149,7 @@ pub fn threads(snapshot: &Snapshot) -> Columns<'_, Task<'_>> {
 }
 
 fn add_times<'a, R: AsTask + 'a>(columns: &mut Columns<'a, R>, snapshot: &'a Snapshot) {
-    // /proc stands in for the trace only for whole processes.
+    // Without the trace, /proc gives CPU time only for whole processes, and not for threads.
     let has_thread_cpu = snapshot.has_thread_states();
     let cpu_ns = move |row: &R| {
         let is_known = if row.task().is_thread { has_thread_cpu } else { snapshot.has_process_cpu };

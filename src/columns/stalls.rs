@@ -13,7 +13,7 @@ pub struct Kind<'a> {
     pub name: &'a str,
     pub source: &'static str,
     pub count: u64,
-    /// The time in which it was counted. `None` if its events are off.
+    /// The time during which this kind of stall was counted. `None` if its events are off.
     pub watched_ns: Option<u64>,
     /// `None` for /proc, which only counts.
     pub row: Option<&'a StallRow>,
@@ -110,7 +110,7 @@ pub struct Victim<'a> {
     max_ns: Option<u64>,
 }
 
-/// Those that suffered most come first.
+/// The processes that had this kind of stall, with those that suffered most first.
 pub fn victims_of<'a>(snapshot: &'a Snapshot, kind: &StallRow) -> Vec<Victim<'a>> {
     let as_victim = |process: &'a ProcessRow| {
         let tally = kind.watched_ns.and(process.activity.stalls_of(kind.id))?;

@@ -70,7 +70,7 @@ pub fn clock(ns: u64, decimals: usize) -> String {
     if decimals == 0 { whole } else { whole + &fraction[..=decimals] }
 }
 
-/// Exactly, as `--from` and `--to` take it.
+/// Formats an offset exactly, in the form that `--from` and `--to` accept.
 pub fn offset(ns: u64) -> String {
     let seconds = format!("{}.{:09}", ns / SECOND, ns % SECOND);
     format!("{}s", seconds.trim_end_matches('0').trim_end_matches('.'))
@@ -97,7 +97,7 @@ pub fn known_pid(pid: i32) -> Option<i32> {
     (pid > 0 && pid != UNKNOWN_PID).then_some(pid)
 }
 
-/// Whose a heap is and how large, to follow the word for it.
+/// Describes a heap's process and size. The text is meant to follow a word such as "heap".
 pub fn heap(analysis: &Analysis) -> String {
     let dump = analysis.dump();
     let whose = known_pid(dump.pid).map_or(String::new(), |pid| format!(" of pid {pid}"));

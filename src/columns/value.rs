@@ -9,11 +9,11 @@ use crate::model::StateTimes;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value<'a> {
-    /// The source doesn't give it. A dash in tables, and `null` in JSON.
+    /// The source doesn't give this value. It is a dash in tables, and `null` in JSON.
     Unknown,
     /// A sum or maximum of no durations at all. A dash in tables, and 0 in JSON.
     NoSamples,
-    /// It doesn't apply to this row. A dash in tables, and no key in JSON.
+    /// The column doesn't apply to this row. The value is a dash in tables, and has no key in JSON.
     Absent,
     Flag(bool),
     /// Wide enough for any `u64` or `i64`.
@@ -33,7 +33,7 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// A process or thread id. Negative ones stand for nobody.
+    /// A process or thread id. A negative id means that there is no such task.
     pub fn id(id: Option<i32>) -> Self {
         id.filter(|&id| id >= 0).map(i64::from).into()
     }
@@ -60,7 +60,7 @@ impl Value<'_> {
         }
     }
 
-    /// `None` if it has no series.
+    /// Returns `None` if the value gets no metric series.
     pub fn as_metric(&self) -> Option<f64> {
         if *self == Self::NoSamples { Some(0.0) } else { self.as_number() }
     }
@@ -170,7 +170,7 @@ pub enum Unit {
     /// Text that reads as a number, and is aligned like one.
     Formatted,
     Text,
-    /// Text whose end says most, and is kept when it is cut.
+    /// Text whose end is the most informative part. If the text is cut, its end is kept.
     Path,
     Sparkline,
     /// A sparkline of shares that are bad if they are high.
@@ -223,7 +223,8 @@ impl Unit {
 
     fn format_number(self, number: f64) -> String {
         match self {
-            // JSON has the kernel's -1 for nobody.
+            // The kernel uses -1 for "no task". JSON keeps that value, but a table shows it as
+            // unknown.
             Self::Id if number < 0.0 => units::UNKNOWN.into(),
             Self::Id => (number as i64).to_string(),
             Self::CountChange => format!("{:+}", number as i64),

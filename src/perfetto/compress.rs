@@ -47,7 +47,7 @@ fn expand_zstd(mut compressed: &[u8], out: &mut Vec<u8>, limit: u64) -> io::Resu
     }
 }
 
-/// Keeps its tables from one packet to the next.
+/// A zlib compressor that reuses its tables from one packet to the next.
 pub struct Deflater(ZlibEncoder<Vec<u8>>);
 
 impl Default for Deflater {

@@ -15,13 +15,14 @@ static MESSAGES: &[(&str, u32, &[MessageField])] =
 
 /// Fields that an event's message lacks are numbered from here, where Perfetto ignores them.
 pub const FIRST_EXTRA_FIELD: u32 = 2000;
-/// Events with no message are numbered from here, clear of those that `add-event` numbers.
+/// Events with no message are numbered from here, so that they don't clash with the numbers that
+/// `add-event` assigns.
 pub const FIRST_UNLISTED_EVENT: u32 = 100_000;
-/// What protobuf allows.
+/// The field numbers that protobuf allows.
 const FIELD_NUMBERS: std::ops::Range<u32> = 1..1 << 29;
-/// Perfetto rejects a descriptor with more.
+/// Perfetto rejects a descriptor with more fields than this.
 const MAX_DESCRIBED_FIELDS: usize = 31;
-/// A field that a trace gave no name is called this, then its number.
+/// A field that has no name in the trace is named with this prefix and its number.
 pub const UNNAMED_FIELD: &str = "field#";
 
 // Protobuf's numbers for field types.
@@ -49,7 +50,7 @@ fn message_for(schema: &Schema) -> Option<(u32, Vec<MessageField>)> {
     if let Some(&(_, number, fields)) = MESSAGES.iter().find(|(event, ..)| *event == full_name) {
         return Some((number, fields.into()));
     }
-    // An event that came from Perfetto's recorder goes back as it came.
+    // An event that came from Perfetto's recorder is written back in its original message.
     let is_wanted = schema.print_fmt.is_empty() || GROUPS_WITH_TRACKS.contains(&&*schema.group);
     let listed =
         listed_events().find(|it| full_name.split_once('/') == Some((it.group, it.name)))?;
@@ -94,7 +95,8 @@ impl Layout {
             long_size: schema.long.map(u32::from),
             symbols: Vec::new(),
         };
-        // A message of ours that this kernel has outgrown can't be described to Perfetto.
+        // If this kernel's event has fields that our message for it lacks, that message can't be
+        // described to Perfetto. The event then gets new numbers.
         if layout.is_generic() && layout.fields.iter().any(|f| f.number() >= FIRST_EXTRA_FIELD) {
             layout.number = Some(FIRST_UNLISTED_EVENT + index as u32);
             for (field, number) in layout.fields.iter_mut().zip(1..) {
@@ -104,7 +106,7 @@ impl Layout {
         layout
     }
 
-    /// What we know of an event number that the trace itself doesn't describe.
+    /// The built-in layout for an event number that the trace itself doesn't describe.
     pub fn built_in(number: u32) -> Self {
         let message = MESSAGES.iter().find(|message| message.1 == number);
         let listed = listed_events().find(|event| event.number == number);
@@ -153,12 +155,13 @@ impl Layout {
         self.number() >= FIRST_GENERIC
     }
 
-    /// Whether it must take the older generic form, which spells out every field's name.
+    /// Whether the event must be written in the older generic form, which spells out every field's
+    /// name.
     pub fn is_too_wide(&self) -> bool {
         self.is_generic() && self.fields.iter().any(|f| f.number() as usize > MAX_DESCRIBED_FIELDS)
     }
 
-    /// What Perfetto needs to read the event, if it has no message for it.
+    /// The descriptor that Perfetto needs in order to read an event for which it has no message.
     pub fn descriptor(&self) -> Option<GenericEventDescriptor> {
         let fields = self.fields.iter().map(|field| descriptor::Field {
             name: field.name.clone(),

@@ -88,7 +88,7 @@ pub mod number {
     pub const FIRST_GENERIC: u32 = 65536;
 
     pub const KERNEL_SYMBOLS: u32 = 26;
-    /// In `sequence_flags`.
+    /// A bit in `sequence_flags`.
     pub const STATE_CLEARED: u32 = 1;
     pub const NEEDS_STATE: u32 = 2;
     /// In `trace_packet_defaults`.

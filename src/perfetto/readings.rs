@@ -38,7 +38,7 @@ pub fn cgroup_message(reading: &CgroupReading) -> proto::CgroupReading {
     }
 }
 
-/// `path` is the message's, cut to a safe length.
+/// `path` is the path from the message, cut to a safe length.
 pub fn cgroup(message: &proto::CgroupReading, path: String) -> CgroupReading {
     let pressure = Pressure([
         message.cpu_some_ns,
@@ -71,7 +71,7 @@ pub fn interrupt_message(count: &InterruptCount) -> proto::interrupts::Count {
     proto::interrupts::Count { name, is_soft: Some(count.is_soft), cpus, counts }
 }
 
-/// `name` is the message's, cut to a safe length.
+/// `name` is the name from the message, cut to a safe length.
 pub fn interrupt(message: &proto::interrupts::Count, name: String) -> InterruptCount {
     let pairs = message.cpus.iter().zip(&message.counts).take(MAX_CPUS);
     let possible = pairs.filter(|(cpu, _)| **cpu < MAX_CPUS as u32);

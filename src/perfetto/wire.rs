@@ -51,7 +51,7 @@ pub fn uneven_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
 
 /// How many varints end in these bytes.
 pub fn count_varints(packed: &[u8]) -> usize {
-    // Sums that fit a byte are made many at a time.
+    // A count over 128 bytes fits in a `u8`, so the compiler can vectorise the sum.
     let count = |part: &[u8]| part.iter().map(|&byte| u8::from(byte < 0x80)).sum::<u8>();
     packed.chunks(128).map(|part| usize::from(count(part))).sum()
 }
@@ -85,7 +85,7 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>)
     })
 }
 
-/// Most values take one byte, which prost's own encoder has no short cut for.
+/// Most values take one byte, and prost's own encoder has no fast path for that case.
 #[inline(always)]
 pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {

@@ -28,10 +28,10 @@ struct JsonKeys {
 
 pub struct EventWriter {
     style: EventStyle,
-    /// Earlier events only name threads.
+    /// Events before this time are used only to learn the names of threads.
     first_ts: u64,
     formats: LineFormats,
-    /// By schema.
+    /// Indexed by schema.
     json_keys: Vec<JsonKeys>,
     names: ThreadNames,
     buffer: Vec<u8>,
@@ -120,7 +120,8 @@ impl JsonKeys {
     }
 }
 
-/// Laid out like the kernel's own text, with nanoseconds rounded down.
+/// Writes the start of an event's line in the layout of the kernel's text trace, with nanoseconds
+/// rounded down.
 #[inline]
 fn push_head(out: &mut Vec<u8>, format: &LineFormat, record: &Record, comm: Comm) {
     const SPACES: &[u8; 16] = b"                ";

@@ -215,7 +215,8 @@ fn slices(snapshot: &Snapshot) -> Vec<Nesting<'_>> {
     })
 }
 
-/// Each is made as it is written, since a row takes many times the memory of its figures.
+/// The list of processes. Each row is built as it is written, because a row takes many times the
+/// memory of its figures.
 struct Processes<'a>(&'a Snapshot);
 
 impl Serialize for Processes<'_> {

@@ -9,7 +9,7 @@ use crate::columns::units::bytes;
 use crate::event::text::printable;
 use crate::heap::{Analysis, Leak};
 
-/// Of a longer path, the steps nearest the root are left out.
+/// If a path has more steps than this, the steps nearest the root are left out.
 const MOST_STEPS: usize = 50;
 
 #[derive(Serialize)]
@@ -45,7 +45,8 @@ fn row<'a>(analysis: &'a Analysis, leak: &Leak) -> Row<'a> {
     }
 }
 
-/// A list, whose paths are made one at a time, or `null` where the dump can't tell.
+/// Serializes as a list of leaks, whose paths are built one at a time. Serializes as `null` if the
+/// dump can't show leaks.
 pub struct LeakRows<'a>(pub &'a Analysis);
 
 impl Serialize for LeakRows<'_> {
@@ -58,7 +59,8 @@ impl Serialize for LeakRows<'_> {
     }
 }
 
-/// Writes nothing of a heap that is known to have none, as every desktop JVM's is.
+/// Writes nothing for a heap that is known to have no activities, fragments or services, such as
+/// the heap of any desktop JVM.
 pub fn write_text(out: &mut dyn Write, analysis: &Analysis) -> io::Result<()> {
     const TITLE: &str = "Leaked activities, fragments and services";
     let leaks = analysis.leaks();

@@ -12,12 +12,15 @@ use crate::subjects;
 use crate::track::{StallKind, known_stalls};
 use crate::why::{Cause, WaitLog};
 
-/// These have a series from the start, since a rate misses a counter's first value.
+/// These causes have a series from the start, because a rate calculation misses a counter's first
+/// value.
 const USUAL_CAUSES: [Cause; 4] = [Cause::Cpu, Cause::Quota, Cause::Disk, Cause::Memory];
 
-/// Of what a cgroup had lost by the last file, this much still counts for its place in the next.
+/// Cgroups are ranked by a score of recently lost time. This share of a cgroup's score carries over
+/// from one file to the next.
 const KEPT_EACH_FILE: f64 = 0.9;
-/// For that place, in seconds lost. A cgroup with no process and less than the least has none.
+/// What a kill adds to that score, in seconds lost. A cgroup that has no process and scores less
+/// than `LEAST_WORTH` is not ranked, unless it is new.
 const WORTH_OF_A_KILL: f64 = 60.0;
 const LEAST_WORTH: f64 = 0.001;
 
@@ -43,7 +46,7 @@ pub struct Metrics {
     written: BTreeMap<String, f64>,
 }
 
-/// How much a cgroup has lost in all, and lately.
+/// How much time a cgroup has lost, in total and recently.
 #[derive(Clone, Copy, Default)]
 struct Standing {
     total: f64,
@@ -85,7 +88,8 @@ impl Metrics {
         for row in root.iter().chain(&rows) {
             out.add_row(&columns, row, &labels_of(&row.path));
         }
-        // Without wakings, the waits of preempted threads would pass for all waits.
+        // Without wakeup events, only the waits of preempted threads are seen, and they would be
+        // mistaken for all waits.
         if !(snapshot.has_thread_states() && snapshot.traces_wakeups()) {
             return;
         }
@@ -100,7 +104,8 @@ impl Metrics {
         }
     }
 
-    /// Those that have lost most lately come first. The root is left out, as it always has series.
+    /// Ranks the cgroups, with those that recently lost the most time first. The root is left out,
+    /// because it always has series.
     fn ranked<'a>(
         &mut self,
         rows: &'a [CgroupRow],
@@ -163,7 +168,7 @@ fn add_stalls(out: &mut Exposition, snapshot: &Snapshot) {
         };
         out.add_histogram(name, help, &Labels::new(), &row.figures);
     }
-    // mm_event gives no single stalls to put in buckets.
+    // mm_event reports no individual stalls, so there is nothing to put in histogram buckets.
     let kinds = known_stalls().into_iter().enumerate();
     let with_lengths = kinds
         .filter(|(id, it)| StallKind(*id).is_memory() && it.measured_by != MeasuredBy::MmEvent);

@@ -38,7 +38,7 @@ impl Exposition {
         self.family(name, help, kind).push((series(name, labels), value));
     }
 
-    /// Each of a row's columns that is a metric, and has a value.
+    /// Adds each of the row's columns that is a metric and has a value.
     pub fn add_row<R>(&mut self, columns: &Columns<R>, row: &R, labels: &Labels) {
         for column in columns.all() {
             let Some((name, value)) = column.metric.zip(column.value(row).as_metric()) else {
@@ -91,7 +91,8 @@ impl Exposition {
             for (series, value) in series {
                 let least = earlier.get(&series).filter(|_| kind == "counter");
                 let value = least.map_or(value, |least| value.max(*least));
-                // Two odd names can read alike once they are printable, and a twin spoils the file.
+                // Two unusual names can become equal once they are made printable. A duplicate
+                // series would make the file invalid.
                 if let Entry::Vacant(entry) = written.entry(series) {
                     let _ = writeln!(text, "{} {value}", entry.key());
                     entry.insert(value);

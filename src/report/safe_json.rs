@@ -16,7 +16,8 @@ fn push_escaped(out: &mut Vec<u8>, json: &str) {
     out.extend_from_slice(rest.as_bytes());
 }
 
-/// Serde writes a string in whole characters.
+/// A writer that escapes unsafe characters. It relies on serde never splitting a character between
+/// two writes.
 struct Escaping<W>(W);
 
 impl<W: Write> Write for Escaping<W> {

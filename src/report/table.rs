@@ -9,7 +9,8 @@ use crate::event::text::printable;
 
 pub const TOP: usize = 15;
 
-/// A longer cell pushes the rest of its row along, and spares the other rows.
+/// A cell longer than this pushes the rest of its own row to the right, and does not widen the
+/// column for other rows.
 const WIDEST_COLUMN: usize = 48;
 
 /// One column's title and cells, from the top down.
@@ -41,7 +42,7 @@ pub fn write_table<R>(
     write_rows(out, title, columns, &rows_with_figures(columns, rows))
 }
 
-/// Leaves out those whose figures are all zero.
+/// Leaves out the rows whose figures are all zero.
 fn rows_with_figures<'r, R>(columns: &Columns<R>, rows: &'r [R]) -> Vec<&'r R> {
     let in_text = columns.all().iter().filter(|column| column.is_in(Output::Text));
     let figures = in_text.filter(|column| column.heading.unit != Unit::Id);

@@ -203,7 +203,7 @@ fn processes(
     snapshot: &Snapshot,
     group_by: Option<GroupBy>,
 ) -> io::Result<()> {
-    // That a process has a thread is no reason to list it.
+    // A process is not listed merely because it has a thread.
     let has_figures = |process: &ProcessRow| {
         let has_waited = process.activity.states.waited_ns() > 0;
         !process.activity.is_idle() || has_waited || process.memory != Usage::default()
@@ -235,7 +235,7 @@ fn processes(
     Ok(())
 }
 
-/// A process of one thread has its row already.
+/// A process with only one thread is skipped, because the table of processes already has its row.
 fn running_threads(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
     let with_several = snapshot.processes.iter().filter(|process| process.threads.len() > 1);
     let mut rows = Vec::from_iter(with_several.flat_map(Task::threads_of));

@@ -24,7 +24,7 @@ use crate::why::{
 /// A small terminal has so many rows and columns.
 pub const SCREEN_ROWS: usize = 24;
 const SCREEN_COLUMNS: usize = 80;
-/// Of the threads that lost nothing, where none did.
+/// If no thread lost much time, this many findings are shown anyway.
 const MOST_UNHARMED: usize = 3;
 const MOST_CULPRITS: usize = 3;
 const MOST_KILLS: usize = 5;
@@ -32,11 +32,11 @@ const INDENT: &str = "       ";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
-    /// Safe to print.
+    /// The line's text, which is safe to print.
     pub text: String,
     /// The thread to ask about next.
     pub thread: Option<TaskId>,
-    /// The wait to see on a timeline, and whose it is.
+    /// The wait to show on a timeline, with the thread that waited.
     pub wait: Option<(TaskId, Range<u64>)>,
 }
 
@@ -117,7 +117,8 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
 /// Returns a test for whether the group at some place is worth its lines.
 fn harm_test(answer: &Answer) -> impl Fn(usize, &Finding) -> bool {
     let is_much = |it: &Finding, ns: u64| share(ns, it.whole_ns) >= LEAST_LOST_SHARE;
-    // A short life makes a small loss a large share, and no larger loss may hide behind it.
+    // For a short-lived thread, a small loss is a large share. If such a loss is shown, every
+    // larger loss must be shown too.
     let least_shown_ns =
         answer.groups.iter().filter(|it| is_much(it, it.lost_ns)).map(|it| it.lost_ns).min();
     move |place, it| {

@@ -6,7 +6,7 @@ use super::span::{Span, What};
 use crate::event::{MILLISECOND, ThreadState};
 
 const FULL_SHARE: u64 = u8::MAX as u64;
-/// A frame at 60 Hz.
+/// A wait of at least this length is shown at any zoom. This is one frame at 60 Hz.
 const ALWAYS_SHOWN_MS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,9 +14,9 @@ pub enum Fill {
     /// Running, or within a slice.
     Busy,
     Runnable,
-    /// Or in a memory stall.
+    /// Blocked, or in a memory stall.
     Blocked,
-    /// Asleep on a lock, an answer or the like.
+    /// Asleep while waiting for a lock, a reply or the like.
     HeldUp,
     Idle,
     Unseen,
@@ -27,7 +27,8 @@ impl Fill {
         [Self::Busy, Self::Runnable, Self::Blocked, Self::HeldUp, Self::Idle, Self::Unseen];
 }
 
-/// Shares are in 255ths and rounded up, so that nothing rounds to nothing.
+/// The content of one bucket. Shares are in 255ths and rounded up, so that a short time never
+/// rounds to zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
     Empty,
@@ -83,13 +84,13 @@ impl Cell {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Column {
-    /// On screen, the part of it that lies within the trace.
+    /// For a column on screen, the length of the part that lies within the trace.
     pub length_ns: u64,
-    /// By `Fill`. Of a summary's CPU or slices, idle time is left out.
+    /// Nanoseconds, indexed by `Fill`. For a summary's CPU and slice tracks, idle time is left out.
     ns: [u64; 6],
-    /// The whole length of the longest wait that touches it, up to 255.
+    /// The whole length of the longest wait that touches the column, capped at 255 ms.
     pub wait_ms: u8,
-    /// A running majority vote among the threads or slices in it.
+    /// The current candidate of a running majority vote among the column's threads or slices.
     candidate: Option<u32>,
     lead_ns: u64,
     /// A counter's highest value.
@@ -104,7 +105,8 @@ impl Column {
         self.ns[fill as usize]
     }
 
-    /// The thread or slice that had most time in it. With a lead of a third, no other can have more.
+    /// The thread or slice that had the most time in the column. The candidate counts only if it
+    /// leads by a third of the busy time, because then no other can have more.
     pub fn leader(&self) -> Option<u32> {
         self.candidate.filter(|_| self.lead_ns >= self.ns(Fill::Busy).div_ceil(3))
     }
@@ -144,7 +146,7 @@ impl Column {
         self.ns[fill as usize] = self.ns(fill).saturating_add(ns);
     }
 
-    /// Takes in the same stretch of another track.
+    /// Merges in the column that covers the same time on another track.
     pub fn merge(&mut self, other: &Self) {
         self.length_ns = other.length_ns;
         Fill::ALL.into_iter().for_each(|fill| self.add_ns(fill, other.ns(fill)));
@@ -166,7 +168,7 @@ impl Column {
         }
     }
 
-    /// For a bucket of `1 << shift` nanoseconds.
+    /// Converts the column to a cell, for a bucket of `1 << shift` nanoseconds.
     pub fn cell(&self, shift: u32) -> Cell {
         // Nanoseconds are counted in coarser units where 255 times a bucket would overflow.
         let unit = shift.saturating_sub(48);
@@ -193,7 +195,7 @@ impl Column {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Grid {
     pub start: u64,
-    /// Never 0 once it has columns.
+    /// Never 0 once the grid has columns.
     pub column_ns: u64,
     pub count: usize,
 }
@@ -215,7 +217,7 @@ impl Grid {
         self.time().contains(&ts).then(|| ((ts - self.start) / self.column_ns) as usize)
     }
 
-    /// Those that the time touches.
+    /// The indices of the columns that `time` touches.
     pub fn columns_of(&self, time: &Range<u64>) -> Range<usize> {
         let clamp = |column: u64| column.min(self.count as u64) as usize;
         let first = time.start.saturating_sub(self.start) / self.column_ns;
@@ -241,7 +243,8 @@ impl Grid {
         }
     }
 
-    /// Gives a long turn or slice the columns that it mostly fills, and marks its edges.
+    /// Assigns the columns that a long time slice or marker slice mostly fills to that span, and
+    /// marks the span's edges.
     pub(super) fn mark_edges(&self, columns: &mut [Column], span: &Span) {
         let Cell::Owned(owner) = Cell::of(span) else { return };
         let is_mostly_its =

@@ -19,7 +19,7 @@ const MAX_SPANS: usize = 4_000_000;
 
 pub struct DetailPlan {
     range: Range<u64>,
-    /// What must be replayed.
+    /// The time that must be replayed: the range, with a margin on each side.
     pub margins: Range<u64>,
     least_ns: u64,
     generation: u32,
@@ -29,12 +29,12 @@ pub struct DetailPlan {
 pub struct Detail {
     range: Range<u64>,
     generation: u32,
-    /// `None` if there were too many.
+    /// `None` if there were too many spans.
     pub(super) tracks: Option<FxHashMap<TrackKey, Spans>>,
 }
 
 impl Detail {
-    /// Whether it was made for all of the range that the summary covers.
+    /// Whether this detail was made for all of `range`, as far as the summary covers that range.
     pub fn is_for(&self, range: &Range<u64>, summary: &Summary) -> bool {
         let wanted = summary.covered(range);
         let is_whole = self.tracks.is_some() || wanted == self.range;
@@ -48,7 +48,7 @@ impl Summary {
         range.start.max(self.from)..range.end.min(self.until.saturating_add(1))
     }
 
-    /// This is quick, and what it returns does the work.
+    /// Planning is quick. The slow work is done by [`DetailPlan::run`].
     pub fn plan_detail(&self, range: &Range<u64>) -> DetailPlan {
         let range = self.covered(range);
         let mut spans = Vec::new();
@@ -69,7 +69,8 @@ impl Summary {
 }
 
 impl DetailPlan {
-    /// `trackers` have seen all that came before `feed`, and nothing within the margins.
+    /// `trackers` must have seen everything that came before `feed`, and nothing within the
+    /// margins.
     pub fn run(self, mut trackers: Trackers, feed: &mut dyn Feed) -> Detail {
         let (range, generation) = (self.range.clone(), self.generation);
         let is_wanted = |span: &Span| !span.is_long(self.least_ns) && span.overlap(&range) > 0;
@@ -100,7 +101,7 @@ fn add(lists: &mut Lists, spans: impl Iterator<Item = (TrackKey, Span)>) -> usiz
 
 fn in_order(mut list: Vec<Span>) -> Spans {
     list.sort_by_key(|span| (span.end, span.start));
-    // One that was cut short may be among the summary's open spans too.
+    // A span that was cut short may also be among the summary's open spans.
     list.dedup_by(|later, earlier| later == earlier && !later.is_whole);
     Spans::of_sorted(list)
 }

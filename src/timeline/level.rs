@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::column::{Cell, Column};
 
-/// It lasts until the next run, or else until the open bucket.
+/// A run of equal buckets. It lasts until the next run starts, or until the open bucket if it is
+/// the last run.
 struct Run {
     first_bucket: u32,
     cell: Cell,
@@ -17,7 +18,7 @@ pub struct Level {
     runs: Vec<Run>,
     open_bucket: u64,
     open: Column,
-    /// It has all that came before this.
+    /// The level holds everything before this time.
     pub reached: u64,
 }
 
@@ -30,7 +31,7 @@ impl Level {
         self.runs.len()
     }
 
-    /// `time` is not empty, and starts no earlier than the last ended.
+    /// `time` must not be empty, and must not start before the previously added time ended.
     #[inline]
     pub fn add(&mut self, time: Range<u64>, cell: &Cell) {
         self.reached = time.end;
@@ -68,7 +69,7 @@ impl Level {
         }
     }
 
-    /// In order, those that touch `time`.
+    /// The cells that touch `time`, in time order.
     pub fn cells(&self, time: Range<u64>) -> impl Iterator<Item = (Range<u64>, Cell)> {
         let start_of = |bucket: u64| bucket << self.shift;
         let open = start_of(self.open_bucket)..start_of(self.open_bucket + 1);
@@ -85,7 +86,7 @@ impl Level {
             .filter(move |(it, _)| it.end > time.start)
     }
 
-    /// Takes in the buckets that a finer level has closed since the last call.
+    /// Adds the buckets that a finer level has closed since the last call.
     pub fn catch_up_with(&mut self, finer: &Self) {
         let (from, until) = (self.reached, finer.open_bucket << finer.shift);
         if from < until {

@@ -11,7 +11,7 @@ use super::span::{Span, TrackKey, What};
 use super::summary::Summary;
 use super::track::{Spans, Track};
 
-/// With more spans than this to a column, buckets are quicker and show the same.
+/// With more spans than this per column, drawing from buckets is quicker and looks the same.
 const MOST_SPANS_A_COLUMN: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl<'a> Picture<'a> {
         Self { summary, grid, detail: detail.and_then(|detail| detail.tracks.as_ref()) }
     }
 
-    /// Whether `spans` gives the short ones too.
+    /// Whether `spans` also returns the short spans.
     pub fn has_every_span(&self) -> bool {
         self.detail.is_some() || self.summary.least_ns == 0
     }
@@ -53,24 +53,25 @@ impl<'a> Picture<'a> {
         self.summary.tracks.get(&key).map(|track| &**track)
     }
 
-    /// Its first span, which has its name.
+    /// What the track's first span is. The track's name comes from that span.
     pub fn first_of(&self, key: TrackKey) -> Option<What> {
         Some(self.track(key)?.first)
     }
 
-    /// The time in the whole summary in which it was not idle.
+    /// The time in which the track was not idle, over the whole summary.
     pub fn active_ns(&self, key: TrackKey) -> u64 {
         let Some(track) = self.track(key) else { return 0 };
         let open = track.open.iter().filter(|span| !span.is_idle());
         open.fold(track.active_ns, |ns, span| ns.saturating_add(span.ns()))
     }
 
-    /// The lowest and highest value of a counter, with 0 between them.
+    /// The lowest and highest value of a counter. The range always includes 0.
     pub fn value_range(&self, key: TrackKey) -> Option<[i64; 2]> {
         self.track(key).map(|track| [track.lowest, track.highest])
     }
 
-    /// Two lists that hold the known spans which touch a part of the grid's time.
+    /// Two lists that together hold every known span that touches `time`, which is a part of the
+    /// grid's time.
     fn near(&self, key: TrackKey, time: &Range<u64>) -> [&'a [Span]; 2] {
         match self.detail {
             Some(detail) => [detail.get(&key).map_or(&[], |spans| spans.near(time)), &[]],
@@ -80,7 +81,7 @@ impl<'a> Picture<'a> {
         }
     }
 
-    /// Those that touch a part of the grid's time.
+    /// The track's spans that touch `time`, which is a part of the grid's time.
     pub fn spans(
         &self,
         key: TrackKey,
@@ -89,7 +90,7 @@ impl<'a> Picture<'a> {
         self.near(key, &time).into_iter().flatten().filter(move |span| span.overlap(&time) > 0)
     }
 
-    /// Whether it has anything to show in the grid's time, or just beside it.
+    /// Whether the track has anything to show in the grid's time, or just beside it.
     pub fn is_active(&self, key: TrackKey) -> bool {
         let time = self.grid.time();
         if self.has_every_span() {
@@ -101,13 +102,14 @@ impl<'a> Picture<'a> {
         track.open.iter().any(is_active) || self.cells(levels).any(|(_, cell)| !cell.is_idle())
     }
 
-    /// Those whose buckets each lie within one column.
+    /// The track's levels whose buckets each lie within one column.
     fn levels_of(&self, track: &'a Track) -> Option<&'a [Level]> {
         let coarsest = track.levels.iter().rposition(|level| self.lines_up_with(level.shift))?;
         Some(&track.levels[..=coarsest])
     }
 
-    /// Those of the coarsest level, and then from each finer one what that has yet to take in.
+    /// The cells of the coarsest level, followed by the cells of each finer level that the coarser
+    /// one does not hold yet.
     fn cells(&self, levels: &'a [Level]) -> impl Iterator<Item = (Range<u64>, Cell)> + use<'a> {
         let (time, summary) = (self.grid.time(), self.summary);
         let in_trace = move |offset: u64| summary.start.saturating_add(offset);
@@ -156,7 +158,7 @@ impl<'a> Picture<'a> {
         columns
     }
 
-    /// What a CPU's spans leave uncovered after `reached` was not seen.
+    /// On a CPU's track, any time after `reached` that no span covers is painted as not seen.
     fn paint_spans(
         &self,
         columns: &mut [Column],

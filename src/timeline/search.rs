@@ -9,7 +9,8 @@ use super::track::Track;
 use crate::event::{MILLISECOND, ThreadState};
 use crate::track::{FramePart, TaskId};
 
-/// A wait is long if it is this part of the longest in question, and at least a millisecond.
+/// A wait is long if it lasts at least a millisecond, and at least `1 / PART_OF_LONGEST` of the
+/// longest wait on the searched tracks.
 const PART_OF_LONGEST: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +26,9 @@ pub enum Direction {
 }
 
 impl Picture<'_> {
-    /// The span that a column is drawn for: its longest wait if that is worth seeing, or else what
-    /// was not idle for longest. `None` if that can't be told without zooming in.
+    /// The span that a column stands for. This is the column's longest wait if that is worth
+    /// seeing, and otherwise the span with the most time that is not idle. Returns `None` if that
+    /// can't be told without zooming in.
     pub fn main_span(&self, key: TrackKey, column: usize) -> Option<Span> {
         let time = self.grid.time_of(column);
         let is_telling = |span: &&Span| {
@@ -74,7 +76,8 @@ impl Picture<'_> {
         found
     }
 
-    /// On these tracks and in this time, the span that scores most. The earlier track wins a tie.
+    /// The span with the highest score on these tracks and in this time. The earlier track wins a
+    /// tie.
     pub fn best(
         &self,
         tracks: &[TrackKey],
@@ -102,7 +105,7 @@ impl Summary {
             let Some(track) = self.tracks.get(&key) else { continue };
             let spans = track.long.near(&(self.from..u64::MAX)).iter().chain(&track.open);
             let is_wanted = |span: &&Span| {
-                // Some drivers' threads are blocked throughout.
+                // Some drivers' threads are blocked for the whole trace. Such a wait is skipped.
                 let is_blocked =
                     matches!(span.what, What::State { state: ThreadState::Blocked, .. });
                 let is_throughout = is_blocked && span.start <= self.from && span.end >= self.until;
@@ -111,7 +114,8 @@ impl Summary {
             };
             waits.extend(spans.filter(is_wanted).map(|&span| Found { track: key, span }));
         }
-        // One that is still going could hide every wait that ends.
+        // The threshold ignores unfinished waits. One of those could be so long that it hides every
+        // finished wait.
         let longest_ns = waits.iter().filter(|it| it.span.is_whole).map(|it| it.span.ns()).max();
         waits.retain(|it| it.span.ns() >= longest_ns.unwrap_or(0) / PART_OF_LONGEST);
         let place = |it: &Found| (it.span.start, it.track);
@@ -121,7 +125,7 @@ impl Summary {
         }
     }
 
-    /// Among those that are kept, with this in its name in either case.
+    /// The longest of the kept slices whose name contains `text`, ignoring case.
     pub fn longest_slice_named(&self, text: &str) -> Option<Found> {
         let text = text.trim().to_lowercase();
         let is_named = Vec::from_iter(
@@ -136,7 +140,8 @@ impl Summary {
         all.filter(is_it).max_by_key(|it| (it.span.is_whole, it.span.ns(), it.span.start, it.track))
     }
 
-    /// Such a thread is in the middle of some work, and so is not waiting for any.
+    /// Whether the span is a sleep inside one of the thread's slices. Such a thread is in the
+    /// middle of some work, so it is not waiting for work.
     fn is_asleep_in_slice(&self, key: TrackKey, span: &Span) -> bool {
         let (TrackKey::Thread(thread), What::State { state: ThreadState::Sleeping, .. }) =
             (key, span.what)

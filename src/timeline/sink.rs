@@ -12,18 +12,18 @@ use crate::event::{GapReason, Record, ThreadState};
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sample, Sink, StallKind, TaskId, Unit};
 use crate::track::{PowerLevel, TRACK_EVENTS, Thread, Trackers, Waker};
 
-/// Later ones get no track.
+/// Counters beyond this many get no track.
 const MAX_COUNTERS: usize = 50_000;
 
 #[derive(Default)]
 pub struct SpanSink {
-    /// Whoever uses them takes them out.
+    /// The spans gathered so far. The code that uses them must remove them.
     pub(super) spans: Vec<(TrackKey, Span)>,
-    /// The threads that the trackers have let go.
+    /// The threads that the trackers no longer track.
     forgotten: Vec<(TaskId, ThreadInfo)>,
     /// How many there have been since the start.
     forgotten_count: usize,
-    /// Each one's present value, and when it was set.
+    /// Each counter's current value, and when it was set.
     counters: FxHashMap<TrackKey, Span>,
     has_left_out_counters: bool,
 }
@@ -32,7 +32,7 @@ pub struct SpanSink {
 pub struct Update {
     pub(super) spans: Vec<(TrackKey, Span)>,
     pub(super) open: Vec<(TrackKey, Span)>,
-    /// A thread that was let go comes before any that has its id now.
+    /// A thread that is no longer tracked comes before any thread that has its tid now.
     pub(super) threads: Vec<(TaskId, ThreadInfo)>,
     pub(super) labels: Labels,
     pub(super) time: Range<u64>,
@@ -41,7 +41,7 @@ pub struct Update {
 }
 
 impl SpanSink {
-    /// Takes out all that has gathered.
+    /// Removes everything that has been gathered, and returns it as an update.
     pub fn update(&mut self, trackers: &Trackers) -> Update {
         let room = Vec::with_capacity(self.spans.len());
         let tasks = trackers.tasks();
@@ -68,7 +68,7 @@ impl SpanSink {
         self.spans.len() > 20_000 + trackers.weight() / 40 + 4 * tracks
     }
 
-    /// What has begun and not ended, as far as now.
+    /// The spans that have begun and not ended, each reaching to the current time.
     pub(super) fn unfinished(&mut self, trackers: &Trackers) -> Vec<(TrackKey, Span)> {
         let finished = std::mem::take(&mut self.spans);
         trackers.unfinished(self);
@@ -208,8 +208,8 @@ impl Sink for SpanSink {
                 let span = Span { start: ts, end: ts, what: What::Slice(name), is_whole: true };
                 self.spans.push((async_key(name, labels), span));
             }
-            // As in the tables, the longest of them is taken to end when it was reported. That is
-            // not when it happened, so it is not drawn beneath its thread.
+            // As in the tables, the longest of the summarised stalls is assumed to end when it was
+            // reported. That is not when it really happened, so it is not drawn beneath its thread.
             Sample::StallSummary { kind, times: Some(times), .. } => {
                 let what = What::Stall { kind, tid: thread.map_or(0, |thread| thread.id.tid) };
                 let span =

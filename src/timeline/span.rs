@@ -13,15 +13,16 @@ pub enum TrackKey {
     Losses,
     Anrs,
     Cpu(u16),
-    /// Those of every thread.
+    /// The stalls of one kind, from every thread.
     Stalls(StallKind),
     Kills,
-    /// By device.
+    /// The queue of the disk with this device number.
     DiskQueue(u32),
     Thread(TaskId),
     ThreadStalls(TaskId),
     Slices(TaskId, Lane),
-    /// Slices and instants that are no thread's, by the hash of their name without its numbers.
+    /// Slices and instants that belong to no thread. The key is the hash of their name without its
+    /// numbers.
     Async(u64),
     Counter {
         name: NameId,
@@ -57,7 +58,8 @@ impl TrackKey {
     }
 }
 
-/// An interval in less than half the room. A thread is its id, and the time says which had it.
+/// A compact form of an interval, less than half its size. A thread is stored as only its tid, and
+/// the span's time tells which thread had that tid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     pub start: u64,
@@ -76,13 +78,13 @@ pub enum What {
         /// A sleep whose stack shows that it waited for a lock, an answer or the like.
         is_held_up: bool,
     },
-    /// A thread's time on a CPU.
+    /// A time slice: one thread's time on a CPU.
     Turn {
         tid: i32,
     },
     Idle,
     Slice(NameId),
-    /// The id is 0 where it was no thread's.
+    /// `tid` is 0 if the stall belongs to no thread.
     Stall {
         kind: StallKind,
         tid: i32,
@@ -141,7 +143,7 @@ impl Span {
         }
     }
 
-    /// Whether there is nothing to see in it.
+    /// Whether the span is idle time, which has nothing to show.
     pub fn is_idle(&self) -> bool {
         match self.what {
             What::State { state, .. } => state != ThreadState::Running && !self.is_wait(),
@@ -149,7 +151,8 @@ impl Span {
         }
     }
 
-    /// Whether a summary keeps it, if that keeps spans of `least_ns`. Waits are worth more room.
+    /// Whether the span is kept by a summary that keeps spans of `least_ns` or longer. Waits matter
+    /// more, so they are kept down to a sixteenth of that length.
     pub fn is_long(&self, least_ns: u64) -> bool {
         self.ns() >= if self.is_wait() { least_ns / 16 } else { least_ns }
     }

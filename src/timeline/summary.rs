@@ -11,20 +11,20 @@ use super::threads::Threads;
 use super::track::Track;
 use crate::track::Labels;
 
-/// A track takes about 600 bytes before it holds anything. Later ones are left out.
+/// Tracks beyond this many are left out. An empty track takes about 600 bytes.
 pub const MAX_TRACKS: usize = 200_000;
-/// So many are never worth saving.
+/// Up to this many runs take so little memory that they may outnumber the spans.
 const FEW_RUNS: usize = 1_000_000;
 /// No real trace lasts this long, and buckets must not overflow.
 const LONGEST_NS: u64 = 1 << 60;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// At first. It is rounded up to a power of two.
+    /// The initial length of a bucket. It is rounded up to a power of two.
     pub bucket_ns: u64,
-    /// Each takes 12 bytes. Past this many, buckets double.
+    /// Past this many runs, the length of the buckets doubles. Each run takes 12 bytes.
     pub runs: usize,
-    /// Each takes 40 bytes. Past this many, the shortest are let go.
+    /// Past this many spans, the shortest are dropped. Each span takes 40 bytes.
     pub spans: usize,
 }
 
@@ -37,31 +37,32 @@ impl Limits {
 }
 
 pub struct Summary {
-    /// The trace's first time, which buckets count from. 0 until it has one.
+    /// The trace's first timestamp, from which buckets are counted. 0 until the trace has one.
     pub start: u64,
-    /// The times that it covers.
+    /// The summary covers the time from `from` to `until`.
     pub from: u64,
     pub until: u64,
-    /// How many times it has started again, so that what was taken from it is out of date.
+    /// How many times the summary has been restarted. Anything taken from an earlier generation is
+    /// out of date.
     pub generation: u32,
-    /// How much of the trace it has, from 0 to 1.
+    /// How much of the trace the summary holds, from 0 to 1.
     pub share_read: f64,
     pub threads: Threads,
     pub labels: Labels,
     pub own_pid: Option<i32>,
     pub has_left_out_tracks: bool,
-    /// Spans of this length are kept exactly. While it is 0, all are.
+    /// Spans of at least this length are kept exactly. While this is 0, every span is kept.
     pub(super) least_ns: u64,
     pub(super) shift: u32,
     pub(super) tracks: FxHashMap<TrackKey, Box<Track>>,
     /// A gap is announced at its start, and may reach past `until`.
     later_gaps: Vec<(TrackKey, Span)>,
-    /// Of all that it has been given.
+    /// How many spans have been added in total.
     span_count: usize,
     limits: Limits,
 }
 
-/// One thread adds to it while another draws it.
+/// A summary that one thread adds to while another thread draws it.
 #[derive(Clone)]
 pub struct SharedSummary(Arc<Mutex<Summary>>);
 
@@ -70,14 +71,15 @@ impl SharedSummary {
         Self(Arc::new(Mutex::new(Summary::new(limits))))
     }
 
-    /// An empty one to take its place, which covers the time from `from` on.
+    /// Returns an empty summary to replace this one. The new summary covers the time from `from`
+    /// on.
     pub fn successor(&self, from: u64) -> Self {
         let Summary { generation, limits, .. } = *self.lock();
         let summary = Summary { from, generation: generation + 1, ..Summary::new(limits) };
         Self(Arc::new(Mutex::new(summary)))
     }
 
-    /// `share_read` says how much of the trace it then has.
+    /// `share_read` is how much of the trace the summary holds after this update.
     pub fn apply(&self, update: Update, share_read: f64) {
         self.lock().apply(update, share_read);
     }
@@ -108,7 +110,7 @@ impl Summary {
         }
     }
 
-    /// The length of its smallest buckets.
+    /// The length of the summary's smallest buckets.
     pub fn bucket_ns(&self) -> u64 {
         1 << self.shift
     }
@@ -187,11 +189,12 @@ impl Summary {
         }
     }
 
-    /// Limits are met early, while there is little to redo, if the rest of the trace would pass them.
+    /// Makes the summary coarser if the rest of the trace would take it past its limits. This is
+    /// done early, while there is little to redo.
     fn keep_to_limits(&mut self, share_read: f64) {
         let so_far = |limit: usize| (limit as f64 * (share_read + 0.1).min(1.0)) as usize;
         let runs: usize = self.tracks.values().map(|track| track.run_count()).sum();
-        // Buckets that hold less than a span save no replaying.
+        // If there are more runs than spans, the buckets are too fine to save any replaying.
         let most_runs = so_far(self.limits.runs).min(so_far(FEW_RUNS).max(self.span_count));
         // However large its buckets, a track has a few runs.
         if runs > most_runs + 16 * self.tracks.len() {

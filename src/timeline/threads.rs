@@ -27,7 +27,7 @@ impl ThreadInfo {
 
 #[derive(Default)]
 pub struct Threads {
-    /// By id, then in order of birth.
+    /// The threads that have had each tid, in the order of their creation.
     holders: FxHashMap<i32, Vec<(u64, ThreadInfo)>>,
     count: usize,
 }
@@ -41,7 +41,8 @@ impl Threads {
         let holders = self.holders.entry(id.tid).or_insert_with(|| Vec::with_capacity(1));
         match holders.binary_search_by_key(&id.born, |(born, _)| *born) {
             Ok(at) => {
-                // A thread that is let go comes without its process.
+                // A thread that is no longer tracked arrives without its process name, so the known
+                // name is kept.
                 info.process_name = info.process_name.or(holders[at].1.process_name.take());
                 holders[at].1 = info;
             }
@@ -62,14 +63,14 @@ impl Threads {
         Some(&holders[holders.binary_search_by_key(&id.born, |(born, _)| *born).ok()?].1)
     }
 
-    /// The thread that had this id then.
+    /// The thread that had this tid at `ts`.
     pub fn holder_at(&self, tid: i32, ts: u64) -> Option<TaskId> {
         let holders = self.holders.get(&tid)?;
         let at = holders.partition_point(|(born, _)| *born <= ts).saturating_sub(1);
         Some(TaskId { tid, born: holders[at].0 })
     }
 
-    /// Itself, where its process is unknown.
+    /// The thread's process, or the thread's own id if its process is unknown.
     pub fn process_of(&self, id: TaskId) -> TaskId {
         self.get(id).and_then(|info| info.process).unwrap_or(id)
     }

@@ -55,18 +55,20 @@ impl Spans {
 }
 
 pub struct Track {
-    /// The finest first. Each of the others has the closed buckets of the one before.
+    /// The finest level comes first. Each coarser level is built from the closed buckets of the
+    /// level before it.
     pub levels: [Level; 3],
-    /// Whether a span has been cut short in the levels, as it began before the last had ended.
+    /// Whether a span was cut short in the levels because it began before the previous span had
+    /// ended.
     pub has_overlaps: bool,
     pub long: Spans,
-    /// What is still going, as far as the summary has got.
+    /// The spans that are still open at the time that the summary has reached.
     pub open: Vec<Span>,
-    /// Its first span, for its name and unit.
+    /// What the track's first span is. This gives the track its name and unit.
     pub first: What,
-    /// The time in which it was not idle.
+    /// The time in which the track was not idle.
     pub active_ns: u64,
-    /// Of a counter, and always with 0 between them.
+    /// A counter's lowest and highest value. The range always includes 0.
     pub lowest: i64,
     pub highest: i64,
 }
@@ -89,7 +91,7 @@ impl Track {
         self.levels.iter().map(Level::run_count).sum()
     }
 
-    /// `time` is the span's, counted from the start of the trace.
+    /// `time` is the span's time, counted from the start of the trace.
     #[inline]
     pub fn add(&mut self, span: &Span, time: Range<u64>) {
         // A CPU always runs something or idles, so the rest of its time was not seen.
@@ -117,7 +119,8 @@ impl Track {
         }
     }
 
-    /// The finest level has all that came before this, counted from the start of the trace.
+    /// The finest level holds everything before this time, which is counted from the start of the
+    /// trace.
     pub fn reached(&self) -> u64 {
         self.levels[0].reached
     }

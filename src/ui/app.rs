@@ -37,11 +37,12 @@ pub struct App {
     session: Session,
     state: ViewState,
     views: Vec<Box<dyn View>>,
-    /// The index of the view in hand.
+    /// The index of the current view.
     current: usize,
     /// The last that was in hand of those with a tab.
     tab: usize,
-    /// By view. A tab stays once it has come, so that a step back in time moves none.
+    /// Whether each view has ever had data. A tab stays once it has appeared, so that a step back
+    /// in time does not move any tab.
     was_filled: Vec<bool>,
     trail: Trail,
     help: Option<Help>,
@@ -99,7 +100,8 @@ impl App {
         self.refresher.is_busy()
     }
 
-    /// Lets `elapsed` pass and brings the figures up to date. Returns when to do so again.
+    /// Advances time by `elapsed` and brings the figures up to date. Returns how long to wait
+    /// before the next refresh.
     pub fn refresh(&mut self, elapsed: Duration) -> Duration {
         let view = &mut *self.views[self.current];
         self.refresher.refresh(&mut self.session, view, &mut self.state, elapsed);
@@ -209,7 +211,8 @@ impl App {
         self.views.len() - views::KEYS_WITHOUT_TAB.len()
     }
 
-    /// Every key that does something here. Of two bindings of a key, only the one that gets it.
+    /// Every key that does something in the current view. If a key has two bindings, only the one
+    /// that receives the key is listed.
     fn key_hints(&self) -> Vec<KeyHint> {
         let mut hints = self.view().key_hints(&self.state);
         let global = global_keys::hints(|action| self.is_useful(action));
@@ -287,7 +290,8 @@ impl App {
         Ok(Next::Draw)
     }
 
-    /// Returns whether help used the key up. A key that does something else closes help first.
+    /// Returns whether the help screen consumed the key. A key that does something else closes help
+    /// first.
     fn handle_key_in_help(&mut self, key: Key, global_action: Option<Action>) -> bool {
         let table_action = table_view::KEYS.action(key);
         if let (Some(help), Some(table_view::Action::Move(lines))) = (&mut self.help, table_action)
@@ -310,9 +314,9 @@ impl App {
 
     /// Returns whether the view had a use for the key.
     fn send_key(&mut self, view: usize, key: Key) -> Result<bool> {
-        let is_in_hand = view == self.current;
+        let is_current_view = view == self.current;
         let mut context =
-            Context { session: &mut self.session, state: &mut self.state, is_in_hand };
+            Context { session: &mut self.session, state: &mut self.state, is_current_view };
         let outcome = self.views[view].handle_key(key, &mut context)?;
         self.apply(outcome)
     }
@@ -338,11 +342,11 @@ impl App {
         }
         let playhead = self.session.playhead();
         for index in 0..self.views.len() {
-            let is_in_hand = index == self.current;
+            let is_current_view = index == self.current;
             let mut context =
-                Context { session: &mut self.session, state: &mut self.state, is_in_hand };
+                Context { session: &mut self.session, state: &mut self.state, is_current_view };
             if self.views[index].follow(route, &mut context)? {
-                if !is_in_hand {
+                if !is_current_view {
                     self.trail.push(self.current, &playhead);
                 }
                 self.show_view(index);
@@ -352,7 +356,8 @@ impl App {
         Ok(())
     }
 
-    /// The other views take up the time at which a view with its own cursor was left.
+    /// If the user leaves a view that has its own time cursor, the other views move to that
+    /// cursor's time.
     fn choose_tab(&mut self, index: usize) -> Result<()> {
         let cursor = self.view().viewport().map(|(_, cursor)| cursor);
         let is_leaving = index != self.current;
@@ -410,7 +415,7 @@ impl App {
             return Ok(());
         }
         let mut context =
-            Context { session: &mut self.session, state: &mut self.state, is_in_hand: true };
+            Context { session: &mut self.session, state: &mut self.state, is_current_view: true };
         let outcome = self.views[self.current].handle_mouse(mouse, &mut context);
         self.apply(outcome).map(drop)
     }
@@ -458,10 +463,11 @@ impl App {
         Ok(Next::Draw)
     }
 
-    /// A view with its own cursor has no need of the model there, which is slow to seek.
+    /// Moves to `ts`. A view with its own time cursor moves only that cursor, because seeking the
+    /// model is slow and the view does not need it.
     fn go_to(&mut self, ts: u64) -> Result<()> {
         let mut context =
-            Context { session: &mut self.session, state: &mut self.state, is_in_hand: true };
+            Context { session: &mut self.session, state: &mut self.state, is_current_view: true };
         if self.views[self.current].move_cursor(ts, &mut context) {
             self.refresher.invalidate();
             return Ok(());
@@ -469,7 +475,7 @@ impl App {
         self.playback().seek(ts)
     }
 
-    /// The session, for a change to where or whether it plays.
+    /// Returns the session, for a caller that is about to seek, pause or resume it.
     fn playback(&mut self) -> &mut Session {
         self.refresher.playback_changed();
         self.state.playback_changes += 1;

@@ -17,10 +17,11 @@ const FRESH_NS: u64 = 3 * SECOND;
 
 #[derive(Default)]
 pub struct Baseline {
-    /// When the user marked it.
+    /// When the user marked the baseline.
     pub marked_at: Option<u64>,
     totals: FxHashMap<ProcessKey, Usage>,
-    /// Mappings are read only for the open process, so each is its first reading since the mark.
+    /// Each process's first reading of its mappings since the mark. Mappings are read only for the
+    /// process whose page is open.
     readings: Vec<Reading>,
 }
 
@@ -53,19 +54,20 @@ impl Baseline {
         self.readings.push(Reading { process, ts: *ts, smaps: smaps.clone() });
     }
 
-    /// With the time at which they were read.
+    /// The process's remembered mappings, with the time at which they were read.
     pub fn mappings_of(&self, process: ProcessKey) -> Option<(u64, &Smaps)> {
         let reading = self.readings.iter().find(|reading| reading.process == process)?;
         Some((reading.ts, &reading.smaps))
     }
 
-    /// In bytes. All that a newer process holds is growth.
+    /// The process's growth since the mark, in bytes. If the process started after the mark, all of
+    /// its memory counts as growth.
     pub fn growth(&self, row: &ProcessRow) -> Option<f64> {
         let before = self.totals.get(&ProcessKey::of(row));
         if before.is_none() && row.born <= self.marked_at? {
             return None;
         }
-        // With a single sample, it would be compared with itself.
+        // A process with only one sample would be compared with itself, so its 0 is not shown.
         held_change(before, &row.memory)
             .filter(|&bytes| bytes != 0.0 || row.growth_kb_per_second.is_some())
     }

@@ -80,7 +80,7 @@ pub fn view_keys(names: &[&str]) -> impl Iterator<Item = char> + use<> {
     keys.into_iter()
 }
 
-/// `views` are the names of those that can have a tab.
+/// `views` holds the names of the views that can have a tab.
 pub fn action(key: Key, views: &[&str]) -> Option<Action> {
     view_keys(views).position(|it| key == Letter(it)).map(ShowView).or_else(|| KEYS.action(key))
 }

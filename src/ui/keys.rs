@@ -47,7 +47,7 @@ impl<A> Binding<A> {
         Self { label, help, keys, in_bar: None, works_anywhere: false }
     }
 
-    /// Lists it in the key bar as well as in help.
+    /// Lists the binding in the key bar as well as in help.
     pub const fn in_bar(mut self, word: &'static str, rank: u8) -> Self {
         self.in_bar = Some(BarEntry { word, rank });
         self
@@ -65,7 +65,7 @@ pub struct KeyHint {
     pub label: Cow<'static, str>,
     pub help: &'static str,
     pub keys: Vec<Key>,
-    /// `None` if it is not worth offering at the moment.
+    /// `None` if the key bar should not offer the binding at the moment.
     pub in_bar: Option<BarEntry>,
     pub works_anywhere: bool,
 }
@@ -78,7 +78,7 @@ impl<A: Copy> Keymap<A> {
         bound.find(|(bound_key, _)| *bound_key == key).map(|(_, action)| *action)
     }
 
-    /// `is_useful` is asked about each binding's first action, and keeps it in the key bar.
+    /// A binding stays in the key bar only if `is_useful` returns true for its first action.
     pub fn hints(&self, is_useful: impl Fn(A) -> bool) -> Vec<KeyHint> {
         let hint = |binding: &Binding<A>| {
             let (_, first_action) = binding.keys[0];

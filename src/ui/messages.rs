@@ -22,7 +22,7 @@ pub struct Messages {
     warnings: Vec<String>,
     /// Warnings are counted rather than compared, since the figures in their texts change.
     warnings_dismissed: usize,
-    /// In place of the key bar, until the next key or for a few seconds.
+    /// A reply to the user. It replaces the key bar until the next key, or for a few seconds.
     pub reply: Option<String>,
     reply_age: Duration,
     /// The source's newest notice that has been shown, with its time.

@@ -44,7 +44,8 @@ pub struct Options {
     pub labels: Labels,
 }
 
-/// Runs until the user quits, the terminal goes or `ending` closes. Returns how recordings went.
+/// Runs until the user quits, the terminal hangs up or `ending` closes. Returns the status of each
+/// recording.
 pub fn run(session: Session, options: Options, ending: &Receiver<()>) -> Result<Vec<Status>> {
     let (mut terminal, inputs) = Terminal::open(options.ascii, options.mouse)?;
     let mut app = App::new(session, options.labels);
@@ -57,7 +58,7 @@ pub fn run(session: Session, options: Options, ending: &Receiver<()>) -> Result<
             let wait = app.refresh(elapsed);
             due = Instant::now() + wait;
         }
-        // The figures of a file that has changed are not those of the playhead's time.
+        // If the file has changed on disk, the figures no longer match the playhead's time.
         if file::ensure_unchanged().is_err() || terminal.draw(|buffer| app.draw(buffer)).is_err() {
             break;
         }
@@ -67,7 +68,7 @@ pub fn run(session: Session, options: Options, ending: &Receiver<()>) -> Result<
             recv(inputs) -> input => input.ok(),
             default(wait) => None,
         };
-        // On a slow link, keys that have piled up get one frame between them.
+        // On a slow link, all the keys that have piled up are handled before one frame is drawn.
         for input in first.into_iter().chain(inputs.try_iter()) {
             let next = match input {
                 Input::Event(event) => app.handle(&event, terminal.area()),

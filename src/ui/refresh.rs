@@ -12,10 +12,12 @@ use crate::source::wake_schedule::WakeSchedule;
 
 /// The time between refreshes while a seek or an analysis is under way.
 const BUSY_PERIOD: Duration = Duration::from_millis(60);
-/// The same while a file plays, and just after a change, when an answer may be on its way.
+/// The time between refreshes while a file plays, and just after a change, when an answer may be on
+/// its way.
 const QUICK_PERIOD: Duration = Duration::from_millis(250);
 const QUICK_AFTER_CHANGE: Duration = Duration::from_secs(1);
-/// A live screen that nobody is steering is drawn at `top`'s pace while events are fewer than this.
+/// Below this event rate, a live screen that gets no input is redrawn only as often as `top`
+/// redraws.
 const QUIET_EVENTS_A_SECOND: f64 = 500.0;
 const SKIPPED_WHILE_QUIET: Duration = Duration::from_secs(2);
 const UNATTENDED_AFTER: Duration = Duration::from_secs(3);
@@ -46,7 +48,8 @@ impl Refresher {
         self.is_current = false;
     }
 
-    /// As `invalidate`. The time that passed before a key must not move what it has just started.
+    /// Asks for a refresh, like `invalidate`. The time that passed before a key press must not
+    /// advance the playback that the key has just started.
     pub fn playback_changed(&mut self) {
         self.has_playback_changed = true;
         self.invalidate();
@@ -70,7 +73,7 @@ impl Refresher {
         self.is_busy
     }
 
-    /// Lets `elapsed` pass, and brings `state` and the view up to date.
+    /// Advances time by `elapsed`, and brings `state` and the view up to date.
     pub fn refresh(
         &mut self,
         session: &mut Session,
@@ -91,7 +94,8 @@ impl Refresher {
         let played = if self.has_playback_changed { Duration::ZERO } else { elapsed };
         let is_seeking = session.update(played);
         let events_before = state.snapshot.events_since_start();
-        // Its memory is then used again, while it is still in the cache.
+        // The old list is freed first, so that the new list reuses its memory while that is still
+        // in the CPU's cache.
         state.snapshot.processes = Vec::new();
         state.snapshot = session.snapshot(&needs.query);
         let new_events = state.snapshot.events_since_start().saturating_sub(events_before);

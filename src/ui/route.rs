@@ -13,7 +13,7 @@ use crate::subjects::kills::Kill;
 use crate::subjects::startups::StartupRow;
 use crate::track::TaskId;
 
-/// Tells a process from every other, even from those that had the same pid.
+/// Identifies a process uniquely, even among processes that had the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ProcessKey {
     pub pid: i32,
@@ -50,7 +50,7 @@ pub enum Route {
 /// Something whose time can be explained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
-    /// These four are explained over the window on show.
+    /// This variant and the next three are explained over the time window that is on screen.
     Machine,
     Cgroup(CgroupKey),
     Process(ProcessKey),
@@ -58,7 +58,7 @@ pub enum Subject {
         tid: i32,
         born: Option<u64>,
     },
-    /// Any stretch of one thread's time. The id is 0 for a stall that was no thread's.
+    /// Any stretch of one thread's time. `tid` is 0 for a stall that belongs to no thread.
     Stall {
         tid: i32,
         born: Option<u64>,
@@ -116,7 +116,8 @@ impl Subject {
         }
     }
 
-    /// Its main thread's time, or everyone's where that is not known.
+    /// The main thread's time during the launch, or the time of all threads if the main thread is
+    /// not known.
     pub fn startup(row: &StartupRow) -> Self {
         let (start, end) = (row.start, row.start + row.ns);
         match row.main_thread {
@@ -134,7 +135,8 @@ impl Subject {
         Self::wait(kill.thread, &(kill.ts.saturating_sub(Hit::BEFORE_KILL_NS)..kill.ts))
     }
 
-    /// mm_event reports a stall late, so all the time in which it may lie is explained.
+    /// mm_event reports a stall late. This widens the subject to all the time in which the stall
+    /// may have happened.
     pub fn reported_late(mut self) -> Self {
         if let Self::Stall { start, .. } = &mut self {
             *start = start.saturating_sub(SECOND);

@@ -2,10 +2,11 @@
 
 use crate::columns::SortKey;
 
-/// A packed key has the row's place in this many low bits, and its number in the rest.
+/// A packed key holds the row's index in this many low bits, and the number to sort by in the other
+/// bits.
 const PLACE_BITS: u32 = 32;
 
-/// The places of the keys, from the first to be shown.
+/// Returns the indices of the keys, in the order in which their rows are shown.
 pub fn order_of(keys: &[SortKey], is_ascending: bool) -> Vec<u32> {
     order_of_numbers(keys, is_ascending).unwrap_or_else(|| order_of_any(keys, is_ascending))
 }
@@ -19,7 +20,8 @@ fn order_of_any(keys: &[SortKey], is_ascending: bool) -> Vec<u32> {
     places
 }
 
-/// Plain integers compare without a branch. `None` if a key is text, or too large to pack.
+/// A fast path that sorts plain integers, which compare without a branch. Returns `None` if a key
+/// is text or is too large to pack.
 fn order_of_numbers(keys: &[SortKey], is_ascending: bool) -> Option<Vec<u32>> {
     const LIMIT: i128 = i128::MAX >> PLACE_BITS;
     let mut packed = Vec::with_capacity(keys.len());

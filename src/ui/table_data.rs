@@ -13,11 +13,11 @@ use crate::event::text::without_numbers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
-    /// The same from one refresh to the next, so that the cursor can stay with it.
+    /// Identifies the row from one refresh to the next, so that the cursor can stay on it.
     pub key: u64,
     pub target: Target,
     pub is_faint: bool,
-    /// Which of the table's items it shows.
+    /// The index of the table's item that this row shows.
     item: usize,
     is_child: bool,
     children: Vec<Row>,
@@ -47,7 +47,7 @@ type ReadCell<'a> = Box<dyn Fn(usize, usize) -> Value<'a> + 'a>;
 
 pub struct TableData<'a> {
     pub title: String,
-    /// On the bottom border.
+    /// The text on the bottom border.
     pub footer: String,
     /// Why there are no rows, if there are none.
     pub why_empty: String,
@@ -57,7 +57,7 @@ pub struct TableData<'a> {
     pub sort_column: Option<usize>,
     /// When this changes, the user's choices of order and row are forgotten.
     pub order_version: Option<u64>,
-    /// The row to be on until the user moves. Otherwise it is the first.
+    /// The row that the cursor is on until the user moves it. With `None`, that is the first row.
     pub home_row: Option<usize>,
     /// Whether the user's filter was applied when the rows were fetched.
     pub is_prefiltered: bool,
@@ -155,7 +155,7 @@ impl<'a> TableData<'a> {
         });
     }
 
-    /// Chooses the column that it is sorted by until the user chooses another.
+    /// Chooses the column that the table is sorted by until the user chooses another.
     pub fn sorted_by(mut self, title: &str) -> Self {
         self.sort_column = self.headings.iter().position(|heading| heading.title == title);
         debug_assert!(self.sort_column.is_some(), "no column is titled `{title}`");
@@ -183,7 +183,8 @@ impl<'a> TableData<'a> {
     /// Whether no row has a value in the column.
     pub fn is_blank(&self, column: usize) -> bool {
         let is_missing = |item| (self.read_cell)(item, column).is_missing();
-        // The cache likes the items' own order better than the rows'.
+        // Reading the items in their own order causes fewer cache misses than reading them in row
+        // order.
         match self.rows.len() == self.item_count {
             true => (0..self.item_count).all(is_missing),
             false => self.rows.iter().all(|row| is_missing(row.item)),
@@ -201,7 +202,8 @@ impl<'a> TableData<'a> {
         sort_families(&mut self.rows, &|row| SortKey::Number(place(row) as i128), true);
     }
 
-    /// A row stays if each word is in its text or is one of its ids, or if that holds for a child.
+    /// A row is kept if every word of the filter is in its text or is one of its ids. A row is also
+    /// kept if one of its children matches.
     pub fn keep_matches(&mut self, filter: &str) {
         let filter = filter.to_lowercase();
         let has_word = |row: &Row, word: &str| {

@@ -61,7 +61,7 @@ impl TableState {
         self.hold = HOLD;
     }
 
-    /// Sends the cursor back to the home row. Returns whether it had left.
+    /// Sends the cursor back to the home row. Returns whether the cursor had left that row.
     pub fn release_cursor(&mut self) -> bool {
         self.hold = Duration::ZERO;
         self.chosen_row.take().is_some()

@@ -75,7 +75,7 @@ pub fn wheel_rows(mouse: &MouseEvent) -> Option<isize> {
 /// A view in which each page has one list with a cursor. Wrap it in [`Tables`] to get a [`View`].
 /// The methods that share a name with `View`'s are described there.
 pub trait TableView {
-    /// Tells its pages apart. `()` will do for a view with only one.
+    /// Identifies the view's pages. A view with only one page can use `()`.
     type Page: Clone + PartialEq + 'static;
 
     const NAME: &'static str;
@@ -101,7 +101,8 @@ pub trait TableView {
         list.draw(buffer, area);
     }
 
-    /// Enter, on a row whose target is an id or a name. Routes are followed without asking.
+    /// Handles Enter on a row whose target is an id or a name. A target that is a route is followed
+    /// without calling this.
     fn open(&mut self, _pages: &mut Pages<Self::Page>, _context: &mut Context) -> Outcome {
         Outcome::Handled
     }
@@ -347,7 +348,7 @@ impl<V: TableView> View for Tables<V> {
 
     fn follow(&mut self, route: Route, context: &mut Context) -> Result<bool> {
         let is_shown_here = self.view.follow(route, &mut self.pages, context)?;
-        if is_shown_here && !context.is_in_hand {
+        if is_shown_here && !context.is_current_view {
             self.entry_depth = Some(self.pages.opened.len());
         }
         Ok(is_shown_here)

@@ -31,7 +31,7 @@ pub fn for_load(share: f64, otherwise: Style) -> Style {
     }
 }
 
-/// Stalls matter long before they fill the time.
+/// Even a small share of stalled time matters, so the thresholds are low.
 pub fn for_pressure(share: f64) -> Style {
     match share {
         0.4.. => HOT,

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::session::{Playhead, Session};
 
-/// The oldest are forgotten past this many.
+/// Past this many steps, the oldest are forgotten.
 const MOST_STEPS: usize = 200;
 
 struct Step {

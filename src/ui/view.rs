@@ -16,10 +16,11 @@ use crate::columns::Heading;
 use crate::model::Query;
 use crate::session::Session;
 
-/// What a view wants fetched into the [`ViewState`]. Nothing else is paid for.
+/// What a view wants fetched into the [`ViewState`]. Nothing else is fetched, so nothing else has a
+/// cost.
 #[derive(Clone, Default, PartialEq)]
 pub struct Needs {
-    /// Its window is filled in for the view.
+    /// The view need not set the query's window, which is filled in for it.
     pub query: Query,
     /// The latest events that match this filter.
     pub tail: Option<String>,
@@ -40,21 +41,22 @@ pub struct Needs {
 pub struct Context<'a> {
     pub session: &'a mut Session,
     pub state: &'a mut ViewState,
-    /// False where a route, or a key that works anywhere, has reached it from another view.
-    pub is_in_hand: bool,
+    /// Whether this is the current view. False if a route, or a key that works anywhere, has
+    /// reached the view from another view.
+    pub is_current_view: bool,
 }
 
 /// What became of an input.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The view has no use for it.
+    /// The view has no use for the input.
     Ignored,
     Handled,
-    /// It was handled, and the figures must be fetched again.
+    /// The input was handled, and the figures must be fetched again.
     Refetch,
     /// As `Refetch`, with something to tell the user.
     Message(String),
-    /// Whichever view shows this place is to show it.
+    /// The view that can show this place should show it.
     Go(Route),
 }
 
@@ -77,7 +79,8 @@ pub trait View {
         self.name()
     }
 
-    /// Whether the source has anything for it. If not it has no tab, but its key still opens it.
+    /// Whether the source has any data for this view. A view with no data has no tab, but its key
+    /// still opens it.
     fn is_filled(&self, _state: &ViewState) -> bool {
         true
     }
@@ -91,7 +94,8 @@ pub trait View {
     /// As with ratatui's stateful widgets, drawing may settle the cursor and the scroll position.
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, state: &ViewState);
 
-    /// Its own keys, for help and the key bar. They take the place of global keys that clash.
+    /// The view's own keys, for help and the key bar. They override global keys that clash with
+    /// them.
     fn key_hints(&self, state: &ViewState) -> Vec<KeyHint>;
 
     /// An error is shown to the user.
@@ -102,11 +106,11 @@ pub trait View {
     /// Whether Esc has something to undo that the key bar should offer.
     fn can_go_back(&self) -> bool;
 
-    /// Undoes one thing, the most local first. Once it has undone a `follow` from another view, or
-    /// has nothing to undo, it answers `Ignored`.
+    /// Undoes one thing, the most local first. Returns `Ignored` after undoing a `follow` from
+    /// another view, and when there is nothing to undo.
     fn go_back(&mut self) -> Outcome;
 
-    /// Shows the place, if this is the view for it. Returns whether it is.
+    /// Shows the route's place if this is the view for it, and returns whether it did.
     fn follow(&mut self, route: Route, context: &mut Context) -> Result<bool>;
 
     /// What `y` explains here. `None` for the whole machine.
@@ -122,7 +126,7 @@ pub trait View {
         None
     }
 
-    /// Returns whether it has a cursor in time.
+    /// Moves the view's time cursor. Returns false if the view has none.
     fn move_cursor(&mut self, _ts: u64, _context: &mut Context) -> bool {
         false
     }
@@ -138,7 +142,7 @@ pub trait View {
         false
     }
 
-    /// Whether what it shows changes with the playhead.
+    /// Whether the view's content changes with the playhead.
     fn follows_time(&self) -> bool {
         true
     }

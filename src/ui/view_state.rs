@@ -44,11 +44,11 @@ pub struct ViewState {
     /// The names of the kernel's events, if the view needs them.
     pub catalogue: Vec<String>,
     pub window: Window,
-    /// It takes the window's place, once the snapshot says that it is of a range.
+    /// The marked range. It replaces the window once the snapshot says that it covers a range.
     pub marked: Option<Range<u64>>,
     /// How often the user has moved the playhead, or paused or resumed it.
     pub playback_changes: u64,
-    /// These apply to every list of processes, whichever view it is in.
+    /// The chosen pids and names. They apply to the lists of processes in every view.
     pub chosen: Vec<String>,
     pub shows_all: bool,
     pub shows_threads: bool,
@@ -84,7 +84,7 @@ impl ViewState {
         ts.saturating_sub(self.playhead.start)
     }
 
-    /// The time that the figures are of.
+    /// The time that the figures cover.
     pub fn summed_time(&self) -> Range<u64> {
         self.snapshot.now - self.snapshot.window_ns..self.snapshot.now
     }
@@ -110,12 +110,12 @@ impl ViewState {
         !self.chosen.is_empty() && !self.shows_all
     }
 
-    /// Whether `--pid` leaves it in the lists.
+    /// Whether `--pid` leaves this process in the lists.
     pub fn lists(&self, process: &ProcessRow) -> bool {
         !self.is_narrowed() || is_chosen(&self.chosen, process.pid, &process.name)
     }
 
-    /// A file's may come only later.
+    /// Whether the source has trace events. A file's events may come later than the playhead.
     pub fn has_events(&self) -> bool {
         let is_on = self.snapshot.enabled.as_ref().is_some_and(|events| !events.is_empty());
         match self.playhead.is_live {

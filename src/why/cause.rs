@@ -50,13 +50,13 @@ impl Cause {
         all.into_iter().find(|cause| cause.name() == name)
     }
 
-    /// Whether the thread would have got on with its work otherwise.
+    /// Whether this cause counts as lost time: without it, the thread would have gone on working.
     pub fn is_lost(self) -> bool {
         !matches!(self, Self::Running | Self::Sleep | Self::Idle | Self::Unknown)
     }
 }
 
-/// A culprit as the evidence knows it.
+/// A culprit, identified by its index or id in the evidence. [`Culprit`] is the form with names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum By {
     Thread(ThreadIndex),
@@ -74,11 +74,12 @@ pub enum Detail {
     Stall(crate::track::StallKind),
     /// The innermost function of a stack that the table does not know.
     Stack(StackId),
-    /// The slice that says in which method its owner was.
+    /// The monitor contention slice that names the method in which the monitor's owner was.
     Monitor(NameId),
     /// The slice that names a binder call's method.
     Method(NameId),
-    /// With no stack, that is no reason to blame it.
+    /// The thread that ended the wait. Without a stack, a wakeup alone is no reason to blame that
+    /// thread.
     WokenBy(ThreadIndex),
     /// The kind of peer that a user stack shows to be awaited.
     Peer(&'static str),
@@ -92,7 +93,7 @@ impl Detail {
     pub const ASLEEP_WITHOUT_STACK: Self = Self::Words("asleep, with no kernel stack");
 }
 
-/// What some of a thread's time is put down to.
+/// The cause to which a part of a thread's time is attributed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub cause: Cause,
@@ -134,7 +135,8 @@ impl Verdict {
 pub struct ThreadName {
     pub id: TaskId,
     pub thread: String,
-    /// The thread's own id and name, where its process is unknown.
+    /// If the thread's process is unknown, the thread's own id and name stand in for those of the
+    /// process.
     pub pid: i32,
     pub process: String,
     /// The program and its script, or else the name of the process.

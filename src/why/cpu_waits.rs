@@ -34,7 +34,8 @@ pub fn queue_of(evidence: &Evidence, thread: &Thread, index: usize) -> Option<u1
     }
 }
 
-/// What the two threads' priorities and the victim's affinity have to do with it, if anything.
+/// Describes how the two threads' priorities and the victim's CPU affinity contributed to the wait,
+/// if they did.
 pub fn detail(victim: &Thread, culprit: &Thread) -> Option<String> {
     let mut parts = Vec::new();
     let own = victim.priority.unwrap_or(NICE_0);

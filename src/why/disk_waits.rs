@@ -15,7 +15,7 @@ const SAME_INTERRUPT: u64 = 2 * MILLISECOND;
 /// A journal's thread can stand between a waiter and the disk, and a worker between that and the disk.
 const MOST_THREADS_BETWEEN: u8 = 2;
 
-/// `None` where several disks fit, or none does.
+/// The disk that the thread waited for. Returns `None` if several disks fit, or if none does.
 pub fn disk_of(evidence: &Evidence, thread: &Thread, wait: &Span, kind: Kind) -> Option<u32> {
     if kind == Kind::Dirtying {
         // A timer ends such a pause, which the kernel imposes while it writes the thread's pages back.

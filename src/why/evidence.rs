@@ -24,7 +24,7 @@ use crate::subjects::startups::StartupRow;
 use crate::track::reason::Reason;
 use crate::track::{Jank, Labels, LimitId, NameId, StackId, StallKind, StallTimes, TaskId};
 
-/// A thread's place in [`Evidence::threads`].
+/// A thread's index in [`Evidence::threads`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadIndex(pub u32);
 
@@ -32,7 +32,7 @@ pub struct ThreadIndex(pub u32);
 pub enum Waker {
     Thread(ThreadIndex),
     Interrupt,
-    /// It has not been woken, or the trace does not say by whom.
+    /// The thread has not been woken, or the trace does not say who woke it.
     Unknown,
 }
 
@@ -44,7 +44,8 @@ pub struct Span {
     pub cpu: Option<u16>,
     pub waker: Waker,
     pub stack: Option<StackId>,
-    /// It had none, and has that of the thread's other waits.
+    /// Whether the wait had no stack of its own and was given the stack of the thread's similar
+    /// waits.
     pub has_borrowed_stack: bool,
     /// Where its user stack says that it waited. It is a place in [`Evidence::sites`].
     pub site: Option<u32>,
@@ -96,7 +97,7 @@ pub struct BinderCall {
 pub struct Thread {
     pub id: TaskId,
     pub comm: Comm,
-    /// Itself, where its process is unknown.
+    /// The thread's process, or the thread's own id if its process is unknown.
     pub process: TaskId,
     pub process_name: Arc<str>,
     pub cmdline: Option<Arc<str>>,
@@ -108,13 +109,13 @@ pub struct Thread {
     /// It is at nice 19 or in SCHED_IDLE.
     pub is_background: bool,
     pub cgroup: Option<NameId>,
-    /// The cgroups that it has left, and when, in order.
+    /// The cgroups that the thread has left, each with the time at which it left, in time order.
     pub moves: Vec<(NameId, u64)>,
-    /// By `Limit`.
+    /// The thread's innermost cgroup with each kind of limit, indexed by `Limit`.
     pub limits: [Option<LimitId>; 2],
     pub sample: Option<Arc<WaitSample>>,
 
-    /// In order.
+    /// The thread's states, in time order.
     pub spans: Vec<Span>,
     pub stacks: ThreadStacks,
     pub stalls: Vec<(Time, StallKind)>,
@@ -135,9 +136,9 @@ pub struct Thread {
     pub in_binder_call: Times,
     /// In the order of their ends.
     pub binder_calls: Vec<BinderCall>,
-    /// By slices that say so.
+    /// The times in which, according to its slices, the thread waited for a monitor.
     pub on_monitor: Times,
-    /// Those slices, in the order of their ends.
+    /// The slices that show those monitor waits, sorted by end time.
     pub monitors: Vec<(Time, NameId)>,
     pub on_fence: Times,
     pub signalled: Signalled,
@@ -159,7 +160,8 @@ pub struct Earlier {
 }
 
 impl Thread {
-    /// Each cgroup that it was in during this time, with its part of the time.
+    /// Returns each cgroup that the thread was in during `time`, with the part of `time` spent
+    /// there.
     pub fn stays(&self, time: &Time) -> Vec<(Option<NameId>, Time)> {
         let ends = self.moves.iter().map(|&(cgroup, left_at)| (Some(cgroup), left_at));
         let mut since = 0;
@@ -209,7 +211,7 @@ impl Thread {
         without_digits(self.comm.bytes())
     }
 
-    /// As far as it was kept.
+    /// The thread's lifetime, as far as its spans were kept.
     pub fn life(&self) -> Time {
         let ends = self.spans.first().zip(self.spans.last());
         ends.map_or(0..0, |(first, last)| first.time.start..last.time.end)
@@ -278,17 +280,19 @@ impl Requests {
 pub struct LimitMet {
     pub time: Time,
     pub per_million: u32,
-    /// False after the last reading, which it then repeats.
+    /// False for the time after the last reading. Such an entry repeats the value of that reading.
     pub is_read: bool,
 }
 
 pub struct Evidence {
-    /// What was asked for, less any part that lies outside the trace. A little more is kept.
+    /// The range that was asked for, without any part that lies outside the trace. The evidence
+    /// also keeps a margin on each side.
     pub range: Time,
-    /// The trace's first time.
+    /// The first timestamp in the trace.
     pub trace_start: u64,
     pub threads: Vec<Thread>,
-    /// By CPU, in order: who ran, or `None` for idle.
+    /// The time slices of each CPU, in time order. Each has the thread that ran, or `None` for
+    /// idle.
     pub turns: Vec<Vec<(Time, Option<ThreadIndex>)>>,
     pub slices: Vec<Slice>,
     /// In order.
@@ -297,12 +301,12 @@ pub struct Evidence {
     /// When a CPU was in the interrupt of its timer.
     pub timer_interrupts: Times,
     pub anrs: Anrs,
-    /// These two began in the range.
+    /// `frames` and `startups` hold the frames and launches that began in the range.
     pub frames: Vec<TimedFrame>,
     pub startups: Vec<StartupRow>,
     /// Those of the frame timeline that have no end, by process.
     pub unended_frames: Vec<(TaskId, Jank)>,
-    /// By process.
+    /// The threads of each process.
     pub members: FxHashMap<TaskId, Vec<ThreadIndex>>,
     pub disks: BTreeMap<u32, Requests>,
     /// When any thread was reclaiming memory for the whole machine.
@@ -320,12 +324,12 @@ pub struct Evidence {
     pub labels: Labels,
     /// The processes that are tracetops.
     pub tracetops: FxHashSet<TaskId>,
-    /// What the source was recorded for.
+    /// The trigger hit for which the source was recorded.
     pub hit: Option<Hit>,
     pub has_wakings: bool,
-    /// Whether its wakings say when an interrupt made them.
+    /// Whether the trace's wakeup events show when they came from an interrupt.
     pub tells_interrupts: bool,
-    /// There were too many intervals, so `range` ends early.
+    /// Whether `range` ends early because there were too many intervals.
     pub is_cut_short: bool,
 }
 
@@ -379,7 +383,7 @@ impl Evidence {
         self.limits_met.get(&cgroup.0).map_or(&[], Vec::as_slice)
     }
 
-    /// The thread that had this id last.
+    /// Returns the most recent thread that had this tid.
     pub fn find(&self, tid: i32) -> Option<ThreadIndex> {
         let holders = self.indices().filter(|&index| self.thread(index).id.tid == tid);
         holders.max_by_key(|&index| self.thread(index).id.born)

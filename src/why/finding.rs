@@ -27,16 +27,17 @@ use crate::track::{Frame, Monitor, StallKind, method_of};
 const MAX_STEPS: usize = 8;
 /// So many of the threads that had the CPU get a row each.
 const MOST_CPU_CULPRITS: usize = 20;
-/// Of the longest waits, the wakers and the preempters.
+/// The most entries in each of these lists: the longest waits, the wakers and the preempters.
 const MOST_LISTED: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub thread: ThreadName,
     pub marker: Option<String>,
-    /// The frame or launch that it belongs to, where that says more.
+    /// The frame or launch that the finding belongs to, if naming it adds information.
     pub context: Option<String>,
-    /// Of a marker: the slices within it that have most self time, with that time.
+    /// For a finding about a marker: the nested slices that have the most self time, with that
+    /// time.
     pub slices: Vec<SliceTime>,
     /// Of a late start or an ANR: the slice that the thread was in for most of it.
     pub main_slice: Option<SliceTime>,
@@ -51,10 +52,10 @@ pub struct Finding {
     pub states: StateTimes,
     /// The largest first. They add up to `whole_ns`.
     pub causes: Vec<CauseRow>,
-    /// From the culprit of the largest lost cause.
+    /// The chain of culprits. It starts at the culprit of the cause that lost the most time.
     pub chain: Vec<Step>,
     pub longest_waits: Vec<Wait>,
-    /// With how often, the most frequent first. `None` stands for interrupts.
+    /// Who woke the thread and how often, the most frequent first. `None` stands for interrupts.
     pub wakers: Vec<(Option<ThreadName>, u64)>,
     pub preempters: Vec<(ThreadName, u64)>,
     /// How many more threads of this name lost time in the same way, and are not listed.
@@ -127,19 +128,20 @@ impl Finding {
         self.main_row(|cause| cause.is_lost() || cause == Cause::Sleep && self.marker.is_some())
     }
 
-    /// Whether it was blocked for no known reason for longer than it is known to have lost.
+    /// Whether the thread's blocked time with no known cause is longer than its known lost time.
     pub fn is_mostly_blocked_unexplained(&self) -> bool {
         self.states.blocked_ns.saturating_sub(self.lost_ns) > self.lost_ns
     }
 
-    /// The part of it that best shows what went wrong.
+    /// The part of the finding's time that best shows what went wrong.
     pub fn time_to_see(&self) -> Time {
         let lost = self.longest_lost_wait().filter(|_| !self.is_mostly_blocked_unexplained());
         let wait = lost.or(self.longest_waits.first());
         wait.filter(|_| self.marker.is_none()).map_or(&self.time, |wait| &wait.time).clone()
     }
 
-    /// The longest wait with its main lost cause, or else with any.
+    /// The longest wait whose cause is the main cause of lost time. If there is none, the longest
+    /// wait that lost time for any cause.
     pub fn longest_lost_wait(&self) -> Option<&Wait> {
         let main = self.main_loss()?;
         let mut waits = self.longest_waits.iter();
@@ -152,10 +154,10 @@ impl Finding {
 pub struct CauseRow {
     pub cause: Cause,
     pub by: Option<Culprit>,
-    /// That of most of its time.
+    /// The detail that applies to most of this row's time.
     pub detail: Option<String>,
     pub ns: u64,
-    /// How many waits, or turns on a CPU, had some of it.
+    /// How many waits or time slices contributed to this row.
     pub count: u64,
     pub longest_ns: u64,
     /// It is empty without user stacks.
@@ -218,9 +220,9 @@ impl CauseRow {
 pub struct Step {
     pub thread: ThreadName,
     pub doing: CauseRow,
-    /// The length of those waits.
+    /// The total length of the waits that the culprit is blamed for.
     pub out_of_ns: u64,
-    /// Of that cause, with all its culprits.
+    /// The total time of that cause, summed over all its culprits.
     pub cause_ns: u64,
     /// Another client, whose request it was mostly working on.
     pub serving: Option<ThreadName>,
@@ -229,7 +231,7 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub time: Time,
-    /// Of its largest piece.
+    /// The cause of the largest piece of the wait.
     pub cause: CauseRow,
     /// Function names, the innermost first.
     pub stack: Vec<String>,
@@ -241,10 +243,11 @@ pub struct Sum {
     count: u64,
     pub longest_ns: u64,
     pub notable: Notable,
-    /// The span that was added to last, and how much of it this has.
+    /// The index of the span that was added most recently, and how many nanoseconds of that span
+    /// this sum holds.
     last_span: Option<(Option<usize>, u64)>,
     details: Vec<(Detail, u64)>,
-    /// When the first of it began, which settles a tie.
+    /// When the first piece of this sum began. This breaks ties between sums.
     first: u64,
     apart: Apart,
 }
@@ -597,10 +600,11 @@ fn hidden_part(sum: &Sum, main: Detail) -> String {
     if ns > sum.ns / 100 { format!("; {} of it {state}", duration(ns)) } else { String::new() }
 }
 
-/// Of those that lost time or have no known cause. A memory stall counts as one wait, whatever the
-/// thread's states within it.
+/// The thread's longest waits, among those that lost time or have no known cause. A memory stall
+/// counts as one wait, whatever the thread's states within it.
 fn longest_waits(judge: &Judge, index: ThreadIndex, time: &Time) -> Vec<Wait> {
-    /// A thread that mostly sleeps by choice may have no other among its longest.
+    /// How many waits are examined at most. If a thread mostly sleeps by choice, its longest waits
+    /// may all be such sleeps.
     const MOST_TRIED: usize = 2000;
     let evidence = judge.evidence;
     let thread = evidence.thread(index);
@@ -639,7 +643,7 @@ fn wakers(evidence: &Evidence, index: ThreadIndex, time: &Time) -> Vec<(Option<T
         .collect()
 }
 
-/// Whoever was switched in when the thread left its CPU runnable.
+/// The threads that were switched in when this thread left its CPU while still runnable.
 fn preempters(evidence: &Evidence, index: ThreadIndex, time: &Time) -> Vec<(ThreadName, u64)> {
     let pairs = evidence.thread(index).spans_during(time).windows(2);
     let preempted = pairs.filter(|pair| {

@@ -13,8 +13,8 @@ use crate::event::{MILLISECOND, ThreadState};
 use crate::track::TaskId;
 use crate::track::reason::{Kind, Reason};
 
-/// A wait that times out sooner than this and at once begins again is one wait, as for Python's
-/// interpreter lock.
+/// If a wait times out sooner than this and begins again at once, the retries count as one wait. A
+/// thread waits for Python's interpreter lock in this way.
 const LONGEST_RETRY: u64 = 25 * MILLISECOND;
 const MOST_BETWEEN_TRIES: u64 = 2 * MILLISECOND;
 const MOST_SPANS_OF_RETRIES: usize = 200;
@@ -26,7 +26,7 @@ const LIKE_MUTEX: Reason = Reason { kind: Kind::Lock, detail: "futex" };
 
 pub const LOCK_OR_QUEUE: &str = "on a futex that may be a lock or a queue";
 
-/// Whose waits on a condition or a semaphore a thread has ended.
+/// Which threads a thread has woken from waits on a condition variable or a semaphore.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Signalled {
     #[default]
@@ -144,7 +144,7 @@ pub fn judge(
         let cause = if is_at_work { Cause::Peer } else { Cause::Idle };
         return Verdict::new(cause, "a thread's end").by(by.filter(|_| is_at_work));
     }
-    // Those who share a lock pass it on to each other. A pool's workers only take.
+    // Threads that share a lock wake each other. The workers of a pool are woken, but wake nobody.
     let is_pool = other.signalled == Signalled::Several && thread.signalled == Signalled::Nobody;
     let may_be_holder = || !is_pool && was_busy(evidence, waker, &span.time);
     let lock = Verdict::new(Cause::Lock, "futex or condition").by(by);
@@ -171,7 +171,8 @@ fn is_ending(waker: &Thread, woke_at: u64) -> bool {
     })
 }
 
-/// The wait that ends a run of short timeouts, or this one if it is no such timeout.
+/// Returns the index of the wait that ends a run of short timeouts. Returns `index` if the wait
+/// there is not a short timeout.
 pub fn last_try(evidence: &Evidence, thread: &Thread, index: usize) -> usize {
     let has_timed_out =
         |span: &Span| span.waker == Waker::Interrupt && length(&span.time) < LONGEST_RETRY;

@@ -30,9 +30,11 @@ use crate::track::{
 };
 use crate::track::{FREQUENCY_LIMIT, FramePart, TaskId, Trackers, Unit};
 
-/// Each takes about 60 bytes. Past this, the range ends.
+/// The most intervals that are kept. Each takes about 60 bytes. At this limit, the range is cut
+/// short.
 const MAX_INTERVALS: usize = 8_000_000;
-/// A wait's waker comes at its end, and a cgroup's counter is read after that.
+/// How much is kept on each side of the range. A wait's waker is known only when the wait ends, and
+/// a cgroup's counter is read later still.
 pub const MARGIN: u64 = SECOND;
 
 pub struct Gatherer {
@@ -46,7 +48,7 @@ pub struct Kept {
     /// The range with its margins.
     wanted: Time,
     indices: FxHashMap<TaskId, ThreadIndex>,
-    /// By a thread's slot, to spare most intervals a hash.
+    /// A cache indexed by a thread's slot, so that most intervals need no hash lookup.
     by_slot: Vec<Option<(TaskId, ThreadIndex)>>,
     count: usize,
     startups: Startups,
@@ -60,7 +62,7 @@ impl Gatherer {
         Self { kept: Kept::new(&checkpoint, range), trackers: checkpoint }
     }
 
-    /// Returns whether it needs the next batch too.
+    /// Returns whether the gatherer needs the next batch too.
     pub fn add(&mut self, batch: &Batch) -> bool {
         self.kept.add_side_events(batch);
         let needs_more = self.trackers.add_up_to(batch, self.kept.wanted.end, &mut self.kept);
@@ -68,7 +70,7 @@ impl Gatherer {
         needs_more && !self.kept.evidence.is_cut_short
     }
 
-    /// Takes as many batches as it needs, and finishes.
+    /// Reads as many batches as are needed from `feed`, and returns the finished evidence.
     pub fn read(mut self, feed: &mut dyn Feed) -> Evidence {
         read_while(feed, |batch| self.add(batch));
         self.finish()
@@ -81,7 +83,7 @@ impl Gatherer {
 }
 
 impl Kept {
-    /// For trackers that someone else feeds, from now on.
+    /// Creates a sink for trackers that the caller feeds, starting from the state in `checkpoint`.
     pub fn new(checkpoint: &Trackers, range: Time) -> Self {
         let wanted = range.start.saturating_sub(MARGIN)..range.end.saturating_add(MARGIN);
         let evidence = Evidence {
@@ -237,7 +239,8 @@ impl Kept {
     }
 }
 
-/// A reading lists the threads under a limit, but misses one that came and went before the next.
+/// Finds each thread's limits from the path of its cgroup. A reading lists the threads under a
+/// limit, but it misses a thread that started and exited between two readings.
 fn fill_in_limits(evidence: &mut Evidence) {
     let Evidence { threads, labels, .. } = evidence;
     let ids = (0..).map(LimitId).zip(&labels.limits);

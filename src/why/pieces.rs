@@ -19,7 +19,8 @@ use crate::track::StallKind;
 pub struct Piece {
     pub time: Time,
     pub verdict: Verdict,
-    /// Its place among the thread's spans. `None` outside the thread's life.
+    /// The index of the piece's span among the thread's spans. `None` outside the thread's
+    /// lifetime.
     pub span: Option<usize>,
 }
 
@@ -52,7 +53,8 @@ pub struct Judge<'a> {
     pub queues: OnceCell<Queues>,
     pub families: OnceCell<Families>,
     pub job: Cell<Option<Job>>,
-    /// Sharing each wait for a CPU among those who ran is most of the work, and a ranking can do without.
+    /// Whether each wait for a CPU is divided among the threads that ran during it. That is most of
+    /// the work, and a ranking does not need it.
     pub finds_who_ran: bool,
 }
 
@@ -68,7 +70,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The pieces come in order, and cover `time` exactly.
+    /// Cuts the thread's `time` into pieces and calls `each` for them in order. The pieces cover
+    /// `time` exactly.
     pub fn cut(&self, index: ThreadIndex, time: &Time, each: &mut dyn FnMut(Piece)) {
         let thread = self.evidence.thread(index);
         let mut next = thread.spans.partition_point(|span| span.time.end <= time.start);
@@ -124,7 +127,7 @@ impl<'a> Judge<'a> {
     }
 
     fn cut_running(&self, thread: &Thread, time: &Time, each: &mut dyn FnMut(Time, Verdict)) {
-        // Soft interrupts are that thread's own work.
+        // For `ksoftirqd`, softirqs are the thread's own work.
         let is_softirq_thread = thread.comm.bytes().starts_with(b"ksoftirqd/");
         let interrupts = if is_softirq_thread { &[][..] } else { &thread.interrupts };
         cut(

@@ -31,9 +31,9 @@ const MOST_SLICES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
-    /// Who lost most.
+    /// The threads that lost the most time.
     Anyone,
-    /// By numbers or names.
+    /// The processes with these pids or names.
     Processes(Vec<String>),
     /// The process with this id, and all that it started.
     Command(i32),
@@ -45,14 +45,14 @@ pub enum Question {
     Process(TaskId),
     /// The threads in and beneath the cgroups that have this path or name, which may be a glob.
     Cgroup(String),
-    /// The thread that had this id last, if `born` is not given.
+    /// One thread. If `born` is not given, this is the most recent thread that had the tid.
     Thread {
         tid: i32,
         born: Option<u64>,
     },
-    /// The slice that lasts exactly the range, or of which that is the start or the end.
+    /// The slice whose time is exactly the range, or whose first or last part is the range.
     Slice,
-    /// The frame that lasts the range.
+    /// The frame whose time is the range.
     Frame {
         process: TaskId,
         token: Option<i64>,
@@ -69,7 +69,7 @@ pub enum Question {
 pub struct Answer {
     pub range: Time,
     pub trace_start: u64,
-    /// Those that lost most first.
+    /// The findings that lost the most time come first.
     pub findings: Vec<Finding>,
     /// The same, with threads that are alike summed, and the one that the conclusion is about first.
     pub groups: Vec<Finding>,
@@ -83,10 +83,11 @@ pub struct Answer {
     pub is_of_phone: bool,
     /// Whether nobody was named.
     pub is_of_machine: bool,
-    /// Of the processes in question, the oldest first.
+    /// The kills of the processes that the question is about, the oldest first.
     pub kills: Vec<Kill>,
     pub warnings: Vec<String>,
-    /// Whether enough was seen for no finding to mean a calm machine.
+    /// Whether the trace showed enough that an answer with no findings means that nothing was
+    /// wrong.
     pub is_well_seen: bool,
     /// How many threads that lost much are not listed, because they are at nice 19 or in SCHED_IDLE.
     pub waiting_in_background: usize,
@@ -97,7 +98,7 @@ pub struct Answer {
 pub struct NoMatch {
     /// What was looked for, such as "process `shop`".
     pub what: String,
-    /// The name that was asked for, and those that there are.
+    /// The name that was asked for. The next field has the names that exist.
     pub wanted: String,
     pub names: Vec<String>,
 }
@@ -278,7 +279,8 @@ pub(super) fn no_match(what: &str) -> NoMatch {
     NoMatch { what: what.into(), wanted: String::new(), names: Vec::new() }
 }
 
-/// What a file was recorded for may be too short to stand out in all of it.
+/// Explains the trigger hit for which the file was recorded, unless its thread already has a
+/// finding. The hit may be too short to stand out in the whole file.
 fn of_hit(judge: &Judge, others: &[Finding]) -> Option<Finding> {
     let evidence = judge.evidence;
     let hit = evidence.hit.as_ref()?;
@@ -305,7 +307,8 @@ fn in_cgroup(evidence: &Evidence, glob: &str) -> Result<Vec<ThreadIndex>, NoMatc
     Ok(evidence.indices().filter(is_member).collect())
 }
 
-/// A word that chooses no process may choose threads.
+/// The threads of the processes that `words` name. A word that matches no process may match threads
+/// instead.
 fn chosen(evidence: &Evidence, words: &[String]) -> Result<Vec<ThreadIndex>, NoMatch> {
     let comm = |thread: &Thread| lossy(thread.comm.bytes());
     let mut threads = Vec::new();
@@ -343,7 +346,8 @@ fn descendants(evidence: &Evidence, pid: i32) -> Vec<ThreadIndex> {
     by_birth.sort_by_key(|&index| evidence.thread(index).id.born);
     let first = by_birth.iter().map(|&index| evidence.thread(index).id).find(|id| id.tid == pid);
     let mut family = FxHashSet::from_iter(first);
-    // A list from /proc can name a thread before its parent's birth is read, so one pass may not do.
+    // A list from /proc can name a thread before the creation of its parent is read, so one pass
+    // may not be enough.
     loop {
         let count = family.len();
         for thread in by_birth.iter().map(|&index| evidence.thread(index)) {
@@ -397,7 +401,7 @@ fn some_of<T>(found: Vec<T>, what: &str) -> Result<Vec<T>, NoMatch> {
     if found.is_empty() { Err(no_match(what)) } else { Ok(found) }
 }
 
-/// With no words, every process is chosen.
+/// Returns a test for the processes that `words` name. With no words, every process passes.
 pub(super) fn process_filter(
     evidence: &Evidence,
     words: &[String],

@@ -16,12 +16,13 @@ use crate::ftrace::Comm;
 use crate::track::{Pattern, TaskId};
 
 const MOST_UNASKED: usize = 10;
-/// With no question, a thread is listed if it lost this part of the range and at least this much,
-/// or this much at once.
+/// When the question names no thread, a thread is listed in two cases. Either it lost at least
+/// `1 / NOTABLE_PART` of the time and at least `NOTABLE_NS`, or it lost `NOTABLE_AT_ONCE` at one
+/// time.
 const NOTABLE_PART: u64 = 10;
 const NOTABLE_NS: u64 = 10 * MILLISECOND;
 const NOTABLE_AT_ONCE: u64 = 250 * MILLISECOND;
-/// How the names start of the kernel's threads whose job is to wait for disks and to reclaim.
+/// Name prefixes of the kernel threads whose job is to wait for disks and to reclaim memory.
 const KERNEL_WORKERS: [&str; 10] = [
     "kworker/",
     "jbd2/",

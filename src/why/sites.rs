@@ -202,13 +202,13 @@ fn borrow_sites(thread: &mut Thread, sites: &[Site]) {
             .or_insert((0, site))
             .0 += 1;
     }
-    let usual = |classes: &FxHashMap<Class, (u64, u32)>| {
+    let dominant = |classes: &FxHashMap<Class, (u64, u32)>| {
         let all: u64 = classes.values().map(|(count, _)| count).sum();
         classes.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT).map(|it| it.1)
     };
-    let usual =
-        FxHashMap::from_iter(counts.iter().map(|(stack, classes)| (*stack, usual(classes))));
+    let site_by_stack =
+        FxHashMap::from_iter(counts.iter().map(|(stack, classes)| (*stack, dominant(classes))));
     for span in thread.spans.iter_mut().filter(|span| span.site.is_none()) {
-        span.site = span.stack.and_then(|stack| *usual.get(&stack)?);
+        span.site = span.stack.and_then(|stack| *site_by_stack.get(&stack)?);
     }
 }

@@ -18,8 +18,8 @@ use crate::event::ThreadState;
 use crate::track::StackId;
 use crate::track::reason::{Kind, Reason};
 
-/// A wait with no stack is taken to be like the thread's others with the same signs, if at least
-/// this share of those had one reason.
+/// A wait with no stack borrows one from the thread's other waits that have the same [`Signs`], if
+/// at least this share of those waits had the same reason.
 const LEAST_AGREEMENT: f64 = 0.9;
 
 /// What the trace shows of a wait, apart from its stack.
@@ -34,7 +34,7 @@ struct Signs {
 }
 
 impl Signs {
-    /// `None` unless it is a wait whose end was seen.
+    /// Returns `None` unless the span is a wait whose end was seen.
     fn of(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Self> {
         (span.is_wait() && span.waker != Waker::Unknown).then(|| Self {
             is_sleep: span.state == ThreadState::Sleeping,
@@ -70,14 +70,15 @@ fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId
             reasons_seen.entry(stacks.reason(stack)).or_insert((0, stack)).0 += 1;
         }
     }
-    let usual = |counts: &FxHashMap<Reason, (u64, StackId)>| {
+    let dominant = |counts: &FxHashMap<Reason, (u64, StackId)>| {
         let all: u64 = counts.values().map(|(count, _)| count).sum();
         let agreed = counts.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT);
         agreed.filter(|_| all > 1).map(|&(_, stack)| stack)
     };
-    let usual = FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, usual(counts))));
+    let stack_by_signs =
+        FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, dominant(counts))));
     let to_borrow = |(at, span): (usize, &Span)| {
-        let stack = (*usual.get(&Signs::of(evidence, thread, span)?)?)?;
+        let stack = (*stack_by_signs.get(&Signs::of(evidence, thread, span)?)?)?;
         // One from /proc lacks the frames of a kernel lock.
         let is_part_of_it = |own: StackId| {
             stacks.reason(own) == Reason::UNKNOWN
@@ -248,7 +249,8 @@ fn judge_without_reason(
 ) -> Verdict {
     let is_blocked = span.state == ThreadState::Blocked;
     let waker = span.waking_thread();
-    // Where the trace doesn't say, a stranger is most likely whoever a timer found running.
+    // If the trace does not mark wakeups from interrupts, a waker in another process is most likely
+    // just the thread that a timer interrupted.
     let is_no_bystander = waker.is_some_and(|waker| {
         evidence.tells_interrupts || evidence.thread(waker).process == thread.process
     });
@@ -281,7 +283,8 @@ fn judge_without_reason(
     }
 }
 
-/// While nobody has let it go, /proc may say who has it.
+/// The culprit is the thread that released the lock. If the lock has not been released yet, /proc
+/// may say who holds it.
 fn judge_file_lock(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict {
     let sample = thread
         .sample

@@ -8,19 +8,20 @@ pub fn length(time: &Time) -> u64 {
     time.end.saturating_sub(time.start)
 }
 
-/// Empty if they don't overlap.
+/// The overlap of two times. The result is empty if they don't overlap.
 pub fn common(one: &Time, other: &Time) -> Time {
     let start = one.start.max(other.start);
     start..one.end.min(other.end).max(start)
 }
 
-/// Those of a list that overlap `time`. The list is in order, and none overlaps another.
+/// Returns the entries of `list` that overlap `time`. The list must be sorted, and its entries must
+/// not overlap each other.
 pub fn during<'a, T>(list: &'a [T], time: &Time, time_of: impl Fn(&T) -> &Time) -> &'a [T] {
     let rest = &list[list.partition_point(|it| time_of(it).end <= time.start)..];
     &rest[..rest.partition_point(|it| time_of(it).start < time.end)]
 }
 
-/// Puts a list in order, and cuts off the start of whatever overlaps something earlier.
+/// Sorts a list by time. If an entry overlaps an earlier one, its start is cut off.
 pub fn flatten<T>(list: &mut Vec<(Time, T)>) {
     list.sort_by_key(|(time, _)| (time.start, std::cmp::Reverse(time.end)));
     let mut reached = 0;
@@ -31,7 +32,7 @@ pub fn flatten<T>(list: &mut Vec<(Time, T)>) {
     });
 }
 
-/// Puts a list in order. Where entries are nested, the inner one keeps its time.
+/// Sorts a list by time. Where entries are nested, the inner one keeps its time.
 pub fn keep_innermost<T: Copy>(list: &mut Vec<(Time, T)>) {
     list.sort_by_key(|(time, _)| (time.start, std::cmp::Reverse(time.end)));
     let mut parts = Vec::with_capacity(list.len());
@@ -56,7 +57,7 @@ pub fn keep_innermost<T: Copy>(list: &mut Vec<(Time, T)>) {
     *list = parts;
 }
 
-/// Stretches that are in order and apart, once `settle` has been called.
+/// A list of time ranges. After `settle` has been called, they are sorted and do not overlap.
 #[derive(Clone, Debug, Default)]
 pub struct Times(pub Vec<Time>);
 

@@ -9,14 +9,15 @@ use crate::event::ThreadState;
 use crate::track::Pattern;
 use crate::track::reason::Kind;
 
-/// At this many moments of a wait, its waker is looked at.
+/// The waker's state is checked at this many evenly spaced moments of a wait.
 const LOOKS: u64 = 8;
-/// Of the waker's own waits, this many before its answer are searched for the question.
+/// This many of the waker's latest waits are searched for a wakeup by the waiting thread. Such a
+/// wakeup counts as a request, which the waker then answered.
 const MOST_WAITS_SEARCHED: usize = 64;
 /// A thread that waits for another is followed through this many wakers.
 const MOST_STEPS: u8 = 3;
 
-/// Whether it was working for most of this time, or waiting for something that was.
+/// Whether the waker was working for most of `time`, or waiting for something that was working.
 pub fn was_busy(evidence: &Evidence, waker: ThreadIndex, time: &Time) -> bool {
     let thread = evidence.thread(waker);
     let life = thread.life();
@@ -39,8 +40,8 @@ pub fn waker_after_timeouts(
     Some((last.waking_thread()?, last.time.end))
 }
 
-/// Whether a read was a wait for work: the writer is of the same process, had not been asked for
-/// anything, and had nothing to do itself.
+/// Whether a read was only a wait for work. That is so if the writer is in the reader's process,
+/// had not been woken by the reader, and was not busy itself.
 pub fn is_feeding(evidence: &Evidence, reader: ThreadIndex, wait: &Span) -> bool {
     let Some(waker) = wait.waking_thread() else { return false };
     let writer = evidence.thread(waker);
@@ -51,7 +52,7 @@ pub fn is_feeding(evidence: &Evidence, reader: ThreadIndex, wait: &Span) -> bool
         && !was_busy(evidence, waker, &wait.time)
 }
 
-/// Whether a thread was working at this moment, or waiting for something that was.
+/// Whether a thread was working at `ts`, or waiting for something that was working.
 pub fn is_held_up(evidence: &Evidence, thread: ThreadIndex, ts: u64) -> bool {
     leads_to_work(evidence, thread, ts, MOST_STEPS)
 }

@@ -16,9 +16,10 @@ pub struct Bundle<'a> {
     bytes: &'a [u8],
     pub cpu: u16,
     pub lost: bool,
-    /// The CPU's last event before this bundle, or 0 if it had none. Older recorders don't say.
+    /// The time of the CPU's last event before this bundle, or 0 if there was none. Older recorders
+    /// omit this field.
     pub previous_end: Option<u64>,
-    /// To add to its times, if they are not on the boot clock.
+    /// The offset to add to the bundle's timestamps, if they are not on the boot clock.
     pub clock_offset: Option<u64>,
     pub is_on_raw_clock: bool,
     pub compact: &'a [u8],
@@ -72,7 +73,7 @@ impl<'a> Bundle<'a> {
         column
     }
 
-    /// How many compact events it has.
+    /// How many compact events the bundle has.
     pub fn compact_count(&self) -> usize {
         let varints = |number| wire::count_varints(&self.column(number));
         varints(number::SWITCH_COLUMNS[0]) + varints(number::WAKING_COLUMNS[0])
@@ -93,7 +94,7 @@ impl<'a> Bundle<'a> {
         }
     }
 
-    /// From its earliest event to its latest, if it has any.
+    /// The time from the bundle's earliest event to its latest. `None` if it has no events.
     pub fn times(&self) -> Result<Option<RangeInclusive<u64>>, Malformed> {
         let (mut first, mut last) = (u64::MAX, 0);
         let mut see = |ts: u64| (first, last) = (first.min(ts), last.max(ts));

@@ -16,17 +16,18 @@ use crate::ftrace::{Place, Symbol, Symbols};
 use crate::perfetto::number;
 use crate::perfetto::wire::{self, Wire};
 
-/// A recorder that clears its state ten times a second for a day gives fewer.
+/// A recorder that clears its state ten times a second for a whole day stays below this limit.
 const MAX_ENTRIES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Callers {
-    /// By how often the state had been cleared, and the recorder's number.
+    /// The key is how often the incremental state had been cleared, and the recorder's interning
+    /// id.
     by_iid: FxHashMap<(u32, u64), u32>,
     by_name: FxHashMap<Arc<str>, u32>,
 }
 
-/// Whether the recorder numbers its kernel functions afresh from this packet on.
+/// Whether the recorder restarts the numbering of its kernel functions at this packet.
 pub fn starts_afresh(packet: &Packet) -> bool {
     packet.clears_state && matches!(packet.data, Some((number::FTRACE_EVENTS, _)))
 }
@@ -55,7 +56,8 @@ impl Callers {
         }
     }
 
-    /// Gives the records from `first` on the trace's own numbers, or 0 where the name was lost.
+    /// In the records from index `first` on, replaces the recorder's number for each `caller` with
+    /// one that is valid for the whole trace, or with 0 if the name was lost.
     pub fn renumber(&self, clearings: u32, first: usize, schemas: &Schemas, out: &mut Batch) {
         if self.by_iid.is_empty() {
             return;

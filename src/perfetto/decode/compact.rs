@@ -11,19 +11,19 @@ use crate::perfetto::wire::{self, Malformed, Wire, uneven_varint, varint};
 /// Marks a record whose thread `infer` has yet to fill in.
 const INFER: i32 = i32::MIN;
 
-/// A thread in a payload: name, id and priority.
+/// The size of a thread in a payload: its name, id and priority.
 const THREAD: usize = 24;
 const TID: usize = 16;
 const PRIO: usize = 20;
-/// A switch is the previous thread, the next, and a state.
+/// The payload of a switch holds the previous thread, the next thread, and then the state.
 const STATE: usize = 2 * THREAD;
 const SWITCH_LEN: usize = STATE + 4;
-/// A waking is the thread, its CPU and the common flags.
+/// The payload of a waking holds the thread, its target CPU, and then the common flags.
 const TARGET: usize = THREAD;
 const FLAGS: usize = THREAD + 4;
 const WAKING_LEN: usize = FLAGS + 4;
 
-/// Name, field number in the full message, and offset.
+/// For each field: its name, its number in the full message, and its offset in the payload.
 type Slots = &'static [(&'static str, u32, usize)];
 const SWITCH: Slots = &[
     ("prev_comm", 1, 0),
@@ -36,14 +36,14 @@ const SWITCH: Slots = &[
 ];
 const WAKING: Slots =
     &[("comm", 1, 0), ("pid", 2, TID), ("prio", 3, PRIO), ("target_cpu", 5, TARGET)];
-/// A waking's `success`, which is always 1.
+/// The field number of a waking's `success`, whose value is always 1.
 const SUCCESS: u32 = 4;
 
 #[derive(Clone, Default)]
 pub struct Sched {
     switch: Option<u16>,
     waking: Option<u16>,
-    /// By CPU.
+    /// The thread that is running on each CPU.
     running: Vec<Option<[u8; THREAD]>>,
     names: Vec<Comm>,
 }
@@ -128,7 +128,8 @@ impl Sched {
         Ok(())
     }
 
-    /// Takes a switch or waking in its full form, unless it has fields that these layouts lack.
+    /// Decodes a switch or waking that is in its full form. Returns false for any other event, and
+    /// for one with fields that the compact layouts lack.
     pub fn decode_full(
         &mut self,
         full: &FullEvent,
@@ -162,7 +163,8 @@ impl Sched {
         Ok(true)
     }
 
-    /// A compact event's thread is the one that its CPU last switched to.
+    /// Fills in the thread of each compact event, which is the thread that its CPU last switched
+    /// to.
     pub fn infer(&mut self, batch: &mut Batch) {
         let Batch { records, payloads, side_events, schemas, .. } = batch;
         let losses = side_events.iter().filter_map(|(ts, side_event)| match side_event {
@@ -209,8 +211,8 @@ impl Sched {
     }
 }
 
-/// Adds a record like `record` for each of a column of time deltas, and has `fill` write its payload.
-/// Those before an error are good.
+/// Adds a copy of `record` for each entry in a column of time deltas, and calls `fill` to write its
+/// payload. After an error, the records that were already added are valid.
 #[inline(always)]
 fn add_rows<const LEN: usize>(
     mut times: &[u8],

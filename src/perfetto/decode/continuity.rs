@@ -24,23 +24,25 @@ const DROPPED: &str = "Perfetto's recorder dropped packets, and the time that th
     unknown; give it a larger buffer, or a shorter file_write_period_ms";
 const UNPLACED: &str = "Perfetto's recorder dropped or overwrote packets, and nothing shows where, so \
     a figure may reach across a hole; give it a larger buffer";
-/// Past this many in all, each CPU's later holes count as one with the time between them.
+/// Past this many holes in total, each CPU's later holes are merged into one, which includes the
+/// time between them.
 const MAX_HOLES: usize = 100_000;
-/// Each writer of a trace has one. Past this many, the later ones are not followed.
+/// Each writer of a trace has one packet sequence. Past this many, further sequences are not
+/// tracked.
 const MAX_SEQUENCES: usize = 65_536;
 
 #[derive(Clone, Copy)]
 struct Sequence {
-    /// Its first packet in the file is known to be the first that was written.
+    /// Whether the sequence's first packet in the file is known to be the first that was written.
     has_its_start: bool,
     drops: u64,
 }
 
-/// What a bundle says, on the boot clock.
+/// The times in a bundle, on the boot clock.
 pub struct BundleTimes {
-    /// `None` if it has no events.
+    /// `None` if the bundle has no events.
     pub events: Option<RangeInclusive<u64>>,
-    /// `None` from a recorder that never gives it.
+    /// `None` if the recorder never writes this field.
     pub previous_end: Option<u64>,
     pub follows_overrun: bool,
 }
@@ -48,14 +50,16 @@ pub struct BundleTimes {
 /// One CPU's events on one sequence.
 #[derive(Default)]
 struct Stream {
-    /// 0 until it has one.
+    /// The time of the stream's first event, or 0 until there is one.
     first_event: u64,
-    /// What its first bundle says of the one before. 0 means that there was none.
+    /// When the previous bundle ended, according to the stream's first bundle. 0 means that there
+    /// was no previous bundle.
     before_first: Option<u64>,
     drops_at_first: u64,
     last_event: u64,
     drops_at_last: u64,
-    /// From when the kernel has lost events, while no later one has shown until when.
+    /// The start of an overrun in the kernel, for as long as no later event has shown where the
+    /// overrun ends.
     overrun_from: Option<u64>,
     holes: Vec<Hole>,
 }
@@ -69,7 +73,7 @@ struct Hole {
 pub struct Continuity {
     sequences: FxHashMap<u32, Sequence>,
     streams: BTreeMap<(u16, u32), Stream>,
-    /// Packets that could not be read, whose sequence is unknown.
+    /// How many packets could not be read. Their sequence is unknown.
     damaged: u64,
     hole_count: usize,
     ftrace_buffer: Option<usize>,
@@ -141,8 +145,9 @@ impl Continuity {
         buffers.any(|(index, it)| self.ftrace_buffer.is_none_or(|own| own == index) && has_sign(it))
     }
 
-    /// What was found, in time order. `trace` is the time that all the packets cover. A CPU's first
-    /// overrun takes its count out of `overruns`.
+    /// Returns the side events for what is missing from the trace, in time order. `trace` is the
+    /// time that all the packets cover. A CPU's first overrun removes that CPU's count from
+    /// `overruns`.
     pub fn finish(
         mut self,
         trace: RangeInclusive<u64>,
@@ -208,7 +213,8 @@ impl Stream {
         }
     }
 
-    /// From when the trace has all its events. 0 if it has them from the start.
+    /// The time from which the trace has all of this stream's events, or 0 if it has them from the
+    /// start.
     fn seen_from(&self, may_have_wrapped: bool) -> u64 {
         match self.before_first {
             Some(before_first) => before_first.min(self.first_event),

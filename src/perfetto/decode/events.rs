@@ -22,16 +22,17 @@ use crate::perfetto::proto::layout::{Field as LayoutField, Kind as LayoutKind};
 use crate::perfetto::wire::{self, Malformed, Wire};
 
 const MAX_SCHEMAS: usize = 16_384;
-/// With the layouts. Each schema has its own copy of texts that the trace gave once.
+/// The memory limit for schemas and layouts together. Each schema has its own copy of strings that
+/// the trace gave only once.
 const MAX_SCHEMA_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Default)]
 pub struct Events {
     pub schemas: Schemas,
     schema_bytes: usize,
-    /// What the trace says of its events, by number.
+    /// The trace's descriptions of its events, by event number.
     layouts: FxHashMap<u32, Arc<Layout>>,
-    /// Shared with every fork and every schema, as an address keeps its name.
+    /// Shared with every fork and every schema, because the name of an address never changes.
     pub symbols: Arc<Symbols>,
     by_signature: FxHashMap<Vec<u8>, u16>,
     signature: Vec<u8>,
@@ -103,7 +104,7 @@ impl Events {
         (self.schemas.len() - 1) as u16
     }
 
-    /// False for an event that is past our limits.
+    /// Returns false for an event that exceeds our limits.
     pub fn decode(&mut self, full: &FullEvent, out: &mut Batch) -> Result<bool, Malformed> {
         let &FullEvent { record, flags, number: event, body } = full;
         let Some(schema) = self.schema_for(event, body)? else { return Ok(false) };
@@ -218,7 +219,8 @@ fn field(raw: &Raw, offset: u32, layout: &Layout) -> Field {
         None if named => lossy(raw.name),
         None => format!("{UNNAMED_FIELD}{}", raw.number),
     };
-    // An integer is read from the low bytes of its eight, so that it has the type that it had.
+    // An integer is stored in eight bytes. Only the low bytes are read, so that it keeps its
+    // original type.
     let size = described.and_then(|field| field.size).filter(|size| matches!(size, 1 | 2 | 4));
     let size = size.unwrap_or(8);
     let (place, kind) = match (raw.value, described.map(LayoutField::kind)) {
@@ -261,7 +263,8 @@ fn list_items(text: &[u8]) -> impl Iterator<Item = u64> {
     items.filter_map(|item| Some(str::from_utf8(item).ok()?.parse::<i128>().ok()? as u64))
 }
 
-/// A kernel's list is far shorter, and each string takes more memory than its text.
+/// Parses a JSON list of strings. Its size is limited because each string takes more memory than
+/// its text. A real kernel's list is far below the limit.
 fn text_items(json: &[u8]) -> Vec<String> {
     const MAX_JSON_BYTES: usize = 1 << 20;
     serde_json::from_slice(&json[..json.len().min(MAX_JSON_BYTES)]).unwrap_or_default()

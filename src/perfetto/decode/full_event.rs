@@ -5,17 +5,17 @@ use crate::perfetto::number;
 use crate::perfetto::wire::{self, Malformed, Wire};
 
 pub struct FullEvent<'a> {
-    /// Its time, thread and CPU. The rest is filled in when its payload has been laid out.
+    /// The event's time, thread and CPU. The rest is filled in when its payload has been laid out.
     pub record: Record,
     /// The kernel's `common_flags`, or 0 where the recorder left them out.
     pub flags: u8,
-    /// The number of its message, which says what event it is.
+    /// The field number of the event's message, which identifies the kind of event.
     pub number: u32,
     pub body: &'a [u8],
 }
 
 impl<'a> FullEvent<'a> {
-    /// `None` for one that holds no message.
+    /// Returns `None` for an event that holds no message.
     #[inline]
     pub fn parse(bytes: &'a [u8], cpu: u16) -> Result<Option<Self>, Malformed> {
         let mut record = Record { ts: 0, offset: 0, len: 0, tid: 0, cpu, schema: 0 };

@@ -27,18 +27,18 @@ const STOPPING_TIME: u64 = 2 * SECOND;
 /// A packet of the file that is worth decoding.
 #[derive(Clone)]
 pub struct Entry {
-    /// The earliest time in it.
+    /// The earliest timestamp in the packet.
     pub start: u64,
     pub before: Before,
     pub place: Range<usize>,
 }
 
-/// What a packet needs to know of those before it in the file.
+/// What decoding a packet needs to know about the packets before it in the file.
 #[derive(Clone, Copy, Default)]
 pub struct Before {
-    /// The latest event, which dates what has no time of its own.
+    /// The time of the latest event. Data with no timestamp of its own gets this time.
     pub reached: u64,
-    /// How often the recorder has numbered its kernel functions afresh.
+    /// How often the recorder has restarted the numbering of its kernel functions.
     pub clearings: u32,
     /// How many bytes they take. It is 0 where the index has not looked into the packet.
     pub bytes: usize,
@@ -53,11 +53,11 @@ pub struct Index {
     /// The gaps, warnings, user stacks and readings of rails that only the whole file shows, in time order.
     pub side_events: Vec<(u64, SideEvent)>,
     pub track_events: TrackEvents,
-    /// Ready for the first packet.
+    /// A decoder that is ready for the first packet.
     pub decoder: Decoder,
     /// The latest time that indexing saw.
     pub end: u64,
-    /// The first fault, and its offset in the file.
+    /// The first damage that was found, with its offset in the file.
     pub damage: Option<(usize, Damage)>,
 }
 
@@ -91,7 +91,8 @@ struct Survey {
 }
 
 impl Index {
-    /// Of the host, or of another machine if only that has events.
+    /// Indexes the host's packets. If only another machine has events, indexes that machine's
+    /// packets instead.
     pub fn new(file: &[u8], progress: &Progress) -> Self {
         let mut survey = Survey::of(file, 0, Clocks::default(), progress);
         if let Some(machine) = survey.other_machine.filter(|_| survey.before.reached == 0) {
@@ -220,7 +221,7 @@ impl Survey {
             self.index.decoder.ours = true;
             return if version > FORMAT_VERSION { Err(Damage::Newer(version)) } else { Ok(()) };
         }
-        // Our own packets say when they start, and need not be inflated.
+        // Our own packets carry their start time, so they need not be decompressed here.
         if let Some(span) = extension.and_then(|extension| extension.span) {
             self.index.packets.push(Entry {
                 start: span.start(),
@@ -247,8 +248,8 @@ impl Survey {
         Ok(())
     }
 
-    /// Takes what must be known before decoding starts, and returns the packet's earliest time
-    /// if it has anything to decode.
+    /// Collects what must be known before decoding starts. Returns the packet's earliest time if
+    /// the packet has anything to decode.
     fn survey(&mut self, packet: &Packet, place: (usize, usize)) -> Result<Option<u64>, Damage> {
         let ours = self.index.decoder.ours;
         let mut rows = Rows::within(self.index.decoder.memory_allowed());

@@ -42,12 +42,12 @@ use super::wire::Malformed;
 use super::{FORMAT_VERSION, number};
 use crate::event::{Batch, Loss, Record, SideEvent, Skipped};
 
-/// What decoded packets may take at one time: this much, and so much more for each byte of the
-/// source. A real trace needs some 25 times its size to be held all at once.
+/// The memory that decoded packets may take at one time is this much, plus an allowance for each
+/// byte of the source. Holding all of a real trace at once takes about 25 times its size.
 const LEAST_MEMORY_ALLOWED: usize = 48 << 20;
 const MEMORY_FOR_A_SOURCE_BYTE: usize = 64;
 const MOST_MEMORY_ALLOWED: usize = 1 << 30;
-/// The larger of the two, with its record.
+/// The memory for one compact event: the larger payload of a switch and a waking, plus its record.
 const COMPACT_EVENT_BYTES: usize = 52 + size_of::<Record>();
 
 /// The time of a packet that is on another clock than the trace.
@@ -62,23 +62,24 @@ pub struct Decoder {
     events: Events,
     sched: Sched,
     callers: Arc<Callers>,
-    /// Whether tracetop wrote the trace. If so its losses are in the extension, exactly.
+    /// Whether tracetop wrote the trace. If it did, the extension holds the exact losses.
     ours: bool,
     has_heaps: bool,
-    /// Whose packets are read. 0 is the host.
+    /// The id of the machine whose packets are read. 0 is the host.
     pub machine: u32,
     /// The size of the file, or of what has arrived.
     pub source_bytes: usize,
     /// The first and last times of the trace, where they are known. A frame that lies outside them,
     /// as one from long before tracing began does, is played at the nearer of the two.
     bounds: Option<(u64, u64)>,
-    /// From the ftrace clock to the boot clock.
+    /// The offset from the ftrace clock to the boot clock.
     clock_offset: u64,
     /// In the order of the file.
     retimed: Arc<[Retimed]>,
     /// What another program has added to a recording of ours. The index counts for other traces.
     unread: Unread,
-    /// What the trace's closing statistics say each CPU lost, less what a flagged loss has claimed.
+    /// How many events each CPU lost according to the trace's closing statistics, minus those
+    /// already assigned to a flagged loss.
     lost: FxHashMap<u16, u64>,
     skipped: Skipped,
     /// The times of the chunk of our own that is being decoded. The index reads all other user stacks.
@@ -86,7 +87,7 @@ pub struct Decoder {
     stacks: StackDecoder,
     /// The track events of that chunk. The index reads all others.
     tracks: TrackDecoder,
-    /// What side events have taken since a batch was last cut.
+    /// The memory that side events have taken since the last batch was cut.
     side_event_bytes: usize,
 }
 
@@ -216,7 +217,7 @@ impl Decoder {
         Ok(())
     }
 
-    /// False for an event that has no content, or is past our limits.
+    /// Returns false for an event that has no content or exceeds our limits.
     fn decode_event(&mut self, bytes: &[u8], cpu: u16, out: &mut Batch) -> Result<bool, Malformed> {
         let Some(event) = FullEvent::parse(bytes, cpu)? else { return Ok(false) };
         if self.sched.decode_full(&event, &mut self.events, out)? {
@@ -225,12 +226,14 @@ impl Decoder {
         self.events.decode(&event, out)
     }
 
-    /// Returns the time of its latest event. In our own recordings that dates nothing, and is 0.
+    /// Returns the time of the bundle's latest event. For our own recordings that time is not
+    /// needed, and the result is 0.
     fn decode_bundle(&mut self, bytes: &[u8], out: &mut Batch) -> Result<u64, Damage> {
         let bundle = Bundle::new(bytes)?;
         let first = out.records.len();
         self.check_room(bundle.compact_count() * COMPACT_EVENT_BYTES, out)?;
-        // Compact events go first: where times tie, they came first.
+        // Compact events are decoded first. If a compact and a full event have the same time, the
+        // compact one happened first.
         self.sched.decode_compact(&bundle, &mut self.events, out)?;
         for event in bundle.events() {
             self.check_room(0, out)?;
@@ -263,7 +266,8 @@ impl Decoder {
         self.side_event_bytes + event_bytes(held) > self.memory_allowed() / 2
     }
 
-    /// Fills in what the compact form leaves out. Takes every batch once it is in time order.
+    /// Fills in what the compact form leaves out. Call this for every batch, after sorting the
+    /// batch by time.
     pub fn infer(&mut self, batch: &mut Batch) {
         self.side_event_bytes = 0;
         self.sched.infer(batch);

@@ -55,7 +55,7 @@ impl From<prost::DecodeError> for Damage {
 
 #[derive(Clone, Copy, Default)]
 pub struct Packet<'a> {
-    /// 0 where it has none.
+    /// 0 if the packet has no timestamp.
     pub ts: u64,
     /// The clock that `ts` is on, or 0 where the packet names none.
     pub clock: u32,
@@ -130,8 +130,9 @@ impl<'a> Packet<'a> {
         Ok(packet)
     }
 
-    /// One with no time belongs where it lies in the file, after the event at `reached`. What it
-    /// says of the machine itself holds from the start.
+    /// The packet's time. A packet with no timestamp gets `reached`, the time of the event before
+    /// it in the file. System information and clock snapshots are the exception: with no timestamp,
+    /// they apply from the start.
     pub fn time(&self, reached: u64) -> u64 {
         match self.data {
             Some((number::SYSTEM_INFO | number::CLOCK_SNAPSHOT, _)) => self.ts,

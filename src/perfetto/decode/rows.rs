@@ -5,7 +5,8 @@ use prost::Message;
 use super::Damage;
 use crate::perfetto::wire::{self, Wire};
 
-/// In one packet of a file, with those compressed in it. A mapping and its name are two.
+/// The most rows in one packet of a file, including the packets compressed in it. A mapping and its
+/// name count as two rows.
 pub const MAX_ROWS: usize = 1 << 21;
 
 /// About what a row takes in memory.
@@ -43,7 +44,7 @@ impl Rows {
         self.memory_allowed
     }
 
-    /// About how many bytes they take.
+    /// About how many bytes of memory the rows take.
     pub fn memory(self) -> usize {
         self.count * ROW_BYTES + self.bytes * size_of::<u64>()
     }

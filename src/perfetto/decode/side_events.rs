@@ -15,13 +15,14 @@ use crate::perfetto::wire::Malformed;
 use crate::perfetto::{readings, sockets};
 use crate::smaps::{Mapping, Usage};
 
-/// The kinds of packet that `read` takes.
+/// The kinds of packet that `read` handles.
 pub const KINDS: [u32; 7] =
     [TRACK_DESCRIPTOR, PROCESS_TREE, PROCESS_STATS, SYS_STATS, SYSTEM_INFO, CLOCK_SNAPSHOT, SMAPS];
 
-/// The model keeps one for each process. No file's name is longer.
+/// The model keeps a name for each process, so its length is limited. No file name is longer than
+/// this.
 const MAX_PROCESS_NAME_BYTES: usize = 255;
-/// It keeps a name for each mapping too. No path is longer.
+/// The model also keeps a name for each mapping. No path is longer than this.
 const MAX_TEXT_BYTES: usize = 4096 + " (deleted)".len();
 
 pub fn bounded(text: &[u8]) -> String {

@@ -12,7 +12,7 @@ const DESCRIPTIONS: [u32; 41] = [
     105, 107, 109, 111, 113, 123, 124, 125, 126, 127, 128, 130, 131, 134, 138, 139, 140,
 ];
 
-/// By their fields in a `TracePacket`.
+/// Names for the kinds of packet, by their field numbers in a `TracePacket`.
 const NAMES: &[(u32, &str)] = &[
     (5, "Chrome event"),
     (11, "track-event"),
@@ -144,7 +144,7 @@ fn count(counts: &mut BTreeMap<u32, u64>, key: u32, more: u64) {
     *counts.entry(if has_room { key } else { 0 }).or_default() += more;
 }
 
-/// The most frequent come first. `None` if there are none.
+/// Lists the counts, the most frequent first. Returns `None` if there are none.
 fn list(counts: &BTreeMap<u32, u64>, describe: impl Fn(u32, u64) -> String) -> Option<String> {
     let mut counts: Vec<(u32, u64)> = counts.iter().map(|(&key, &count)| (key, count)).collect();
     counts.sort_by_key(|&(_, count)| Reverse(count));

@@ -12,7 +12,7 @@ use crate::ftrace::{Comm, u32_at};
 use crate::perfetto::number;
 use crate::perfetto::wire::put_bytes;
 
-/// The thread that a reader would take a CPU to be running.
+/// The thread that a reader of the trace would infer to be running on a CPU.
 #[derive(Clone, Copy)]
 struct Running(ThreadBytes);
 
@@ -29,7 +29,7 @@ pub struct Compact {
     names: FxHashMap<Comm, u32>,
     name_table: Vec<u8>,
     running: Running,
-    /// Of any event.
+    /// The time of the latest event of any kind.
     last_ts: u64,
 }
 
@@ -164,7 +164,8 @@ impl Compact {
         is_taken
     }
 
-    /// `None`, with nothing changed, unless the event has the usual layout and was taken.
+    /// The fast path, for an event in the standard layout. Returns `None`, with nothing changed, if
+    /// the event has another layout or was not added.
     #[inline(always)]
     pub fn add_fast(
         &mut self,
@@ -228,8 +229,8 @@ impl Compact {
         true
     }
 
-    /// Whether a reader would work out its place and its thread. One with no thread came from this
-    /// same form.
+    /// Whether a reader could infer the record's position among the events, and its thread. A
+    /// record with no thread was itself read from the compact form.
     #[inline(always)]
     fn is_inferred(&self, record: &Record) -> bool {
         record.ts > self.last_ts && (record.tid == self.running.0.tid() || record.tid == NO_TID)
@@ -289,7 +290,7 @@ impl Compact {
         self.switches.last_ts.max(self.wakings.last_ts)
     }
 
-    /// Writes the message's fields and starts afresh.
+    /// Writes the message's fields to `out`, and resets the state for the next message.
     pub fn take(&mut self, out: &mut Vec<u8>) {
         out.append(&mut self.name_table);
         self.switches.take(out, number::SWITCH_COLUMNS);

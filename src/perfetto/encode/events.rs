@@ -19,9 +19,10 @@ pub struct Plan {
     pub sched: SchedLayout,
     schema: Arc<Schema>,
     too_wide: bool,
-    /// The `char` arrays that hold bytes, such as a MAC address. They are written past any NUL.
+    /// The `char` arrays that hold bytes, such as a MAC address. They are written whole, even if
+    /// they contain a NUL.
     byte_fields: Vec<usize>,
-    /// Of `common_flags`, if they are written.
+    /// The offset of `common_flags`, if the flags are written.
     flags_offset: Option<u32>,
 }
 
@@ -45,7 +46,7 @@ impl Plan {
 
     #[inline(never)]
     pub fn put(&self, out: &mut Vec<u8>, record: &Record, payload: &[u8], scratch: &mut Vec<u8>) {
-        // The fields go first and the head after them, since the head holds their length.
+        // The fields are encoded before the header, because the header holds their length.
         scratch.clear();
         let number = if self.too_wide {
             self.in_old_form(payload).encode_raw(scratch);

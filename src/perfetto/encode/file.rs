@@ -78,8 +78,8 @@ impl<W: Write> FileWriter<W> {
         Ok(whole)
     }
 
-    /// As one packet, or as several if that would be too large. A single packet that is too large
-    /// is written plain.
+    /// Writes the data as one compressed packet, or as several if one would be too large. A single
+    /// packet that is too large is written uncompressed.
     fn put_compressed(
         &mut self,
         out: &mut Vec<u8>,
@@ -146,7 +146,7 @@ fn extension_of(span: Span) -> Extension {
     Extension { span: Some(span), ..Default::default() }
 }
 
-/// Between two packets, near the middle. `None` if there is only one.
+/// Splits `trace` at a packet boundary near its middle. Returns `None` if it has only one packet.
 fn split_in_two(trace: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut rest = trace;
     let mut boundary = None;

@@ -36,13 +36,13 @@ pub struct Chunk {
     pub start: u64,
     pub until: u64,
     pub events: u64,
-    /// By CPU.
+    /// How many events each CPU lost.
     pub lost: Vec<(u16, u64)>,
 }
 
 #[derive(Default)]
 pub struct Encoder {
-    /// By schema.
+    /// Indexed by schema.
     plans: Vec<Plan>,
     /// By CPU. One high number in a trace must not bring the columns of thousands.
     bundles: Vec<Option<Box<Bundle>>>,
@@ -52,7 +52,7 @@ pub struct Encoder {
     stacks: StackEncoder,
     tracks: TrackEncoder,
     layouts: Vec<u8>,
-    /// Of the file that the chunks are for.
+    /// The size limit of the file that the chunks are for.
     max_size: Option<u64>,
     chunk: Chunk,
     scratch: Vec<u8>,
@@ -177,19 +177,19 @@ impl Encoder {
         }
     }
 
-    /// Of the chunk so far.
+    /// How many events the current chunk has so far.
     pub fn event_count(&self) -> u64 {
         self.chunk.events
     }
 
-    /// About what the chunk so far would take.
+    /// About how many bytes the current chunk would take.
     pub fn bytes(&self) -> usize {
         const COMPACT_EVENT_BYTES: usize = 8;
         let in_full: usize = self.bundles.iter().flatten().map(|bundle| bundle.events.len()).sum();
         self.chunk.packets.len() + in_full + self.chunk.events as usize * COMPACT_EVENT_BYTES
     }
 
-    /// Everything added since the last call.
+    /// Returns a chunk with everything that was added since the last call.
     pub fn take(&mut self) -> Chunk {
         let mut chunk = std::mem::take(&mut self.chunk);
         for (cpu, bundle) in self.bundles.iter_mut().enumerate() {
@@ -237,7 +237,8 @@ fn put_bundle(out: &mut Vec<u8>, cpu: usize, fields: &mut Vec<u8>, compact: &[u8
     fields.clear();
 }
 
-/// Takes records for as long as they have the usual layout and the compact form. Returns the rest.
+/// Adds records for as long as they have the standard layout and fit the compact form. Returns the
+/// remaining records.
 #[inline(never)]
 fn add_fast<'a>(
     mut records: &'a [Record],

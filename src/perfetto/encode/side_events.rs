@@ -14,7 +14,8 @@ use crate::perfetto::{number, readings, sockets};
 const LEFT_OUT: &str = "a list of processes or mappings was left out, as it would have filled the \
     recording; raise --max-size";
 
-/// In a file of limited size, a long list gives way to the events.
+/// Writes a side event. If it would take more than a quarter of `max_size` even when compressed,
+/// writes a notice instead, to leave room for the events.
 pub fn put_if_it_fits(out: &mut Vec<u8>, ts: u64, side_event: &SideEvent, max_size: Option<u64>) {
     let start = out.len();
     put(out, ts, side_event);
@@ -329,7 +330,7 @@ fn sys_stats(machine: &Machine) -> proto::SysStats {
     }
 }
 
-/// Plain entries, since trace processors before v56 drop the packed form.
+/// Writes unpacked entries, because trace processors before v56 drop the packed form.
 fn smaps_packet(smaps: &Smaps) -> proto::SmapsPacket {
     let entries = smaps.mappings.iter().map(|mapping| {
         let usage = &mapping.usage;

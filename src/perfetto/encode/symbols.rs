@@ -18,18 +18,18 @@ const SYMBOLS_IN_PACKET: usize = 512;
 
 #[derive(Default)]
 pub struct UsedSymbols {
-    /// By schema, for those whose text names functions.
+    /// Indexed by schema. Only a schema whose text names functions has a template.
     templates: Vec<Option<Template>>,
     budget: Budget,
     addresses: FxHashSet<u64>,
-    /// Of the symbols that have been handed out.
+    /// The start addresses of the symbols that have been found so far.
     starts: FxHashSet<u64>,
-    /// Those that have yet to be taken.
+    /// The symbols that `take_new` has not returned yet.
     new: Vec<layout::Symbol>,
 }
 
 impl UsedSymbols {
-    /// Each in its turn.
+    /// Call this once for each schema, in the order of their indices.
     pub fn add_schema(&mut self, schema: &Schema) {
         let template = self.budget.admits(schema).then(|| Template::compile(schema)).flatten();
         self.templates.push(template.filter(|template| template.names_functions(schema)));
@@ -55,7 +55,7 @@ impl UsedSymbols {
         });
     }
 
-    /// The symbols that the events since the last call were the first to need.
+    /// Returns the symbols that were first needed by an event since the last call.
     pub fn take_new(&mut self) -> Vec<Layout> {
         let symbols = std::mem::take(&mut self.new);
         let layout = |symbols: &[_]| Layout { symbols: symbols.to_vec(), ..Layout::default() };
@@ -63,7 +63,8 @@ impl UsedSymbols {
     }
 }
 
-/// Perfetto looks a blocked thread's `caller` up among these. `None` if all are addresses.
+/// The interned symbols among which Perfetto looks up a blocked thread's `caller`. Returns `None`
+/// if every symbol is identified by an address.
 pub fn interned_for_perfetto(layout: &Layout) -> Option<InternedData> {
     let numbered = layout.symbols.iter().filter(|symbol| symbol.start() < MAX_CALLER_NUMBER);
     let name =

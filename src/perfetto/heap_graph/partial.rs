@@ -26,7 +26,7 @@ struct Type {
     fields: Vec<FieldIndex>,
 }
 
-/// The lists of one object, kept between objects to spare the allocations.
+/// The lists of one object. They are reused for the next object, to avoid allocations.
 #[derive(Debug, Default)]
 struct Lists {
     field_ids: Vec<u64>,
@@ -44,7 +44,8 @@ pub struct PartialDump {
     /// Parallel to the builder's classes.
     types: Vec<Type>,
     last_id: u64,
-    /// Set from a gap until the next absolute id: deltas would name the wrong objects.
+    /// Set from a gap until the next absolute id. In that time, id deltas would name the wrong
+    /// objects.
     last_id_is_lost: bool,
     heap_type: u64,
     lists: Lists,
@@ -123,7 +124,7 @@ impl PartialDump {
         self.last_id_is_lost = false;
 
         if !lists.field_ids.is_empty() && lists.field_ids.len() != lists.target_ids.len() {
-            // Not a gap, since the next delta still has its base.
+            // This is not a gap, because the base of the next delta is still known.
             self.builder.mark_incomplete(DAMAGED);
             return Ok(());
         }
@@ -140,7 +141,8 @@ impl PartialDump {
         Ok(())
     }
 
-    /// Gives each target its slot. Without field ids that is its position, until `finish`.
+    /// Pairs each reference target with its slot. If there are no field ids, the slot is the
+    /// target's position, until `finish` runs.
     fn pair_references(&mut self, base: u64) {
         let mut lists = std::mem::take(&mut self.lists);
         for (position, &target) in lists.target_ids.iter().enumerate() {

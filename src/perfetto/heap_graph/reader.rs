@@ -17,7 +17,7 @@ const UNFINISHED: &str = "the dump has no last packet; record it again for longe
 #[derive(Debug, Default)]
 pub struct HeapReader {
     open: HashMap<u32, OpenDump>,
-    /// Each with its `OpenDump::order`.
+    /// The closed dumps, each with its `OpenDump::order`.
     closed: Vec<(usize, HeapDump)>,
     too_many: bool,
 }
@@ -47,7 +47,8 @@ impl Header {
                 Ok((graph::INDEX, Wire::Int(index))) => header.index = Some(index),
                 Ok((graph::CONTINUED, Wire::Int(flag))) => header.continued = flag != 0,
                 Ok(_) => {}
-                // The flag may be in the unreadable part, and the names are still to come.
+                // Assume that the dump continues. The flag may be in the unreadable part, and the
+                // names are still to come.
                 Err(_) => header.continued = true,
             }
         }
@@ -82,7 +83,7 @@ impl HeapReader {
         }
     }
 
-    /// The dumps by time, and those of one time in file order.
+    /// Returns the dumps sorted by time. Dumps with the same time stay in file order.
     pub fn finish(mut self) -> Vec<HeapDump> {
         for dump in std::mem::take(&mut self.open).into_values() {
             self.abandon(dump);

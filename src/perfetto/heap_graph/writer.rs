@@ -8,9 +8,9 @@ use super::numbers::{class, graph, name, object, packet, root};
 use crate::event::heap::{HeapDump, ObjectIndex, RootKind, Slot};
 use crate::perfetto::wire::{put_bytes, put_int};
 
-/// Only an entry that is larger by itself, such as a long array, makes a packet pass this.
+/// A packet exceeds this size only if a single entry does, such as a long array.
 const PACKET_BYTES: usize = 256 * 1024 - 64;
-/// Perfetto reads no message of 256 MiB.
+/// Perfetto can't read a message of 256 MiB or more.
 const MAX_ENTRY_BYTES: usize = (256 << 20) - 128;
 const ROOTS_PER_ENTRY: usize = 8192;
 
@@ -62,7 +62,8 @@ impl Packets<'_> {
         put_int(&mut self.body, graph::PID, self.dump.pid as u64);
         put_int(&mut self.body, graph::INDEX, self.index);
         put_int(&mut self.body, graph::CONTINUED, continued.into());
-        // Perfetto takes 0 for "absent" in both, and its times are signed.
+        // Perfetto reads 0 as "absent" in both the timestamp and the sequence id. Its timestamps
+        // are signed.
         let mut whole = Vec::new();
         put_int(&mut whole, packet::TIMESTAMP, self.dump.ts.clamp(1, i64::MAX as u64));
         put_int(&mut whole, packet::SEQUENCE, self.sequence.max(1).into());
@@ -89,7 +90,7 @@ fn write_objects(dump: &HeapDump, packets: &mut Packets) -> io::Result<()> {
         put_int(&mut entry, object::SELF_SIZE, dump.self_bytes(index));
         lists.put_references(&mut entry, dump, index);
         packets.make_room(entry.len() + LONGEST_ID_FIELD)?;
-        // A packet starts with a whole id, so that it is of use without the one before.
+        // A packet starts with an absolute id, so that it can be read without the previous packet.
         let id = dump.id(index);
         if id > last_id && !packets.body.is_empty() {
             put_int(&mut entry, object::ID_DELTA, id - last_id);
@@ -102,7 +103,7 @@ fn write_objects(dump: &HeapDump, packets: &mut Packets) -> io::Result<()> {
     Ok(())
 }
 
-/// Empty between objects, and kept to spare the allocations.
+/// Buffers that are empty between objects. They are reused to avoid allocations.
 #[derive(Default)]
 struct PackedLists {
     fields: Vec<u8>,
@@ -114,7 +115,7 @@ impl PackedLists {
     fn put_references(&mut self, entry: &mut Vec<u8>, dump: &HeapDump, owner: ObjectIndex) {
         let references = dump.references(owner).map(|it| (dump.slot(it), dump.id(dump.target(it))));
         let Some(lowest) = references.clone().map(|(_, id)| id).min() else { return };
-        // One below the lowest, since 0 would be null.
+        // The base is one below the lowest id, because an offset of 0 would mean null.
         let base = lowest - 1;
         let has_elements = references.clone().any(|(slot, _)| matches!(slot, Slot::Element(_)));
         let mut next_position = 0;
@@ -126,7 +127,7 @@ impl PackedLists {
                     next_position = position + 1;
                     encode_varint(id - base, &mut self.targets);
                 }
-                // An array has no fields, so it was the runtime that held this.
+                // An array has no fields, so this reference must be internal to the runtime.
                 Slot::Field(_) if has_elements => encode_varint(id, &mut self.internal),
                 Slot::Field(field) => {
                     encode_varint(wire_id(field), &mut self.fields);
@@ -174,7 +175,7 @@ fn write_names(dump: &HeapDump, packets: &mut Packets) -> io::Result<()> {
         packets.add(graph::TYPES, &entry)?;
     }
     for (index, text) in (0..).zip(&dump.field_names) {
-        // Readers take all before the first space for the field's type.
+        // Readers treat everything before the first space as the field's type.
         let no_type = if text.contains(' ') { " " } else { "" };
         let mut entry = Vec::new();
         put_int(&mut entry, name::ID, wire_id(index));

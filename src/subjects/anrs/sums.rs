@@ -37,9 +37,9 @@ impl Anr {
             let ms: u64 = subject.rsplit_once("aited ")?.1.split_once("ms")?.0.parse().ok()?;
             Some(ms.saturating_mul(MILLISECOND))
         };
-        let usual =
+        let default_timeout =
             TIMEOUTS.iter().find(|(start, _)| subject.starts_with(start)).map(|it| it.1 * SECOND);
-        self.ts.saturating_sub(stated().or(usual).unwrap_or(Hit::BEFORE_ANR_NS))..self.ts
+        self.ts.saturating_sub(stated().or(default_timeout).unwrap_or(Hit::BEFORE_ANR_NS))..self.ts
     }
 }
 

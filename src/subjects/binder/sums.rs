@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::model::{Merge, Named, Recent, RowSource, SubjectSums, SumContext, Tally, Who};
 use crate::track::{CallNames, Interval, IntervalKind, Labels, Sample, TaskId, Waker, method_of};
 
-/// Of a client's thread and a server.
+/// The most pairs of a client thread and a server that are tracked.
 const MAX_PAIRS: usize = 32_768;
 const SLOWEST: usize = 10;
 
-/// One that has had its reply.
+/// A call that has had its reply.
 #[derive(Clone, Copy, Debug)]
 struct Answered {
     ns: u64,
@@ -92,9 +92,9 @@ pub struct BinderRow {
     pub client: Named,
     pub server: Named,
     pub is_one_way: bool,
-    /// A call that waits counts once it has had its reply.
+    /// A synchronous call is counted once it has had its reply.
     pub count: u64,
-    /// Those that failed, still wait, or may have had their reply in a gap.
+    /// The calls that failed, are still waiting, or may have had their reply during a gap.
     pub untimed: u64,
     pub answered: Tally,
     /// The part of those that the client's main thread made.

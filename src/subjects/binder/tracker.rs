@@ -22,7 +22,7 @@ const MAX_NESTED_CALLS: usize = 32;
 pub struct Binder {
     /// By client, the calls that wait for a reply.
     calls: Pairing<TaskId, Call, MAX_NESTED_CALLS>,
-    /// By id, the calls that no thread has taken yet.
+    /// By transaction id, the calls that no thread has received yet.
     sent: Pairing<u32, Sent>,
 }
 
@@ -42,7 +42,8 @@ struct Sent {
     /// `None` for a one-way call.
     waiting_client: Option<TaskId>,
     server_pid: i32,
-    /// The kernel names a thread only when it is one that waits in a call of its own.
+    /// Whether this is a call back to a waiting client. The kernel names the target thread only if
+    /// that thread is waiting in a call of its own.
     is_call_back: bool,
 }
 
@@ -124,7 +125,8 @@ impl Tracker for Binder {
 }
 
 impl Binder {
-    /// A call that fails gets no reply. Its client shows that by doing anything else with binder.
+    /// A call that fails gets no reply. The failure shows when the client next does anything else
+    /// with binder.
     fn forget_failed_call(&mut self, client: TaskId) {
         if self.calls.innermost(client).is_some_and(|call| !call.is_called_back) {
             self.calls.cancel(client);

@@ -31,7 +31,7 @@ pub enum Page {
 impl TableView for BinderView {
     type Page = Page;
 
-    // B clears the baseline.
+    // The tab is not named "Binder", because the key B clears the baseline.
     const NAME: &'static str = "Calls";
     const ABOUT: &'static str = "Binder calls between processes, by method";
     const COMPARED: &'static [&'static str] = &["binder"];

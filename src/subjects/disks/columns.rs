@@ -95,7 +95,7 @@ pub struct Issuer<'a> {
     requests: &'a Requests,
 }
 
-/// Those that kept it busiest come first.
+/// The processes that issued requests to the disk, with those that kept it busiest first.
 pub fn issuers_of<'a>(snapshot: &'a Snapshot, disk: &DiskRow) -> Vec<Issuer<'a>> {
     let as_issuer = |process: &'a ProcessRow| {
         let (_, requests) = process.activity.disks.iter().find(|it| it.0 == disk.device)?;

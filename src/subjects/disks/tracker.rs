@@ -13,10 +13,11 @@ use crate::track::{
 };
 
 const COMPLETE_EVENT: &str = "block/block_rq_complete";
-/// Requests in flight for one sector. Flushes all have the same.
+/// The most requests that are tracked in flight for one sector. All flushes have the same sector.
 const MAX_ALIKE: usize = 64;
 const MAX_DISKS: usize = 16_384;
-/// Of the disks that are stuck, and of the requests of each that only the counters know of.
+/// The most stuck disks that are tracked. This also limits each disk's requests that are known only
+/// from the kernel's counters.
 const MAX_STUCK: usize = 256;
 const SECTOR_BYTES: u64 = 512;
 
@@ -32,15 +33,18 @@ struct Key {
 
 #[derive(Clone, Default)]
 pub struct Disks {
-    /// Who put each in an I/O scheduler's queue. Another thread often takes it from there.
+    /// The thread that inserted each request into an I/O scheduler's queue. Another thread often
+    /// dispatches the request from there.
     inserted: Pairing<Key, Option<TaskId>>,
     in_flight: Pairing<Key, Request, MAX_ALIKE>,
-    /// Those that the driver has handed back, with the times of their first issue.
+    /// The requests that the driver has requeued, each with the time of its first issue.
     requeued: Pairing<Key, Request>,
     has_seen_requeue: bool,
-    /// How many each device has in flight. A gap ends a count, and the next starts from 0.
+    /// How many requests each device has in flight. A gap ends a count, and the next count starts
+    /// from 0.
     depths: Pairing<u32, u32>,
-    /// By device, as the kernel's counters last showed them, and until the trace shows a completion.
+    /// The stuck requests of each device, as the kernel's counters last showed them. An entry stays
+    /// until the trace shows a completion.
     stuck: BTreeMap<u32, Stuck>,
 }
 
@@ -65,7 +69,7 @@ enum Step {
     Insert,
     Issue,
     Complete,
-    /// The driver could not take it, and it will be issued again.
+    /// The driver could not take the request, which will be issued again.
     Requeue,
 }
 
@@ -92,7 +96,8 @@ impl Tracker for Disks {
             "block_rq_complete" => Step::Complete,
             _ => Step::Requeue,
         };
-        // A recording that 0.1 made of Perfetto's has these fields only by their numbers.
+        // If tracetop 0.1 made the recording from a Perfetto trace, these fields have only numbers
+        // and no names.
         Some(Fields {
             step,
             device: schema.int(&["dev", "field#1"])?,
@@ -113,7 +118,7 @@ impl Tracker for Disks {
             self.stuck.remove(&device);
         }
         match fields.step {
-            // A command to a controller is for no disk.
+            // A command to a controller belongs to no disk.
             _ if device == 0 => {}
             Step::Insert => self.inserted.begin(key, own_thread(context), context),
             Step::Issue => self.issue(key, sectors, context),
@@ -203,7 +208,7 @@ impl Disks {
         if let Some(begun) = self.requeued.take(key, context) {
             return self.in_flight.resume(key, begun, context);
         }
-        // Before Linux 4.8, a flush was a write of nothing.
+        // Before Linux 4.8, a flush was a write of zero sectors.
         let is_flush = key.operation == Operation::Write && sectors == 0;
         let transfer = Transfer {
             operation: if is_flush { Operation::Flush } else { key.operation },
@@ -220,7 +225,7 @@ impl Disks {
         context.sample(Sample::DiskQueue { device, depth }, None);
     }
 
-    /// A request that completes in parts is one request, which ends with the last.
+    /// A request that completes in parts counts as one request, which ends with its last part.
     fn complete(&mut self, key: Key, sectors: u64, context: &mut Context) {
         let Ending::Paired(mut begun) = self.in_flight.end(key, context) else { return };
         if sectors < begun.value.sectors_left {
@@ -243,7 +248,7 @@ fn own_thread(context: &mut Context) -> Option<TaskId> {
     context.own_thread().map(|slot| context.shared.tasks[slot].id)
 }
 
-/// It may have ended while its writes were in flight.
+/// Finds the issuing thread, which may have exited while its writes were in flight.
 fn find(issuer: Option<TaskId>, tasks: &Tasks) -> Option<&Thread> {
     tasks.find_unless_reused(issuer?)
 }

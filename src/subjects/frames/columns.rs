@@ -4,7 +4,7 @@ use super::sums::{FrameRow, TimedFrame};
 use crate::columns::Output::Dashboard;
 use crate::columns::{Columns, Unit, Value, units};
 
-/// To follow the word "Frames".
+/// A note on where the figures come from, to follow the word "Frames".
 pub fn source_note(rows: &[FrameRow]) -> &'static str {
     if rows.iter().any(|row| row.is_estimate) { " (estimated from markers)" } else { "" }
 }

@@ -50,7 +50,7 @@ pub struct FrameFigures {
     pub count: u64,
     pub janky: u64,
     pub app_deadline_missed: u64,
-    /// Of those that have ended.
+    /// The lengths of the frames that have ended.
     pub lengths: Histogram,
     pub total_ns: u64,
     /// In order of rank.
@@ -58,7 +58,8 @@ pub struct FrameFigures {
 }
 
 impl FrameFigures {
-    /// What a frame adds by becoming as janky as `jank`. `before` is `None` for a new one.
+    /// What a frame adds to the figures when its jank changes from `before` to `jank`. `before` is
+    /// `None` for a new frame.
     fn of_jank(before: Option<Jank>, jank: Jank) -> Self {
         let added = |holds: fn(Jank) -> bool| u64::from(holds(jank) && !before.is_some_and(holds));
         Self {
@@ -69,7 +70,8 @@ impl FrameFigures {
         }
     }
 
-    /// One from the frame timeline was counted when it began.
+    /// Only an estimated frame is counted here. A frame from the frame timeline was already counted
+    /// when it began.
     fn of_timed(timed: TimedFrame) -> Self {
         let counted = timed.frame.is_estimate().then(|| Self::of_jank(None, timed.frame.jank));
         let mut figures = Self { worst: vec![timed], ..counted.unwrap_or_default() };
@@ -103,7 +105,7 @@ pub struct FrameRow {
 
 #[derive(Clone, Default)]
 pub struct Frames {
-    /// By process, and whether they are estimates.
+    /// The key is the process, and whether the frames are estimates.
     table: Recent<(TaskId, bool), FrameFigures, MAX_PROCESSES>,
 }
 

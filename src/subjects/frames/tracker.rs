@@ -11,7 +11,8 @@ use crate::track::{
     Context, Frame, IntervalKind, Jank, Labels, Owner, Sample, Shared, Sink, TaskId, Tracker,
 };
 
-/// The latest are remembered, so that a late layer is not taken for another frame.
+/// This many of the latest frames are remembered, so that a late layer is not mistaken for another
+/// frame.
 const MAX_FRAMES: usize = 4096;
 const MAX_OPEN_LAYERS: usize = 4 * MAX_FRAMES;
 /// A frame's next layer may begin this long after its others have ended.
@@ -28,7 +29,7 @@ struct Key {
 #[derive(Clone, Copy)]
 struct Known {
     start: u64,
-    /// The latest end of its layers so far.
+    /// The latest end time of the frame's layers so far.
     end: u64,
     jank: Jank,
     open_layers: u32,
@@ -43,7 +44,8 @@ struct Expected {
     end: Option<u64>,
 }
 
-/// Its packets don't go through the kernel's buffer, so a gap there breaks none of its pairs.
+/// The frame timeline's packets don't go through the kernel's trace buffer, so a gap in that buffer
+/// breaks none of their pairs.
 #[derive(Clone, Default)]
 pub struct FrameTimeline {
     frames: FxHashMap<Key, Known>,
@@ -52,7 +54,8 @@ pub struct FrameTimeline {
     expected: FxHashMap<Key, Expected>,
     /// By cookie.
     expected_layers: FxHashMap<i64, Key>,
-    /// The frames whose layers have all ended, and when, for as long as another may yet begin.
+    /// The frames whose layers have all ended, with their end times. A frame stays here for as long
+    /// as another layer may still begin.
     ended: VecDeque<(u64, Key)>,
 }
 

@@ -7,15 +7,16 @@ use crate::event::SideEvent;
 use crate::model::{Figures, Merge, Outlier, RowSource, SubjectSums, SumContext, Tally, Windowed};
 use crate::track::{Interval, IntervalKind, Labels, NameId};
 
-/// Later ones get no row.
+/// Interrupts beyond this many get no row.
 const MAX_INTERRUPTS: usize = 4096;
-/// Of one interrupt on one CPU. Later ones count only for their interrupt.
+/// The most pairs of an interrupt and a CPU. Further pairs count only toward their interrupt's
+/// total.
 const MAX_PLACES: usize = 32_768;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handled {
     pub timed: Tally,
-    /// By /proc.
+    /// The count according to /proc.
     pub counted: u64,
 }
 
@@ -55,7 +56,7 @@ pub struct InterruptRows {
 
 #[derive(Clone, Default)]
 pub struct Interrupts {
-    /// By name, and whether it is soft.
+    /// The key is the interrupt's name, and whether it is a softirq.
     all: BTreeMap<(NameId, bool), Interrupt>,
     place_count: usize,
     /// The time between readings of /proc.

@@ -4,20 +4,20 @@ use crate::event::{Demand, Event, EventGroup, Record, SideEvent};
 use crate::ftrace::{Field, Schema};
 use crate::track::{Context, Ending, IntervalKind, Labels, NameId, Pairing, Shared, Sink, Tracker};
 
-/// By the kernel's `vec`.
+/// The names of the softirqs, indexed by the kernel's `vec`.
 const SOFTIRQS: [&str; 10] =
     ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 
 #[derive(Clone, Default)]
 pub struct Interrupts {
-    /// By CPU, and whether it is soft.
+    /// The key is the CPU, and whether the handler is a softirq.
     running: Pairing<(u16, bool), Running>,
 }
 
 #[derive(Clone, Copy)]
 struct Running {
     name: NameId,
-    /// Of the hard interrupts that have come during a soft one.
+    /// The time taken by hard interrupts that arrived during this softirq.
     nested_ns: u32,
 }
 

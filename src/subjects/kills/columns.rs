@@ -4,7 +4,7 @@ use super::sums::{Kill, Kills};
 use crate::columns::{Columns, Unit, Value, units};
 use crate::event::cgroup_path::cgroup_name;
 
-/// To go before the word "kills".
+/// The kind of the kills, to go before the word "kills".
 pub fn kind_of(kills: &Kills) -> &'static str {
     if kills.oom_count == kills.count { "OOM" } else { "Low-memory" }
 }

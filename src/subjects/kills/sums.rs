@@ -7,7 +7,7 @@ use crate::event::Killer;
 use crate::model::{RowSource, SubjectSums, SumContext};
 use crate::track::{KillFacts, Labels, NameId, Sample, TaskId, Thread};
 
-/// Older ones are only counted.
+/// Only this many of the latest kills are listed. Older kills are only counted.
 const MAX_LISTED: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub struct Kills {
 }
 
 impl Kills {
-    /// Those that are too old to be listed.
+    /// How many kills are too old to be listed.
     pub fn unlisted(&self) -> u64 {
         self.count - self.listed.len() as u64
     }

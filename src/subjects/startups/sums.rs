@@ -9,7 +9,7 @@ use crate::track::{
     Interval, IntervalKind, Labels, LaunchMarkers, Sample, StartKind, Startup, TaskId,
 };
 
-/// Older ones are let go.
+/// Only this many of the latest launches are kept.
 const MAX_LISTED: usize = 1000;
 const SAME_END_WITHIN: u64 = 50 * MILLISECOND;
 
@@ -78,7 +78,7 @@ impl Startups {
         }
     }
 
-    /// Those that the trace's best markers show, the oldest first.
+    /// The launches that were found from the trace's best kind of markers, the oldest first.
     pub fn found_by(&self, best: LaunchMarkers) -> Vec<StartupRow> {
         let found = self.listed.iter().filter(|(markers, _)| *markers == best);
         let mut rows = Vec::from_iter(found.map(|(_, row)| row.clone()));

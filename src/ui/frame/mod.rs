@@ -36,7 +36,7 @@ pub struct Areas {
 }
 
 impl Areas {
-    /// On a short screen the minimap goes first, then the key bar, then the tabs.
+    /// On a short screen the minimap is left out first, then the key bar, then the tabs.
     pub fn new(screen: Rect, state: &ViewState) -> Self {
         let has_minimap = screen.height >= 12 && state.playhead.has_time();
         let mut body = screen;

@@ -14,7 +14,7 @@ const MORE: &str = "…";
 const LIST_OF_MORE: &str = " V more";
 
 pub struct Tab {
-    /// Its view's place among all the views.
+    /// The index of the tab's view among all the views.
     pub view: usize,
     pub key: char,
     pub name: &'static str,

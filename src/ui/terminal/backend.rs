@@ -17,7 +17,7 @@ use ratatui::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
 /// For adb and serial lines, which report a size of 0 by 0.
-const USUAL_SIZE: Size = Size::new(80, 24);
+const DEFAULT_SIZE: Size = Size::new(80, 24);
 const LARGEST_SIDE: u16 = 1000;
 const RESET_STYLE: &[u8] = b"\x1b[m";
 const CLEAR_SCREEN: &[u8] = b"\x1b[2J";
@@ -53,8 +53,8 @@ impl PlainBackend {
         // SAFETY: the kernel writes one `winsize`, and `size` outlives the call.
         let _ = unsafe { read_window_size(self.screen.as_raw_fd(), &raw mut size) };
         Size {
-            width: side(size.ws_col, "COLUMNS", USUAL_SIZE.width),
-            height: side(size.ws_row, "LINES", USUAL_SIZE.height),
+            width: side(size.ws_col, "COLUMNS", DEFAULT_SIZE.width),
+            height: side(size.ws_row, "LINES", DEFAULT_SIZE.height),
         }
     }
 
@@ -92,7 +92,7 @@ impl PlainBackend {
         self.pending.push(b'm');
     }
 
-    /// Returns whether the symbol is sure to have moved the cursor by one cell.
+    /// Returns whether the symbol is certain to have moved the cursor by exactly one cell.
     fn write_symbol(&mut self, symbol: &str) -> bool {
         let ascii = match symbol.as_bytes() {
             [byte] => Some(*byte),
@@ -129,7 +129,8 @@ impl Backend for PlainBackend {
                 self.set_style(style);
                 current_style = style;
             }
-            // Terminals disagree about the width of some symbols, so the next is placed afresh.
+            // Terminals disagree about the width of some symbols, so the cursor is positioned
+            // explicitly after such a symbol.
             let is_one_cell = self.write_symbol(cell.symbol());
             cursor = is_one_cell.then_some(Position { x: x + 1, y });
         }
@@ -139,7 +140,8 @@ impl Backend for PlainBackend {
         Ok(())
     }
 
-    /// ratatui asks at every frame. The cursor is hidden and shown with the terminal's modes.
+    /// Does nothing, although ratatui calls it for every frame. The cursor is hidden and shown
+    /// together with the terminal's modes.
     fn hide_cursor(&mut self) -> io::Result<()> {
         Ok(())
     }
@@ -185,14 +187,15 @@ impl Backend for PlainBackend {
     }
 }
 
-/// One side of the screen: what the terminal reports, or else what the environment says.
-fn side(reported: u16, variable: &str, usual: u16) -> u16 {
+/// The width or height of the screen: what the terminal reports, or else the environment variable,
+/// or else `default`.
+fn side(reported: u16, variable: &str, default: u16) -> u16 {
     let from_environment = || env::var(variable).ok()?.parse().ok().filter(|&side| side > 0);
-    let side = if reported > 0 { reported } else { from_environment().unwrap_or(usual) };
+    let side = if reported > 0 { reported } else { from_environment().unwrap_or(default) };
     side.min(LARGEST_SIDE)
 }
 
-/// For the symbols that the dashboard itself draws.
+/// ASCII replacements for the symbols that the dashboard itself draws.
 fn to_ascii(symbol: &str) -> Option<u8> {
     Some(match symbol {
         "─" | "▂" => b'-',

@@ -14,7 +14,8 @@ use signal_hook::iterator::Signals;
 use terminput::Event;
 
 const ESCAPE: u8 = 0x1b;
-/// A slow link may split a key's bytes, and the first of them is also the Escape key.
+/// How long to wait for the rest of an escape sequence. A slow link may split a key's bytes, and
+/// the first byte alone is the Escape key.
 const SEQUENCE_WAIT: Duration = Duration::from_millis(40);
 const LONGEST_SEQUENCE: usize = 32;
 

@@ -26,11 +26,12 @@ use ratatui::layout::Rect;
 use self::backend::{Appearance, PlainBackend};
 pub use self::input::Input;
 
-/// Clicks, drags and the wheel, but no other motion, which would flood a slow link.
+/// Enables reports of clicks, drags and the wheel. Other motion is not reported, because it would
+/// flood a slow link.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
 
-/// The keyboard and its modes as they were, while we have changed them.
+/// The keyboard and its original modes. This is set only while we have changed the modes.
 static SAVED: Mutex<Option<(File, Termios)>> = Mutex::new(None);
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
@@ -64,7 +65,8 @@ impl Terminal {
         panic::set_hook(Box::new(move |panic| {
             leave();
             report(panic);
-            // Whichever thread it was, the others end in order.
+            // Whichever thread panicked, the signal makes the other threads shut down in an orderly
+            // way.
             HAS_PANICKED.store(true, Relaxed);
             let _ = raise(Signal::SIGTERM);
         }));
@@ -85,7 +87,8 @@ impl Terminal {
         execute!(self.screen, EnterAlternateScreen, Hide, DisableLineWrap, Print(mouse))
     }
 
-    /// Stops the whole job, as the terminal would. With no shell to resume it, the kernel declines.
+    /// Stops the whole job, as the terminal would. If there is no shell to resume the job, the
+    /// kernel does not stop it.
     pub fn suspend(&mut self) {
         leave();
         let stop = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
@@ -98,7 +101,7 @@ impl Terminal {
                 let _ = sigaction(Signal::SIGTSTP, &ours);
             }
         }
-        // If the terminal has gone meanwhile, the next frame finds out.
+        // If the terminal has hung up meanwhile, drawing the next frame detects that.
         let _ = self.resume();
     }
 
@@ -166,11 +169,12 @@ fn leave() {
     }
 }
 
-/// Never blocks, even on a terminal that has stalled. Returns whether they had been changed.
+/// Restores the terminal's modes, and returns whether they had been changed. This never blocks,
+/// even on a terminal that has stalled.
 pub fn restore_modes() -> bool {
     let saved = SAVED.lock().unwrap_or_else(PoisonError::into_inner).take();
     let Some((keyboard, modes)) = saved else { return false };
-    // A terminal that has gone has no modes to put back.
+    // A terminal that has hung up has no modes to restore.
     let _ = termios::tcsetattr(keyboard, SetArg::TCSANOW, &modes);
     true
 }

@@ -47,7 +47,8 @@ impl TableView for Events {
     }
 
     fn needs(&self, open: &OpenPage<Page>, _state: &ViewState) -> Needs {
-        // A tail means decoding and formatting events, so only the page that lists them has one.
+        // A tail requires decoding and formatting events, so only the page that lists events asks
+        // for one.
         Needs {
             tail: (open.page == Page::Tail).then(|| open.table.filter.clone()),
             catalogue: open.page == Page::Tracepoints,

@@ -40,7 +40,7 @@ pub struct Item {
 pub struct Findings {
     hit: Option<Hit>,
     pub items: Vec<Item>,
-    /// What stands in their place while there are none.
+    /// The text that is shown while there are no findings.
     note: String,
     /// The range that a replay was last asked about.
     asked: Option<Range<u64>>,
@@ -128,7 +128,7 @@ impl Findings {
         };
     }
 
-    /// Takes the lines that it uses from the top of `area`.
+    /// Removes the lines that it draws on from the top of `area`.
     pub fn draw(&self, buffer: &mut Buffer, area: &mut Rect, cursor: Option<usize>) {
         if self.items.is_empty() && !self.note.is_empty() {
             LineWriter::new(buffer, take_top(area, 1)).skip(1).write(&self.note, FAINT);

@@ -57,7 +57,7 @@ pub struct Heap {
     dump_count: usize,
     dump_index: usize,
     analysis: Option<Arc<Analysis>>,
-    /// The growth since the dump before, once it has been asked for and if there is such a dump.
+    /// The growth since the previous dump, once it has been asked for and if there is such a dump.
     growth: Option<Vec<ClassGrowth>>,
     /// How far the analysis that is being waited for has come.
     percent_done: Option<u32>,
@@ -172,7 +172,7 @@ impl Heap {
         Self { dump_count, dump_index: dump_count.saturating_sub(1), ..Self::default() }
     }
 
-    /// While an analysis is under way, fails with the percentage done.
+    /// While an analysis is under way, returns the percentage done as the error.
     fn fetch_analyses(&mut self, page: &Page, heaps: &Heaps) -> Result<(), u32> {
         let analysis = self.analysis.insert(heaps.analysis(self.dump_index)?);
         if *page == Page::Growth

@@ -33,7 +33,7 @@ impl<const OF_DRIVERS: bool> Markers<OF_DRIVERS> {
 pub enum Page {
     Markers,
     Counters,
-    /// Who wrote one family of slices, and what lies within them.
+    /// The writers of one family of slices, and the slices nested within that family.
     Tree(NameId),
 }
 

@@ -124,7 +124,7 @@ impl MemoryPage {
         (ts != latest?.ts).then_some(Reading { ts, mappings: &smaps.mappings })
     }
 
-    /// Takes the lines that it uses from the top of `area`.
+    /// Removes the lines that it draws on from the top of `area`.
     pub fn draw_totals(&self, buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {
         if let Some(process) = self.find(state) {
             let totals = totals_table(state, process);
@@ -161,7 +161,8 @@ fn group_columns<'a>(before: Option<Vec<Group<'a>>>, has_hugetlb: bool) -> Colum
     columns
 }
 
-/// A mapping may grow at either end, so it is known by whichever end has stayed.
+/// A mapping may grow at either end, so it is matched between readings by whichever end has not
+/// moved.
 #[derive(PartialEq, Eq, Hash)]
 enum Edge {
     Start(u64),
@@ -200,7 +201,7 @@ fn add_growth<'a, R>(columns: &mut Columns<'a, R>, growth: impl Fn(&R) -> Option
     columns.add("growth", Unit::ByteChange, growth).rank(4).help(GROWTH_HELP);
 }
 
-/// As smaps writes it, such as `rw-p`.
+/// Formats the protection bits as smaps does, such as `rw-p`.
 fn mode(protection: u32) -> String {
     let letter = |bit: u32, if_set, if_clear| if protection & bit != 0 { if_set } else { if_clear };
     let letters =
@@ -290,7 +291,7 @@ fn totals_table<'a>(state: &'a ViewState, process: &'a ProcessRow) -> TableData<
     TableData::new(title, columns, totals, |total| Row::new(total.name)).with_footer(footer)
 }
 
-/// The parts of its memory that events tell of, and the size of its Java heap.
+/// The parts of the process's memory that trace events report, and the size of its Java heap.
 fn traced_table<'a>(state: &'a ViewState, process: &ProcessRow) -> TableData<'a> {
     let is_memory =
         |row: &&CounterRow| row.unit == model::Unit::Bytes || &*row.name == "Heap size (KB)";

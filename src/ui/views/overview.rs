@@ -69,7 +69,8 @@ impl Overview {
         Some(self.cursor?.min(self.shown().len().checked_sub(1)?))
     }
 
-    /// Returns whether the move began or ended among the findings, and so is not the list's.
+    /// Returns whether the move began or ended among the findings. If it did, the list of processes
+    /// must not handle the move.
     fn move_by(&mut self, rows: isize) -> bool {
         let count = self.shown().len();
         match self.finding_at_cursor() {
@@ -233,7 +234,7 @@ impl TableView for Panels {
     }
 }
 
-/// These take the lines that they use from the top of `area`.
+/// This function and those like it remove the lines that they draw on from the top of `area`.
 fn draw_last_kill(buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {
     let kills = state.snapshot.rows::<Kills>();
     let Some(kill) = kills.listed.back() else { return };

@@ -161,7 +161,7 @@ impl TableView for Processes {
         context: &mut Context,
     ) -> Result<bool> {
         let Route::Process(process) = route else { return Ok(false) };
-        if !context.is_in_hand || !matches!(pages.current().page, Page::Members { .. }) {
+        if !context.is_current_view || !matches!(pages.current().page, Page::Members { .. }) {
             pages.return_to_root();
         }
         pages.push(Page::Memory(MemoryPage::new(process)));
@@ -192,10 +192,10 @@ impl TableView for Processes {
             None => Outcome::Ignored,
             Some(Action::ToggleThreads) => {
                 match pages.current().page.clone() {
-                    Page::Memory(page) if context.is_in_hand => {
+                    Page::Memory(page) if context.is_current_view => {
                         pages.push(Page::Threads(page.process))
                     }
-                    Page::Threads(_) if context.is_in_hand => pages.pop(),
+                    Page::Threads(_) if context.is_current_view => pages.pop(),
                     _ => context.state.shows_threads = !context.state.shows_threads,
                 }
                 Outcome::Handled
@@ -217,7 +217,7 @@ impl TableView for Processes {
     }
 }
 
-/// Takes the lines that it uses from the top of `area`.
+/// Removes the lines that it draws on from the top of `area`.
 fn draw_command(buffer: &mut Buffer, area: &mut Rect, state: &ViewState, key: ProcessKey) {
     const MOST_LINES: usize = 3;
     let Some(process) = state.snapshot.processes.iter().find(|it| ProcessKey::of(it) == key) else {
@@ -299,7 +299,7 @@ fn thread_table(state: &ViewState, key: ProcessKey) -> TableData<'_> {
     .or_because("It has none in this window.")
 }
 
-/// Each process, followed by its threads if it has more than one and they were fetched.
+/// Lists each process. Its threads follow it if it has more than one and they were fetched.
 fn tasks(snapshot: &Snapshot, is_listed: impl Fn(&ProcessRow) -> bool) -> Vec<Task<'_>> {
     // Sorting keeps the order of equal rows, so among those the largest process comes first.
     let mut processes: Vec<_> = snapshot.processes.iter().filter(|it| is_listed(it)).collect();
@@ -325,7 +325,8 @@ fn task_row(task: &Task) -> Row {
         .faint_if(task.has_ended)
 }
 
-/// Fast growth in the window, or else steady growth over longer.
+/// Describes the process that grew fast within the window, or else the one that grew steadily over
+/// a longer time.
 fn fastest_growing(snapshot: &Snapshot) -> Option<String> {
     let fastest = |rate: &dyn Fn(&ProcessRow) -> Option<f64>| {
         // A tracetop's history fills quickly at first, up to its limit.

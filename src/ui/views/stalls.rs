@@ -137,7 +137,8 @@ fn all_kinds(snapshot: &Snapshot) -> Vec<Kind<'_>> {
 }
 
 fn memory_kinds(snapshot: &Snapshot) -> Vec<Kind<'_>> {
-    // The probes come and go with this view, and leave no row behind.
+    // The kprobes are armed only while this view is open. Their row is hidden when they measured
+    // nothing.
     let is_shown = |row: &&StallRow| row.source != MeasuredBy::Kprobe || row.watched_ns.is_some();
     let mut kinds: Vec<_> = snapshot.stalls.iter().filter(is_shown).map(Kind::new).collect();
     // Without the probes, /proc still counts faults.

@@ -31,7 +31,7 @@ use crate::why::{Answer, Question};
 
 /// The page scrolls, so it has room for more than a screen.
 const MOST_ROWS: usize = 200;
-/// A line that goes on is indented as far as the words of a cause.
+/// The continuation of a wrapped line is indented as far as the words of a cause.
 const HANGING_INDENT: &str = "         ";
 
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ const KEYS: Keymap<Show> = Keymap(&[
 
 #[derive(Default)]
 pub struct Why {
-    /// Each was opened from the one before.
+    /// Each page was opened from the page before it.
     pages: Vec<Page>,
 }
 
@@ -57,7 +57,7 @@ struct Page {
     answer: Option<Answer>,
     lines: Vec<Line>,
     cursor: usize,
-    /// Whether it was opened from another view.
+    /// Whether the page was opened from another view.
     is_entry: bool,
 }
 
@@ -76,14 +76,14 @@ impl Page {
         self.answer = answer.ok();
     }
 
-    /// Another thread than the page's own, if the cursor is on a line about one.
+    /// The thread that the cursor's line is about, unless that is the page's own thread.
     fn selected(&self) -> Option<TaskId> {
         let own =
             |tid| matches!(self.inquiry.question, Question::Thread { tid: own, .. } if own == tid);
         self.lines[self.cursor].thread.filter(|thread| !own(thread.tid))
     }
 
-    /// The cursor's wait, or else the page's first.
+    /// Opens the timeline at the wait on the cursor's line, or else at the page's first wait.
     fn to_timeline(&self) -> Outcome {
         let first = || self.lines.iter().find_map(|line| line.wait.as_ref());
         let wait = self.lines[self.cursor].wait.as_ref().or_else(first);
@@ -111,7 +111,8 @@ fn lines_of(answer: &Answer) -> Vec<Line> {
     lines
 }
 
-/// A line keeps its own indent, and what goes on from it gets a deeper one.
+/// Wraps a line. Its first part keeps the line's own indent, and the continuation gets a deeper
+/// indent.
 fn wrapped(text: &str, room: usize) -> Vec<String> {
     let first = wrap(text, room).swap_remove(0);
     let rest = text.get(first.len()..).unwrap_or_default().trim_start();
@@ -130,7 +131,8 @@ impl View for Why {
     }
 
     fn needs(&self, _state: &ViewState) -> Needs {
-        // The culprits of the first are followed anyway.
+        // Only the first thread that a page watches is needed, because its culprits are followed
+        // anyway.
         let explained = self.pages.iter().find_map(|page| page.inquiry.watched_thread());
         Needs { explained, ..Needs::default() }
     }
@@ -237,7 +239,7 @@ impl View for Why {
 
     fn follow(&mut self, route: Route, context: &mut Context) -> Result<bool> {
         let Route::Why(subject) = route else { return Ok(false) };
-        self.pages.push(Page::new(Inquiry::new(subject, context.state), !context.is_in_hand));
+        self.pages.push(Page::new(Inquiry::new(subject, context.state), !context.is_current_view));
         Ok(true)
     }
 

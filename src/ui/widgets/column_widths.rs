@@ -44,7 +44,7 @@ pub struct FittedColumn {
 }
 
 pub struct Fit {
-    /// Only those that are shown.
+    /// Only the columns that are shown.
     pub columns: Vec<FittedColumn>,
     pub gap: u16,
 }
@@ -77,8 +77,8 @@ impl Fit {
         with_gaps.saturating_sub(gap)
     }
 
-    /// The place of an optional column before any other, then of a blank one, then of the highest
-    /// rank, and then of the last.
+    /// The index of the column to drop first. The order of preference is: an optional column, then
+    /// a blank one, then the highest rank, and then the rightmost.
     fn least_needed(&self, is_blank: &dyn Fn(usize) -> bool) -> Option<usize> {
         let has_optional = self.columns.iter().any(|column| column.demand.is_optional());
         let mut places = Vec::from_iter(0..self.columns.len());
@@ -88,7 +88,8 @@ impl Fit {
         blank.or(places.last()).copied()
     }
 
-    /// Drops the column that matters least. When all are needed, it cuts text instead if it can.
+    /// Drops the column that matters least. If no column is optional, narrows a text column instead
+    /// where that is possible.
     fn shrink(&mut self, excess: u16, is_blank: &dyn Fn(usize) -> bool) {
         let Some(place) = self.least_needed(is_blank) else { return };
         if !self.columns[place].demand.is_optional() {

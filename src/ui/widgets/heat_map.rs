@@ -21,7 +21,7 @@ const LABEL_WIDTH: usize = 4;
 /// The panel's borders and margins.
 const TRIM_WIDTH: u16 = 4;
 
-/// It is a power of two, so that the labels are round numbers.
+/// The result is a power of two, so that the labels are round numbers.
 fn cells_on_a_line(panel_width: u16) -> usize {
     let room = usize::from(panel_width.saturating_sub(TRIM_WIDTH)).saturating_sub(LABEL_WIDTH);
     let unspaced_groups = room / GROUP;

@@ -10,7 +10,8 @@ struct Bucket {
     count: u64,
 }
 
-/// Each bucket is twice as wide as the last. Neighbours are merged until the table fits `height`.
+/// Each bucket is twice as wide as the previous one. Neighbours are merged until the table fits
+/// `height`.
 pub fn table(title: String, histogram: Option<&Histogram>, height: u16) -> TableData<'static> {
     let doublings = histogram.iter().flat_map(|histogram| histogram.doublings());
     let doublings: Vec<_> = doublings.map(|(from_ns, count)| Bucket { from_ns, count }).collect();

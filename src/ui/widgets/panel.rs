@@ -14,7 +14,7 @@ pub fn has_border(area: Rect) -> bool {
     area.height >= 4 && area.width >= 20
 }
 
-/// Returns the room inside.
+/// Returns the area inside the panel.
 pub fn draw(buffer: &mut Buffer, area: Rect, title: &str, footer: &str, has_cursor: bool) -> Rect {
     if !has_border(area) {
         return area;

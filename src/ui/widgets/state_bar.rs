@@ -16,7 +16,7 @@ struct Segment {
     symbol: &'static str,
     name: &'static str,
     style: Style,
-    /// Whether the shortest time in it still gets a cell.
+    /// Whether the segment gets a cell however short its time is.
     is_always_shown: bool,
 }
 
@@ -29,7 +29,7 @@ const SEGMENTS: [Segment; 5] = [
 ];
 
 pub fn draw(buffer: &mut Buffer, area: Rect, times: &StateTimes) {
-    // Reversed, the shades would swap their meanings.
+    // In reverse video, the shades would swap their meanings.
     buffer.set_style(area, PLAIN.not_reversed());
     let mut line = LineWriter::new(buffer, area);
     for (segment, cells) in SEGMENTS.iter().zip(cell_counts(times, area.width.into())) {

@@ -122,7 +122,7 @@ impl RowLook {
         match self {
             Self::Plain => style,
             Self::Faint => style.patch(FAINT),
-            // The row is reversed, so colours would turn into backgrounds.
+            // The row is in reverse video, so colours would turn into backgrounds.
             Self::Selected => PLAIN,
         }
     }
@@ -147,9 +147,10 @@ fn draw_cell(buffer: &mut Buffer, place: Rect, unit: Unit, cell: &Cell, look: Ro
     }
 }
 
-/// The heights are stretched or squeezed to fill the place. Those that share a cell show their highest.
+/// The heights are stretched or squeezed to fill `place`. If several heights share a cell, the
+/// highest is shown.
 fn draw_sparkline(buffer: &mut Buffer, place: Rect, unit: Unit, heights: &[Option<f32>]) {
-    // Reversed, a sparkline would read upside down.
+    // In reverse video, a sparkline would read upside down.
     buffer.set_style(place, PLAIN.not_reversed());
     let cells = usize::from(place.width);
     let mut line = LineWriter::new(buffer, place);
@@ -172,7 +173,7 @@ fn write_aligned(buffer: &mut Buffer, place: Rect, unit: Unit, text: &str, style
     LineWriter::new(buffer, place).skip(padding).write(text, style);
 }
 
-/// On the top border, if the title leaves room.
+/// Draws the position on the top border, if the title leaves room.
 fn draw_position(buffer: &mut Buffer, area: Rect, title: &str, position: &str) {
     let length = position.len() as u16;
     let x = area.right().saturating_sub(1 + length).max(area.x);

@@ -323,7 +323,7 @@ impl View for Flame {
         self.pages.push(Page::new(
             Inquiry::new(subject, context.state),
             Vec::new(),
-            !context.is_in_hand,
+            !context.is_current_view,
         ));
         Ok(true)
     }

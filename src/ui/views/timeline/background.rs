@@ -11,9 +11,10 @@ use crate::source::ReadAhead;
 use crate::timeline::{Detail, Found, Grid, Picture, SharedSummary, Summary, What};
 use crate::why::{Finding, Question};
 
-/// A replay is usually done by then, and so is in the same frame.
+/// How long to wait for a replay before drawing. A replay is usually done by then, so its result
+/// appears in the same frame.
 const PATIENCE: Duration = Duration::from_millis(40);
-/// Of anything longer, only the end is explained unasked.
+/// If a selection is longer than this, only its end is explained automatically.
 const LONGEST_EXPLAINED: u64 = 3 * SECOND;
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl Details {
         }
         let plan = summary.plan_detail(&time);
         drop(summary);
-        // History that has been let go can still be drawn from the summary.
+        // History that has been discarded can still be drawn from the summary.
         let Ok(Place { checkpoint, replay }) = session.place_before(plan.margins.clone()) else {
             return;
         };
@@ -67,7 +68,7 @@ impl Details {
 pub struct Explanation {
     of: Option<Found>,
     explainer: Option<Explainer>,
-    /// Whether only its end is explained.
+    /// Whether only the end of the selection is explained.
     is_partial: bool,
     pub finding: Option<Finding>,
     words: String,

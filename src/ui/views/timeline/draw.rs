@@ -41,7 +41,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Scrolls so that the next row to be selected has what is beneath it in sight.
+    /// Makes the next frame scroll so that the rows beneath the newly selected row are visible.
     pub fn expect_jump(&mut self) {
         self.selected = None;
     }
@@ -111,7 +111,8 @@ impl Timeline {
         let why = self.explanation.words();
         let mut why = if why.is_empty() { Vec::new() } else { wrap(why, room) };
         let mut what_lines = wrap(&what, room);
-        // Each gets a line, and then the reason comes first.
+        // If both texts don't fit, the description is cut to one line and the reason gets the
+        // remaining lines.
         if what_lines.len() + why.len() > area.height.into() {
             what_lines = vec![what];
         }
@@ -142,7 +143,7 @@ impl Timeline {
             }
             (RowKey::Group(Group::Process(_)), _) => words::of_column(&title, &column, None),
             (RowKey::Group(_), _) => title,
-            // They can overlap, so their sum is no share of the column.
+            // These spans can overlap, so their sum can't be given as a share of the column.
             (_, Some(TrackKey::Stalls(_) | TrackKey::ThreadStalls(_) | TrackKey::Async(_)))
                 if column.ns(Fill::Busy) > 0 || column.ns(Fill::Blocked) > 0 =>
             {

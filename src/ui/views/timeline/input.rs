@@ -13,7 +13,7 @@ use crate::timeline::{Grid, TrackKey};
 use crate::ui::route::{Route, Subject};
 use crate::ui::view::{Context, Outcome, View};
 
-/// Where the button went down.
+/// Where the mouse button was pressed.
 pub struct Drag {
     x: u16,
     grid: Grid,
@@ -97,7 +97,7 @@ impl Timeline {
         (self.place.cursor, self.place.chosen, self.sought) = (ts, None, None);
     }
 
-    /// It closes in on what is selected, even if that is a small part of the cursor's column.
+    /// Zooms around the selected span, even if that span is a small part of the cursor's column.
     fn zoom(&mut self, is_closer: bool) {
         if let Some(found) = self.selection.filter(|it| !it.span.is_idle()) {
             self.keep_cursor_in(&found.span);
@@ -116,7 +116,7 @@ impl Timeline {
         self.put_cursor(self.bounds.clamp(ts));
     }
 
-    /// The cursor keeps its time for as long as that is on screen.
+    /// The cursor stays at its time for as long as that time is on screen.
     fn pan(&mut self, from: &Grid, columns: i64) {
         self.place.viewport = Viewport::panned(from, columns);
         let grid = self.place.viewport.grid(&self.bounds);
@@ -143,7 +143,8 @@ impl Timeline {
         self.rows.forget_activity();
     }
 
-    /// With nobody to go to, it explains the selection, or else zooms in.
+    /// Enter goes to the culprit. If there is no culprit to go to, it explains the selection, or
+    /// else zooms in.
     fn enter(&mut self, context: &Context) -> Outcome {
         if let Some(RowKey::Group(_)) = self.place.row {
             self.fold();
@@ -163,7 +164,7 @@ impl Timeline {
         Outcome::Refetch
     }
 
-    /// On a row with nothing beneath it, it folds what that is beneath.
+    /// Folds or unfolds the selected row. If the row has no children, its parent is folded.
     fn fold(&mut self) {
         let Some(row) = self.selected_row() else { return };
         let (key, is_folded) = match (row.is_folded, row.key.track()) {
@@ -182,7 +183,8 @@ impl Timeline {
         }
     }
 
-    /// Twice in one place, it marks what is selected.
+    /// Marks one end of a range. If both ends are marked in the same place, the selected span
+    /// becomes the range.
     fn mark(&mut self, context: &mut Context) -> Result<Outcome> {
         let cursor = self.place.cursor;
         let Some(anchor) = self.anchor.take() else {

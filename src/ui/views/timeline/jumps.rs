@@ -12,11 +12,11 @@ use crate::ui::route::Subject;
 use crate::ui::view::Outcome;
 use crate::why::{Cause, Culprit};
 
-/// The oldest are forgotten past this many.
+/// Past this many places, the oldest are forgotten.
 const MOST_PLACES: usize = 500;
-/// A narrower span is zoomed to.
+/// A jump zooms in on a span that is narrower than this many columns.
 const LEAST_COLUMNS: u64 = 4;
-/// Of the threads that led to a culprit, so many stay in sight.
+/// This many of the threads that led to a culprit stay visible.
 const MOST_BESIDE: usize = 3;
 
 /// A span that is to be selected as soon as the picture has it.
@@ -65,7 +65,7 @@ impl Timeline {
         {
             return self.show_together(parts, picture);
         }
-        // A launch's own slice is exactly as long, but is `system_server`'s.
+        // A launch's own slice has exactly the same time, but belongs to `system_server`.
         let is_of_thread_alone = matches!(subject, Subject::Startup { .. } | Subject::Anr { .. });
         let thread = picture.summary.threads.holder_at(tid, time.end);
         let is_candidate = |key: &TrackKey| match key {
@@ -75,7 +75,8 @@ impl Timeline {
         };
         let mut tracks = Vec::from_iter(picture.tracks().filter(is_candidate));
         tracks.sort_by_key(|&key| (key.thread().is_none(), key));
-        // Another thread's stall or slice may be as like it, but only an exact one can be meant.
+        // Another thread's stall or slice may be just as similar, so it is accepted only if its
+        // time matches exactly.
         let own = Vec::from_iter(tracks.iter().copied().filter(|key| key.thread().is_some()));
         let exact = picture
             .most_like(&tracks, &time)
@@ -86,7 +87,8 @@ impl Timeline {
         }
     }
 
-    /// Each slice stays at the top with its thread, and the first is selected among its children.
+    /// Pins each slice's track and its thread at the top, and selects the first slice among its
+    /// children.
     fn show_together(&mut self, slices: &[Found], picture: &Picture) {
         let with_thread = |it: &Found| Some([TrackKey::Thread(it.track.thread()?), it.track]);
         self.place.beside.clear();
@@ -159,7 +161,7 @@ impl Timeline {
         }
     }
 
-    /// It keeps the zoom if the span is plain to see in it.
+    /// Jumps to a span. The zoom stays the same if the span is easy to see at that zoom.
     fn jump_to(&mut self, found: Found, picture: &Picture) {
         self.remember_place(false);
         let (span, grid) = (found.span, &picture.grid);
@@ -176,7 +178,8 @@ impl Timeline {
         self.select(found, picture);
     }
 
-    /// For a filter that matches no track.
+    /// Goes to the longest slice whose name matches the filter. This is for a filter that matches
+    /// no track.
     pub(super) fn go_to_named_slice(&mut self, picture: &Picture) {
         if let Some(found) = picture.summary.longest_slice_named(&self.rows.filter) {
             self.rows.filter.clear();
@@ -186,7 +189,8 @@ impl Timeline {
         }
     }
 
-    /// To the near edge of the selection, and from there to that of the next span on screen.
+    /// Moves the cursor to the selection's edge in this direction, and from there to the edge of
+    /// the next span on screen.
     pub(super) fn go_to_edge(&mut self, direction: Direction, picture: &Picture) {
         let Some(track) = self.place.row.and_then(RowKey::track) else { return };
         let (cursor, time) = (self.place.cursor, picture.grid.time());
@@ -212,7 +216,8 @@ impl Timeline {
         }
     }
 
-    /// With their memory stalls, in which they may be running. Our own are left out.
+    /// The tracks of the threads that match the filter, except tracetop's own threads. Their memory
+    /// stall tracks are included, because a thread may be running during a stall.
     fn all_threads(&self, picture: &Picture) -> Vec<TrackKey> {
         let summary = picture.summary;
         let is_wanted = |key: &TrackKey| match *key {
@@ -262,7 +267,8 @@ impl Timeline {
                 Some(lead(TrackKey::Thread(holder(tid, span.start)?), span.time()))
             }
             (What::State { state: ThreadState::Running, .. }, _) => {
-                // What it was waiting for before, past any short wait for a CPU.
+                // Look at what the thread waited for before this span, skipping any short wait for
+                // a CPU.
                 let before = |ts: u64| ts.saturating_sub(1)..ts;
                 let is_short_wait = |it: &&Span| {
                     matches!(it.what, What::State { state: ThreadState::Runnable, .. })
@@ -288,7 +294,7 @@ impl Timeline {
         }
     }
 
-    /// The culprit of the selection, if that is no thread.
+    /// The culprit of the selection, if that culprit is not a thread.
     pub(super) fn end_of_chain(&self) -> Option<String> {
         Some(match self.explanation.finding.as_ref()?.main_loss()?.by.as_ref()? {
             Culprit::Thread(_) => return None,
@@ -317,6 +323,6 @@ impl Timeline {
 struct Lead {
     track: TrackKey,
     time: Range<u64>,
-    /// Whether it is to blame for running, whatever else it did then.
+    /// Whether the thread is blamed for running, whatever else it did in that time.
     is_running: bool,
 }

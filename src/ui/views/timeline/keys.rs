@@ -11,9 +11,9 @@ pub enum Action {
     Zoom {
         is_closer: bool,
     },
-    /// By columns.
+    /// Moves the cursor by this many columns.
     Step(i64),
-    /// By quarters of the screen.
+    /// Pans by this many quarters of the screen.
     Pan(i64),
     Edge(Direction),
     Fit,

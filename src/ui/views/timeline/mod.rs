@@ -38,16 +38,16 @@ use crate::ui::view::{Context, Fetched, Needs, Outcome, View};
 use crate::ui::view_state::ViewState;
 use crate::ui::widgets::panel;
 
-/// What a live run starts with on screen.
+/// The length of time that is on screen when a live run starts.
 const LIVE_LENGTH: u64 = 10 * SECOND;
 
-/// All that Esc puts back.
+/// The state that Esc restores.
 #[derive(Clone, Default)]
 struct Place {
     viewport: Viewport,
     cursor: u64,
     row: Option<RowKey>,
-    /// It stays selected until the cursor moves, whatever else is in its column.
+    /// A span that stays selected until the cursor moves, whatever else is in its column.
     chosen: Option<Found>,
     /// The tracks that led here, which stay at the top.
     beside: Vec<TrackKey>,
@@ -56,7 +56,7 @@ struct Place {
 #[derive(Default)]
 pub struct Timeline {
     place: Place,
-    /// Each with whether it was left for a route from another view.
+    /// The earlier places, each with whether it was left to follow a route from another view.
     earlier: Vec<(Place, bool)>,
     rows: Rows,
     is_typing: bool,
@@ -66,14 +66,17 @@ pub struct Timeline {
     sought: Option<Sought>,
     /// Enter was pressed before the selection had been explained.
     awaits_culprit: bool,
-    /// Where `n` looks, until the user chooses another row.
+    /// The tracks that `n` searches, until the user chooses another row.
     wait_tracks: Option<Vec<TrackKey>>,
 
     has_opened: bool,
-    /// The state's, when the cursor last took up the playhead. `None` to do so at once.
+    /// The value of `ViewState::playback_changes` when the cursor last moved to the playhead.
+    /// `None` makes the cursor move there at once.
     playback_changes: Option<u64>,
-    /// The summary's generation, and whether it was whole.
-    seen: (u32, bool),
+    /// The generation of the summary when the view last looked at it.
+    seen_generation: u32,
+    /// Whether the source was fully loaded when the rows were last laid out.
+    was_whole: bool,
     summary: Option<SharedSummary>,
     details: Details,
     explanation: Explanation,
@@ -87,14 +90,16 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// `None` until there is something to draw.
+    /// Runs `work` on the current picture. Returns `None` until there is something to draw.
     fn with_picture<T>(&mut self, work: impl FnOnce(&mut Self, &Picture) -> T) -> Option<T> {
         let shared = self.summary.clone().filter(|_| self.grid.count > 0)?;
         let summary = shared.lock();
-        if summary.generation != self.seen.0 {
-            self.seen = (summary.generation, false);
+        if summary.generation != self.seen_generation {
+            self.seen_generation = summary.generation;
+            self.was_whole = false;
             self.rows.forget_activity();
-            // A file that is being read again may not have met their names yet.
+            // Forget the selected spans. If the file is being read again, their names may not have
+            // been read yet.
             if summary.from == summary.start {
                 self.earlier.iter_mut().for_each(|(place, _)| place.chosen = None);
                 (self.selection, self.place.chosen) = (None, None);
@@ -117,7 +122,8 @@ impl Timeline {
             let end = range.end.min(state.playhead.until).max(range.start);
             let margin = (end - range.start) / 20;
             let time = range.start.saturating_sub(margin)..range.end.saturating_add(margin);
-            // One with no end would have its middle beyond the trace, and so shows the trace's end.
+            // A range with no end would have its middle beyond the trace, so it is shown up to the
+            // trace's end.
             let is_open_ended = range.end == u64::MAX && state.playhead.loading.is_none();
             self.place.viewport =
                 Viewport::Fitting(if is_open_ended { time.start..end } else { time });
@@ -157,7 +163,7 @@ impl Timeline {
     }
 
     fn settle_rows(&mut self, picture: &Picture, is_whole: bool) {
-        if is_whole != std::mem::replace(&mut self.seen.1, is_whole) {
+        if is_whole != std::mem::replace(&mut self.was_whole, is_whole) {
             self.rows.forget_order();
         }
         let was_at = self.place.row.and_then(|key| self.rows.position(key));
@@ -312,7 +318,7 @@ impl View for Timeline {
             (Some(ListAction::Move(rows)), _) => self.move_rows(rows),
             (Some(ListAction::Filter), _) => self.is_typing = true,
             (_, Some(GlobalAction::Pause)) => {
-                // A file goes on from the cursor.
+                // A file resumes playing from the cursor.
                 if !context.state.playhead.is_live {
                     context.session.catch_up_with(self.place.cursor)?;
                 }
@@ -341,7 +347,7 @@ impl View for Timeline {
             return Outcome::Refetch;
         }
         if let Some((place, _)) = self.earlier.pop() {
-            // It may be from before the view was ever opened.
+            // The place may date from before the view was first opened.
             if place.row.is_none() {
                 (self.has_opened, self.playback_changes) = (false, None);
             }
@@ -366,13 +372,13 @@ impl View for Timeline {
             hold_still(context);
             self.has_opened = true;
         }
-        self.remember_place(!context.is_in_hand);
+        self.remember_place(!context.is_current_view);
         self.open(subject);
         self.playback_changes = self.sought.is_some().then_some(context.state.playback_changes);
         Ok(true)
     }
 
-    /// A marked range takes the place of whatever is not within it.
+    /// If a range is marked, it replaces any selection that is not within it.
     fn subject(&self, state: &ViewState) -> Option<Subject> {
         let summary = self.summary.as_ref()?.lock();
         let around = if state.marked.is_some() { state.summed_time() } else { self.grid.time() };
@@ -393,7 +399,8 @@ impl View for Timeline {
         let is_outside_mark = state.marked.as_ref().is_some_and(|it| span.overlap(it) < span.ns());
         Some(match span.what {
             _ if is_outside_mark => Subject::wait(thread, &around),
-            // A turn on a CPU lost nothing, so the question is about the time around it.
+            // No time is lost while a thread runs, so the question is about the time around this
+            // span.
             What::Turn { .. } | What::State { state: ThreadState::Running, .. } => {
                 Subject::wait(thread, &around)
             }

@@ -13,7 +13,7 @@ use crate::track::TaskId;
 const MOST_OPEN_CPUS: usize = 16;
 const MOST_OPEN_THREADS: usize = 8;
 const MOST_OPEN_OTHERS: usize = 3;
-/// Deeper slices show once their thread is unfolded.
+/// Slices that are nested deeper than this are shown once their thread is unfolded.
 const OPEN_DEPTHS: u16 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +31,7 @@ pub enum Group {
 pub enum RowKey {
     Group(Group),
     Track(TrackKey),
-    /// The copy that stays at the top.
+    /// The copy of a track that is pinned at the top.
     Pinned(TrackKey),
 }
 
@@ -47,9 +47,9 @@ impl RowKey {
 pub struct Row {
     pub key: RowKey,
     pub indent: u16,
-    /// `None` if there is nothing beneath it.
+    /// `None` if the row has no children.
     pub is_folded: Option<bool>,
-    /// Of a group: the tracks that it sums when folded.
+    /// For a group: the tracks that its row sums when it is folded.
     pub members: Vec<TrackKey>,
 }
 
@@ -69,7 +69,7 @@ impl Row {
 
 #[derive(Default)]
 pub struct Rows {
-    /// The pinned ones first.
+    /// The pinned rows come first.
     pub list: Vec<Row>,
     pub pinned_count: usize,
     pub idle_count: usize,
@@ -77,9 +77,10 @@ pub struct Rows {
     pub filter: String,
     pub shows_idle: bool,
     pub pins: Vec<TrackKey>,
-    /// Where the user has chosen.
+    /// The rows that the user has folded or unfolded.
     is_folded: FxHashMap<RowKey, bool>,
-    /// Those that have been active since the last zoom or jump. A pan hides none, so rows stay put.
+    /// The tracks that have been active since the last zoom or jump. Panning hides none of them, so
+    /// rows do not move.
     active: FxHashSet<TrackKey>,
     /// Each process's place, which it keeps until the user starts afresh.
     places: FxHashMap<TaskId, usize>,
@@ -150,7 +151,7 @@ impl Rows {
             match group {
                 Group::Process(_) => self.add_process(group, tracks, picture),
                 Group::Cpus => {
-                    // Its sum is of the idle ones too.
+                    // The group's sum includes the idle CPUs too.
                     let is_member = |&key: &TrackKey| {
                         matches!(key, TrackKey::Cpu(_)) && matches(&self.filter, key, picture)
                     };
@@ -165,7 +166,7 @@ impl Rows {
         }
     }
 
-    /// In order.
+    /// The tracks to show, by group and in display order.
     fn shown_tracks(
         &mut self,
         picture: &Picture,
@@ -203,7 +204,7 @@ impl Rows {
         groups.into_iter().collect()
     }
 
-    /// The busiest come first, and our own last.
+    /// The busiest processes come first, and tracetop's own process comes last.
     fn place_new_processes(&mut self, groups: &[(Group, Vec<TrackKey>)], picture: &Picture) {
         let active_ns = |tracks: &[TrackKey]| {
             let threads = tracks.iter().filter(|key| matches!(key, TrackKey::Thread(_)));

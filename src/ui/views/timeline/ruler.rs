@@ -28,7 +28,7 @@ pub fn draw_times(buffer: &mut Buffer, area: Rect, picture: &Picture) {
     }
 }
 
-/// The least of 1, 2, 5, 10, 20 and so on that is as much.
+/// The smallest of 1, 2, 5, 10, 20 and so on that is at least `least`.
 fn round_step(least: u64) -> u64 {
     let power = 10_u64.pow(least.max(1).ilog10());
     [1, 2, 5, 10]

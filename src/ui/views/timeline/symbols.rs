@@ -42,13 +42,14 @@ pub fn draw_legend(line: &mut LineWriter) {
     }
 }
 
-/// The cursor may be drawn over these, and hide nothing.
+/// Whether the cell shows only idle time, so that the cursor can be drawn over it without hiding
+/// anything.
 pub fn is_idle(cell: &Cell) -> bool {
     let is_in_name = cell.symbol() == " " && cell.fg != Color::Reset;
     [BLANK.0, ASLEEP.0, "·"].contains(&cell.symbol()) && !is_in_name
 }
 
-/// A folded group's are the sums of its members'.
+/// The columns of a row. A folded group's columns are the sums of its members' columns.
 pub fn columns_of(row: &Row, picture: &Picture) -> Vec<Column> {
     if let Some(key) = row.key.track() {
         return picture.columns(key);
@@ -90,7 +91,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, row: &Row, picture: &Picture) {
         _ if column.ns(Fill::Busy) > 0 => ("▪", GOOD),
         _ => BLANK,
     };
-    // Threads and CPUs know their own unseen time.
+    // The tracks of threads and CPUs record their own unseen time. Other tracks take it from the
+    // track of losses.
     let has_states = matches!(row.key, RowKey::Group(Group::Cpus | Group::Process(_)))
         || matches!(row.key.track(), Some(TrackKey::Cpu(_) | TrackKey::Thread(_)));
     let losses = if has_states { Vec::new() } else { picture.columns(TrackKey::Losses) };
@@ -110,7 +112,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, row: &Row, picture: &Picture) {
     }
 }
 
-/// A wait that fills the next column is in plain sight, so its ends need no mark.
+/// A wait that fills a neighbouring column is already visible, so its ends need no mark.
 fn unmark_ends_of_waits(columns: &mut [Column], grid: &Grid) {
     let fills_it = |column: &Column| {
         [Fill::Runnable, Fill::Blocked, Fill::HeldUp]
@@ -120,7 +122,7 @@ fn unmark_ends_of_waits(columns: &mut [Column], grid: &Grid) {
     let filling_ms = Vec::from_iter(columns.iter().map(|it| fills_it(it).then_some(it.wait_ms)));
     for (index, column) in columns.iter_mut().enumerate() {
         let neighbours = &filling_ms[index.saturating_sub(1)..filling_ms.len().min(index + 2)];
-        // Lengths are only known to be the same up to the longest that a column can tell.
+        // `wait_ms` is capped at 255, so two waits at the cap may have different lengths.
         let is_told_apart = column.wait_ms < u8::MAX || grid.column_ns < 255 * MILLISECOND;
         if is_told_apart && neighbours.contains(&Some(column.wait_ms)) {
             column.wait_ms = 0;
@@ -135,7 +137,7 @@ fn share(ns: u64, whole_ns: u64) -> f32 {
 fn level(ns: u64, whole_ns: u64, style: Style) -> Symbol {
     match share(ns, whole_ns) {
         0.95.. => (RUNNING.0, style),
-        // In ASCII the two that are left out would look like sleeps.
+        // Two block heights are skipped, because their ASCII replacements would look like sleeps.
         0.7.. => ("▆", style),
         0.45.. => ("▅", style),
         0.15.. => ("▃", style),
@@ -175,7 +177,7 @@ fn of_thread(column: &Column, grid: &Grid) -> Symbol {
                 None => ASLEEP,
                 Some(Fill::Unseen) => UNSEEN,
                 Some(Fill::Busy) => level(column.ns(Fill::Busy), column.length_ns, COOL),
-                // Every waking brings a short wait for a CPU.
+                // Every wakeup is followed by a short wait for a CPU.
                 Some(wait) if column.ns(wait) < grid.column_ns / 16 => level(0, 1, COOL),
                 Some(wait) => level(column.ns(wait), column.length_ns, WARM),
             }
@@ -184,7 +186,7 @@ fn of_thread(column: &Column, grid: &Grid) -> Symbol {
     long_wait(column, grid).unwrap_or(otherwise)
 }
 
-/// The bar is full when its threads together had one CPU.
+/// The symbol for a process. The bar is full when its threads together used one whole CPU.
 fn of_process(column: &Column, grid: &Grid) -> Symbol {
     let otherwise = match [Fill::Busy, Fill::Unseen, Fill::Idle].map(|fill| column.ns(fill)) {
         [0, 0, 0] => BLANK,
@@ -208,7 +210,7 @@ fn of_counter(column: &Column, [lowest, highest]: [i64; 2]) -> Symbol {
     column.peak.map_or(BLANK, |peak| (level_symbol(height(peak)), COOL))
 }
 
-/// Writes over each run of columns that one thread or slice mostly fills.
+/// Writes a name over each run of columns that one thread or slice mostly fills.
 fn draw_names(
     buffer: &mut Buffer,
     area: Rect,
@@ -220,7 +222,8 @@ fn draw_names(
     let owner_of =
         |column: &Column| column.leader().filter(|_| column.ns(Fill::Busy) > grid.column_ns / 2);
     let goes_on = |one: &Column, next: &Column| {
-        // The turns of one thread are one bar, unless each is wide enough to tell apart.
+        // Consecutive time slices of one thread are drawn as one bar, unless each is wide enough to
+        // tell apart.
         let is_edge = match key {
             TrackKey::Cpu(_) => one.has_end && next.has_start,
             _ => one.has_end || next.has_start,
@@ -247,7 +250,7 @@ fn draw_names(
     }
 }
 
-/// Neither name is written where only a letter or two would fit.
+/// A thread's or slice's name is not written where only a letter or two would fit.
 const LEAST_NAME_WIDTH: usize = 3;
 
 fn draw_turn(buffer: &mut Buffer, place: Rect, name: &str) {

@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use crate::timeline::{Grid, Summary};
 
-/// About a microsecond on screen.
+/// At this zoom, the whole screen shows about a microsecond.
 const SHORTEST_COLUMN_NS: u64 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Viewport {
-    /// All that there is, as that grows.
+    /// The whole trace, even as it grows.
     #[default]
     Whole,
     Fitting(Range<u64>),
@@ -48,7 +48,8 @@ impl Bounds {
         ts.min(self.until.saturating_sub(1)).max(self.from)
     }
 
-    /// The shortest column with which this long fits, however it lies on the columns.
+    /// The shortest column length at which `length_ns` fits on screen, however it is aligned with
+    /// the columns.
     fn column_for(&self, length_ns: u64) -> u64 {
         let exact =
             length_ns.div_ceil(self.count.max(2) as u64 - 1).clamp(SHORTEST_COLUMN_NS, 1 << 60);
@@ -67,7 +68,7 @@ impl Bounds {
 }
 
 impl Viewport {
-    /// With `time` in the middle half.
+    /// A viewport that has `time` in its middle half.
     pub fn around(time: &Range<u64>) -> Self {
         let margin = (time.end.saturating_sub(time.start) / 2).max(100);
         Self::Fitting(time.start.saturating_sub(margin)..time.end.saturating_add(margin))
@@ -92,7 +93,8 @@ impl Viewport {
         Grid { start, column_ns, count }
     }
 
-    /// The last `length_ns`, or as much room for what is yet to come.
+    /// A viewport on the last `length_ns`. If the trace is shorter than that, the rest is room for
+    /// what is yet to come.
     pub fn latest(length_ns: u64, bounds: &Bounds) -> Self {
         Self::At { start: u64::MAX, column_ns: bounds.column_for(length_ns) }
     }
@@ -102,12 +104,12 @@ impl Viewport {
         Self::At { start: grid.start.saturating_add_signed(by_ns), column_ns: grid.column_ns }
     }
 
-    /// With `ts` in this column.
+    /// A viewport that has `ts` in the given column.
     pub fn placing(ts: u64, column: usize, column_ns: u64) -> Self {
         Self::At { start: ts.saturating_sub(column_ns.saturating_mul(column as u64)), column_ns }
     }
 
-    /// To the next power of two, with `ts` staying in its column.
+    /// Zooms to the next column length that is a power of two. `ts` stays in its column.
     pub fn zoomed(grid: &Grid, ts: u64, is_closer: bool, bounds: &Bounds) -> Self {
         let column_ns = match is_closer {
             true => (1 << (grid.column_ns * 3 / 4).ilog2()).max(SHORTEST_COLUMN_NS),

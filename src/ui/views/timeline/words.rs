@@ -20,7 +20,7 @@ pub fn group_title(group: Group, members: usize, picture: &Picture) -> String {
     }
 }
 
-/// With `is_apart`, it is not beneath its thread.
+/// `is_apart` means that the track is not drawn beneath its thread.
 pub fn track_title(key: TrackKey, is_apart: bool, picture: &Picture) -> String {
     let Summary { threads, labels, .. } = picture.summary;
     match key {
@@ -88,7 +88,7 @@ fn holder_name(tid: i32, ts: u64, summary: &Summary) -> String {
     holder.map_or_else(|| format!("thread {tid}"), |id| thread_name(id, summary))
 }
 
-/// With enough digits to tell apart times that are `step_ns` apart.
+/// Formats a time with enough digits to tell apart times that are `step_ns` apart.
 pub fn time(ts: u64, step_ns: u64, summary: &Summary) -> String {
     let decimals = 9_usize.saturating_sub(step_ns.max(1).ilog10() as usize);
     clock(ts.saturating_sub(summary.start), decimals)
@@ -182,8 +182,8 @@ fn of_gap(reason: GapReason, cpu: Option<u16>, length: &str, from: &str) -> Stri
     format!("A gap on {place} of {length} from {from}: {}", reason.name().replace('_', " "))
 }
 
-/// For a column in which no one span is known. `tracks` is how many it is the mean of, or `None`
-/// for a process, whose threads' shares add up.
+/// Describes a column in which no single span is known. `tracks` is how many tracks the column is
+/// the mean of. It is `None` for a process, whose threads' shares add up.
 pub fn of_column(title: &str, column: &Column, tracks: Option<usize>) -> String {
     const WORDS: [(Fill, &str); 5] = [
         (Fill::Busy, "busy"),
