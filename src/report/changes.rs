@@ -13,7 +13,7 @@ use crate::diff::{Change, Comparison, Direction, Scale};
 use crate::event::text::{counted, printable};
 use crate::why::Cause;
 
-/// With the summary and a warning or two, so many rows fit a small terminal.
+/// This many rows fit a small terminal, together with the summary and a warning or two.
 const MOST_ROWS: usize = 15;
 
 #[derive(Serialize)]

@@ -4,7 +4,8 @@ use crate::columns::units::percent;
 use crate::event::UserFrame;
 use crate::why::{CauseRow, SliceTime, StackTime};
 
-/// One function with this share of the time is given with its callers, and no others are.
+/// If one function has this share of the time, it is shown with its callers, and no other function
+/// is shown.
 const MOST_OF_TIME: f64 = 0.8;
 const LEAST_SHARE: f64 = 0.1;
 /// Callers are added while the words stay this short, up to so many frames.

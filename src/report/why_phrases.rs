@@ -208,7 +208,7 @@ pub fn cause_phrase(cause: Cause, by: Option<&str>) -> String {
     phrase_of(cause, by, "")
 }
 
-/// It follows "the thread was".
+/// The phrase is meant to follow "the thread was".
 pub fn phrase_of(cause: Cause, by: Option<&str>, detail: &str) -> String {
     match (cause, by) {
         (Cause::Running, _) => "running".into(),

@@ -22,7 +22,7 @@ use crate::report::{Exposition, Nesting};
 use crate::track::AnyTracker;
 use crate::ui::view::View;
 
-/// They are in the order of their tabs.
+/// The subjects, in the order of their tabs.
 pub const ALL: &[Subject] = &[
     disks::SUBJECT,
     interrupts::SUBJECT,
@@ -39,7 +39,8 @@ pub struct Subject {
     /// It is `None` if another tracker makes the subject's intervals.
     pub tracker: Option<fn() -> Box<dyn AnyTracker>>,
     pub sums: fn() -> Box<dyn AnySums>,
-    /// Its key is the first letter of its name that no earlier view has, which no other action may have.
+    /// The view's key is the first letter of its name that no earlier view uses. No other action
+    /// may use that key.
     pub view: fn() -> Box<dyn View>,
     /// The key of its table in `report --json`.
     pub json_key: &'static str,

@@ -50,7 +50,8 @@ impl Threads {
                 holders.insert(at, (id.born, info));
                 self.count += 1;
             }
-            // One nameless holder follows the last, whose name would otherwise pass for this one's.
+            // Add one nameless entry after the last holder of this tid. Otherwise that holder's
+            // name would be mistaken for this thread's.
             Err(at) if at > 0 && holders[at - 1].1 != ThreadInfo::default() => {
                 holders.insert(at, (id.born, ThreadInfo::default()));
             }

@@ -201,7 +201,8 @@ impl App {
         keys.enumerate().map(tab).collect()
     }
 
-    /// Of the views that the source has filled so far, and of the one that the user has asked for.
+    /// The tabs of the views that have had data so far, and of the view that the user has asked
+    /// for.
     fn tabs(&self) -> Vec<Tab> {
         let with_tab = self.all_views().into_iter().take(self.tab_count());
         with_tab.filter(|tab| tab.is_filled || tab.view == self.tab).collect()

@@ -10,9 +10,9 @@ const MESSAGE_LASTS: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub struct Messages {
-    /// It stands above the view until Esc.
+    /// Shown above the view until the user presses Esc.
     failure: Option<String>,
-    /// It stands above the view for a few seconds.
+    /// Shown above the view for a few seconds.
     notice: Option<String>,
     /// How long the notice or the warning on screen has been there.
     notice_age: Duration,

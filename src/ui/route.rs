@@ -80,7 +80,7 @@ pub enum Subject {
         start: u64,
         end: u64,
     },
-    /// It ends when the ANR was declared.
+    /// The time before an ANR, which ends when the ANR was declared.
     Anr {
         main_thread: TaskId,
         start: u64,

@@ -14,7 +14,7 @@ type Steps = Vec<(u64, u32)>;
 
 #[derive(Default)]
 pub struct Clocks {
-    /// These three are by CPU.
+    /// This field and the next two are indexed by CPU.
     frequencies: Vec<Steps>,
     limits: BTreeMap<u16, Steps>,
     clusters: Vec<Option<Cluster>>,
@@ -27,7 +27,7 @@ pub struct CpuShare {
     pub cluster: Option<Cluster>,
     pub khz: Option<u32>,
     pub ns: u64,
-    /// It is `None` if the time was spent on several.
+    /// `None` if the time was spent on several CPUs.
     cpu: Option<u16>,
     is_little: bool,
 }

@@ -12,17 +12,17 @@ use super::stories::Occasion;
 use super::times::length;
 use crate::event::Hit;
 
-/// One that is about a thread is about the first of [`Answer::groups`].
+/// A conclusion about a thread refers to the first of [`Answer::groups`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Conclusion {
     HeldUp,
-    /// Its own work explains the time.
+    /// The thread's own work explains the time.
     Busy,
     /// The longest of [`Answer::path`] explains the time, and it was held up or not.
     Path {
         is_held_up: bool,
     },
-    /// Its clients wait long, though it neither works nor loses time.
+    /// The server's clients wait long, although the server neither works nor loses time.
     SlowAnswers,
     Killed,
     #[default]
@@ -35,13 +35,13 @@ pub enum Doubt {
     TooLittleSeen,
     /// Sockets were not traced, so a wait for an answer looks like a wait for work.
     NoSockets,
-    /// They were traced for only part of the time.
+    /// Sockets were traced for only part of the time.
     SocketsInPart,
-    /// Its answers are slow while it idles, and may all be long polls or streams.
+    /// The server's answers are slow while it idles. They may all be long polls or streams.
     Polled,
     /// Much of its time has no known cause, or is a wait that may be on purpose.
     Unexplained,
-    /// It has a request that it has not answered, and that may be a long poll.
+    /// The server has a request that it has not answered. That request may be a long poll.
     Owing,
     /// Every thread waits on a condition throughout, and none is left to signal any.
     OnFutexes,
@@ -64,10 +64,10 @@ impl Conclusion {
 /// How the findings were chosen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// They are those who lost most on the whole machine.
+    /// The findings are the threads that lost the most time on the whole machine.
     Machine,
     Threads,
-    /// They are slices, frames or starts.
+    /// The findings are slices, frames or app starts.
     Stretches,
 }
 

@@ -106,7 +106,7 @@ pub struct Thread {
     pub parent: Option<TaskId>,
     pub ended_at: Option<u64>,
     pub priority: Option<i16>,
-    /// It is at nice 19 or in SCHED_IDLE.
+    /// Whether the thread is at nice 19 or in SCHED_IDLE.
     pub is_background: bool,
     pub cgroup: Option<NameId>,
     /// The cgroups that the thread has left, each with the time at which it left, in time order.
@@ -120,7 +120,7 @@ pub struct Thread {
     pub stacks: ThreadStacks,
     pub stalls: Vec<(Time, StallKind)>,
     pub interrupts: Vec<(Time, NameId)>,
-    /// Its own requests and those that io_uring's threads made for it, by device.
+    /// The thread's own disk requests and those that io_uring's threads made for it, by device.
     pub requests: BTreeMap<u32, Requests>,
     /// Whether its sleeps during those requests mostly end just as one completes.
     pub wakes_on_completions: bool,
@@ -304,7 +304,7 @@ pub struct Evidence {
     /// `frames` and `startups` hold the frames and launches that began in the range.
     pub frames: Vec<TimedFrame>,
     pub startups: Vec<StartupRow>,
-    /// Those of the frame timeline that have no end, by process.
+    /// The frame timeline's frames that have no end, each with its process.
     pub unended_frames: Vec<(TaskId, Jank)>,
     /// The threads of each process.
     pub members: FxHashMap<TaskId, Vec<ThreadIndex>>,
@@ -313,7 +313,7 @@ pub struct Evidence {
     pub reclaiming: Times,
     pub limits_met: BTreeMap<u16, Vec<LimitMet>>,
     pub sites: Sites,
-    /// By process, when it was keeping a client waiting for long.
+    /// For each process, the times in which it kept a client waiting for long.
     pub owing: FxHashMap<TaskId, Times>,
     /// When sockets were traced.
     pub with_sockets: Times,

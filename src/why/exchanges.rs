@@ -28,7 +28,7 @@ pub struct Exchanges {
     /// As a client, and as a server. Each is in the order of their starts, and they may overlap.
     pub asked: Vec<Exchange>,
     pub owed: Vec<Exchange>,
-    /// By a span's place, the place in each list of the one that it lay in.
+    /// For each of the two lists: by a span's index, the index of the entry in which the span lay.
     of_spans: [Vec<Option<u32>>; 2],
 }
 

@@ -25,7 +25,7 @@ use crate::model::StateTimes;
 use crate::track::{Frame, Monitor, StallKind, method_of};
 
 const MAX_STEPS: usize = 8;
-/// So many of the threads that had the CPU get a row each.
+/// At most this many of the threads that had the CPU get a row each.
 const MOST_CPU_CULPRITS: usize = 20;
 /// The most entries in each of these lists: the longest waits, the wakers and the preempters.
 const MOST_LISTED: usize = 5;
@@ -39,11 +39,11 @@ pub struct Finding {
     /// For a finding about a marker: the nested slices that have the most self time, with that
     /// time.
     pub slices: Vec<SliceTime>,
-    /// Of a late start or an ANR: the slice that the thread was in for most of it.
+    /// For a late start or an ANR: the slice that the thread was in for most of the time.
     pub main_slice: Option<SliceTime>,
     /// The frame that it is a part of.
     pub frame: Option<Frame>,
-    /// Of an app's start.
+    /// The phases of an app's start.
     pub phases: Vec<Phase>,
     /// Sentences on what bears on it, but has no share of its time.
     pub remarks: Vec<String>,
@@ -160,13 +160,13 @@ pub struct CauseRow {
     /// How many waits or time slices contributed to this row.
     pub count: u64,
     pub longest_ns: u64,
-    /// It is empty without user stacks.
+    /// Empty if there are no user stacks.
     pub places: Places,
     /// The slices that had most of it as their self time.
     pub slices: Vec<SliceTime>,
     /// For running, where and how fast.
     pub cpus: Vec<CpuShare>,
-    /// Of the socket on which most of its time was spent.
+    /// The address of the socket on which most of this time was spent.
     pub address: Option<String>,
     /// For a disk and for memory, who else took most of it.
     pub rivals: Vec<Rival>,
@@ -304,7 +304,7 @@ impl Sum {
     }
 }
 
-/// By cause and culprit, the largest first.
+/// Sums the thread's time by cause and culprit. The largest sum comes first.
 pub fn sums(judge: &Judge, thread: ThreadIndex, times: &[Time]) -> Vec<(Key, Sum)> {
     sums_by(judge, thread, times, |key| key)
 }

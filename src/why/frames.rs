@@ -28,7 +28,7 @@ pub const LATE_START: &str = "the late start";
 pub const GPU_WORK: &str = "the GPU's work";
 /// A healthy frame begins a millisecond or two after its vsync.
 const LEAST_LATE_NS: u64 = 4 * MILLISECOND;
-/// So many of an app's late frames and of its good ones are looked into.
+/// At most this many of an app's late frames, and of its good frames, are examined.
 const MOST_COMPARED: usize = 200;
 
 /// One frame, and the other frames of its app.

@@ -55,7 +55,7 @@ impl StackTime {
 #[derive(Default)]
 pub struct ThreadStacks {
     pub samples: Vec<StackSample>,
-    /// By a span's place, the place of its sample. It is empty if the thread has none.
+    /// For each span's index, the index of its sample. Empty if the thread has no samples.
     of_spans: Vec<Option<u32>>,
 }
 

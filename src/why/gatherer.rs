@@ -134,7 +134,7 @@ impl Kept {
         kept
     }
 
-    /// It takes what no tracker passes on.
+    /// Collects the side events that no tracker passes on.
     pub fn add_side_events(&mut self, batch: &Batch) {
         for (ts, side_event) in &batch.side_events {
             match side_event {
@@ -175,7 +175,7 @@ impl Kept {
         self.evidence.limits_met.values().flatten().any(|met| met.per_million > 0)
     }
 
-    /// It must have been given the intervals that are unfinished.
+    /// The sink must already have been given the unfinished intervals.
     pub fn into_evidence(mut self, trackers: &Trackers) -> Evidence {
         let tasks = trackers.tasks();
         for thread in tasks.threads() {
@@ -463,7 +463,7 @@ impl Sink for Kept {
             (IntervalKind::Gap(reason), _) => {
                 self.evidence.gaps.push(Gap { cpu: it.cpu, start: it.start, end: it.end, reason });
             }
-            // These are nobody's, or are ruled out above.
+            // These intervals belong to no thread, or are ruled out above.
             (IntervalKind::State(_) | IntervalKind::Interrupt { .. }, None) => {}
             (IntervalKind::BinderCall { .. } | IntervalKind::Exchange(_), None) => {}
             (IntervalKind::MemoryStall(_) | IntervalKind::Slice { .. }, _) => {}
@@ -541,7 +541,7 @@ impl Sink for Kept {
         }
     }
 
-    /// Of those from before the wanted time, only the last wait's can matter.
+    /// Among the samples from before the wanted time, only that of the last wait can matter.
     fn user_stack(&mut self, sample: &StackSample, thread: &track::Thread) {
         let start = self.wanted.start;
         if sample.ts >= start || sample.taken == Taken::Waiting {

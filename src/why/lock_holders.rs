@@ -8,7 +8,8 @@ use super::times::{Time, common};
 use super::wakers::waker_after_timeouts;
 
 const MOST_HOLDERS: usize = 64;
-/// Of a holder's states before it let go, so many are searched for its own wait.
+/// This many of a lock holder's spans before it released the lock are searched for the holder's own
+/// wait.
 const MOST_SPANS_SEARCHED: usize = 64;
 
 /// Returns the parts of a wait that has a site, in order, each with its holder where that is known.

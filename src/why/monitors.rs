@@ -7,7 +7,8 @@ use crate::track::Monitor;
 
 /// For a wait that lies in a slice of contention. Where that names no owner, the waker let it go.
 pub fn judge_monitor(evidence: &Evidence, thread: &Thread, span: &Span) -> Verdict {
-    // They are in the order of their ends, so the inner slice of a pair comes just before the outer.
+    // The slices are sorted by end time, so the inner slice of a pair comes just before the outer
+    // one.
     let first = thread.monitors.partition_point(|(time, _)| time.end <= span.time.start);
     let around = thread.monitors[first..].iter().take(3);
     let around =

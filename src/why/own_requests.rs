@@ -52,7 +52,8 @@ fn ends_at_completion(evidence: &Evidence, requests: &Requests, wait: &Span) -> 
     let within = match wait.waker {
         Waker::Interrupt => WOKEN_WITHIN,
         Waker::Thread(waker) if passes_on(evidence.thread(waker)) => PASSED_ON_WITHIN,
-        // Such a trace names whichever thread the interrupt found running.
+        // A trace that does not mark wakeups from interrupts names whichever thread was
+        // interrupted.
         Waker::Thread(_) if !evidence.tells_interrupts => WOKEN_WITHIN,
         Waker::Thread(_) | Waker::Unknown => return false,
     };

@@ -49,7 +49,7 @@ impl Job {
 pub struct Judge<'a> {
     pub evidence: &'a Evidence,
     throttling: Throttling,
-    /// They are worked out only if some thread has waited for a disk.
+    /// The disk queues are computed only if some thread has waited for a disk.
     pub queues: OnceCell<Queues>,
     pub families: OnceCell<Families>,
     pub job: Cell<Option<Job>>,

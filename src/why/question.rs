@@ -71,14 +71,15 @@ pub struct Answer {
     pub trace_start: u64,
     /// The findings that lost the most time come first.
     pub findings: Vec<Finding>,
-    /// The same, with threads that are alike summed, and the one that the conclusion is about first.
+    /// The findings again, with threads that are alike summed. The group that the conclusion is
+    /// about comes first.
     pub groups: Vec<Finding>,
     /// The ANRs, frames and starts whose parts the findings begin with.
     pub stories: Vec<Story>,
     pub conclusion: Conclusion,
     /// It is `None` unless the threads in question have served some client.
     pub responses: Option<Responses>,
-    /// Of a command that has started others, the steps that set its wall time.
+    /// For a command that has started others: the steps that determine its wall time.
     pub path: Vec<PathStep>,
     pub is_of_phone: bool,
     /// Whether nobody was named.
@@ -203,7 +204,7 @@ impl Question {
         let evidence = judge.evidence;
         match self {
             Self::Anyone => Ok(unasked(judge)),
-            // One that is still being drawn has no interval.
+            // A frame that is still being drawn has no interval.
             Self::Frame { process, .. } => {
                 let frame = evidence
                     .frames

@@ -52,8 +52,8 @@ pub struct Standing<B> {
     /// The cause of its largest loss. The culprit is left out if it is a thread, because each of many
     /// threads that are alike may wait for a thread of its own, such as its child.
     pub main: Option<(Cause, Option<B>)>,
-    /// Its blocked time that has no known cause. Some drivers' threads idle in that state, so it is 0 for
-    /// the kernel's threads.
+    /// The thread's blocked time that has no known cause. This is 0 for kernel threads, because
+    /// some drivers' threads idle in the blocked state.
     pub unexplained_ns: u64,
 }
 

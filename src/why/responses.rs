@@ -10,7 +10,8 @@ use crate::track::Pattern;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Responses {
-    /// Of the service that took longest over one. The rest is about that service alone.
+    /// The address of the service that took longest over one request. The other fields are about
+    /// that service alone.
     pub address: String,
     pub count: usize,
     pub median_ns: u64,
@@ -31,7 +32,7 @@ impl Responses {
     }
 }
 
-/// Those that are surely long polls are left out.
+/// Requests that are certainly long polls are left out.
 pub fn responses(judge: &Judge, threads: &[ThreadIndex]) -> Option<Responses> {
     let (evidence, range) = (judge.evidence, &judge.evidence.range);
     let counts = |it: &&Exchange| {
@@ -69,7 +70,8 @@ pub fn responses(judge: &Judge, threads: &[ThreadIndex]) -> Option<Responses> {
             .iter()
             .all(|it| length(&it.time) < SLOW_ANSWER || it.facts.pattern == Pattern::LongPoll),
         slow_ns,
-        // One that has only just arrived may be as slow as the others, and is no news.
+        // A request that has only just arrived may turn out as slow as the others, so it adds no
+        // information.
         owed_ns: unanswered
             .iter()
             .map(|it| length(&it.time))

@@ -15,7 +15,7 @@ use crate::track::TaskId;
 /// A smaller rival is not listed, and nor is any if all together have less than `LEAST_OF_ALL`.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_OF_ALL: f64 = 0.3;
-/// Of each disk, so many processes are told apart.
+/// At most this many processes are told apart for each disk.
 const MOST_USERS: usize = 32;
 
 /// Processes that have the same name and cgroup are one rival, under the pid of the largest.
@@ -24,7 +24,7 @@ pub struct Rival {
     pub pid: i32,
     pub process: String,
     pub cgroup: Option<String>,
-    /// Of the disk's queue during the waits, or of the memory that there is.
+    /// A share of the disk's queue during the waits, or of the total memory.
     pub per_million: u32,
 }
 
@@ -40,7 +40,7 @@ pub struct Usage {
     pub requests: Vec<Issued>,
     /// By disk and thread, how many of the sampled pages it dirtied.
     pub dirtied: FxHashMap<(u32, ThreadIndex), u64>,
-    /// By pid, the most that it was seen to have.
+    /// The largest resident size that was seen for each pid.
     resident_kb: FxHashMap<i32, u64>,
     machine_kb: Option<u64>,
 }

@@ -25,7 +25,7 @@ use crate::track::TaskId;
 
 /// With more threads than this in question, the waits for a CPU get no culprits, which would take too long to find.
 const MOST_FOR_CPU_CULPRITS: usize = 32;
-/// Of more jobs than this, evenly spaced ones stand for all.
+/// If there are more jobs than this, an evenly spaced sample stands for all of them.
 const MOST_JOBS: usize = 2000;
 /// A function has the unsampled time of its cause too, in proportion, unless that is more than so many times the sampled.
 const MOST_SCALING: f64 = 3.0;

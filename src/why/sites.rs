@@ -12,7 +12,7 @@ use crate::track::{StackId, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
-    /// With what kind of lock it is.
+    /// A wait for a lock. The string names the kind of lock.
     Lock(&'static str),
     /// Python's global interpreter lock.
     Gil,
@@ -28,7 +28,7 @@ pub enum Class {
     Condition,
     /// The receiving end of one of Rust's channels.
     Channel,
-    /// It may be a lock, or count the jobs in a queue.
+    /// A semaphore may serve as a lock, or count the jobs in a queue.
     Semaphore,
     /// Java parks a thread for its queues and for its own locks alike.
     Parked,
@@ -37,7 +37,7 @@ pub enum Class {
     Untelling,
 }
 
-/// So many of the innermost frames are searched.
+/// This many of the innermost frames are searched.
 const DEPTH: usize = 12;
 /// A wait with no user stack is taken to be like the thread's others, if this share of those agree.
 const LEAST_AGREEMENT: f64 = 0.9;

@@ -58,7 +58,8 @@ pub fn fill_in_stacks(evidence: &mut Evidence) {
     }
 }
 
-/// Each is a wait's place among the thread's spans, and the stack that it is to have.
+/// Returns pairs of a wait's index among the thread's spans and the stack that the wait should
+/// borrow.
 fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId)> {
     let stacks = &evidence.labels.stacks;
     let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, StackId)>>::default();
@@ -79,7 +80,7 @@ fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId
         FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, dominant(counts))));
     let to_borrow = |(at, span): (usize, &Span)| {
         let stack = (*stack_by_signs.get(&Signs::of(evidence, thread, span)?)?)?;
-        // One from /proc lacks the frames of a kernel lock.
+        // A stack from /proc lacks the frames of a kernel lock.
         let is_part_of_it = |own: StackId| {
             stacks.reason(own) == Reason::UNKNOWN
                 && stacks.outwards(stack).skip(1).any(|outer| outer == own)

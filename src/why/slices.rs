@@ -28,9 +28,10 @@ const LEAST_NAMES_OF_STEM: usize = 20;
 /// The time that went to one family of slices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SliceTime {
-    /// It ends in an ellipsis, or has `#` for its numbers, if the slices have several names.
+    /// If the slices have several names, this name ends in an ellipsis or has `#` in place of its
+    /// numbers.
     pub name: Arc<str>,
-    /// It is the same whichever of the family's names there were.
+    /// The family's name, which is the same whichever of its members' names occurred.
     pub family: Arc<str>,
     pub ns: u64,
     pub count: u64,

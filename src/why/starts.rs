@@ -28,7 +28,7 @@ const AFTER: &str = "after its last phase, until it was shown";
 /// A start's phases add up to its length.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Phase {
-    /// That of its slice, or else words that say when it was.
+    /// The name of the phase's slice, or else words that say when the phase was.
     pub name: &'static str,
     pub is_slice: bool,
     /// When the first of it began.

@@ -71,7 +71,7 @@ struct Survey {
     stacks: StackDecoder,
     tracks: TrackDecoder,
     rails: Rails,
-    /// Of the track events and the rails, which lengthen the trace at either end.
+    /// The times of the track events and the power rails, which can extend the trace at either end.
     own_times: Activity,
     clocks: Clocks,
     retimed: Vec<Retimed>,

@@ -65,7 +65,7 @@ pub struct Packet<'a> {
     pub follows_a_drop: bool,
     pub is_first_on_sequence: bool,
     pub clears_state: bool,
-    /// It refers to names or defaults that earlier packets of its sequence gave.
+    /// Whether the packet refers to names or defaults that earlier packets of its sequence gave.
     pub needs_state: bool,
     pub interned: Option<&'a [u8]>,
     /// What later packets of the sequence have unless they say otherwise.

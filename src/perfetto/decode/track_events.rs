@@ -40,7 +40,7 @@ struct Stored {
     step: TrackStep,
     track: TrackIndex,
     name: NameIndex,
-    /// Its place in the file's order, which events of the same time keep.
+    /// The event's position in the file. Events with the same time stay in this order.
     order: u32,
     has_flows: bool,
 }

@@ -24,7 +24,7 @@ pub enum Kind {
     End,
     Instant,
     Counter,
-    /// It is a whole slice, of `Legacy::duration_us`.
+    /// A whole slice, whose length is `Legacy::duration_us`.
     Complete,
     Loss,
 }

@@ -49,7 +49,8 @@ impl Default for Column {
 }
 
 impl Column {
-    /// So many values may be added between two calls of `flush`. Each takes up to five bytes.
+    /// At most this many values may be added between two calls of `flush`. Each takes up to five
+    /// bytes.
     pub const ROOM: u8 = u8::MAX / 5;
 
     #[inline(always)]

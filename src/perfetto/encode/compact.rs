@@ -94,7 +94,7 @@ struct CachedThread {
     stamp: u64,
     tid: Varint,
     prio: Varint,
-    /// Its place in the table of names.
+    /// The index in the table of names.
     name: Varint,
 }
 

@@ -44,7 +44,8 @@ pub struct Chunk {
 pub struct Encoder {
     /// Indexed by schema.
     plans: Vec<Plan>,
-    /// By CPU. One high number in a trace must not bring the columns of thousands.
+    /// Indexed by CPU. The bundles are optional so that one high CPU number in a trace does not
+    /// allocate columns for thousands of CPUs.
     bundles: Vec<Option<Box<Bundle>>>,
     threads: ThreadCache,
     fast: FastSchemas,

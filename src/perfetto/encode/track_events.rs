@@ -12,7 +12,7 @@ use crate::perfetto::proto::{self, TracePacket, TrackDescriptor};
 const PROCESS_TRACKS: u64 = u64::from_be_bytes(*b"ttp\0\0\0\0\0");
 const THREAD_TRACKS: u64 = u64::from_be_bytes(*b"ttt\0\0\0\0\0");
 
-/// It serves one chunk, so that a chunk needs no descriptors from those before it.
+/// An encoder serves one chunk, so that a chunk needs no descriptors from earlier chunks.
 #[derive(Default)]
 pub struct TrackEncoder {
     described: FxHashSet<u64>,

@@ -20,7 +20,7 @@ use crate::perfetto::proto::{
 const SEQUENCES: [(u32, &str); 2] = [(0x7400_0001, "cpu-clock"), (0x7400_0002, "context-switches")];
 const USER_MODE: u32 = 2;
 
-/// It serves one chunk, so that a chunk needs no names from those before it.
+/// An encoder serves one chunk, so that a chunk needs no names from earlier chunks.
 #[derive(Default)]
 pub struct StackEncoder([Option<Interned>; 2]);
 

@@ -7,7 +7,7 @@ use crate::event::{Hit, MILLISECOND, SECOND};
 use crate::model::{RowSource, SubjectSums, SumContext};
 use crate::track::{Labels, Sample, TaskId, Thread};
 
-/// Older ones are let go.
+/// Only this many of the latest ANRs are kept.
 const MAX_LISTED: usize = 1000;
 /// By the start of an ANR's subject, the least time that Android gives an app for it, in seconds.
 const TIMEOUTS: [(&str, u64); 5] = [

@@ -7,7 +7,7 @@ use crate::model::{
 };
 use crate::track::{Interval, IntervalKind, Labels};
 
-/// Later ones get no row.
+/// Disks beyond this many get no row.
 const MAX_DISKS: usize = 1024;
 
 #[derive(Clone, Default)]

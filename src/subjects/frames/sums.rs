@@ -9,7 +9,7 @@ use crate::track::{Frame, Interval, IntervalKind, Jank, Labels, Sample, TaskId};
 const MAX_PROCESSES: usize = 4096;
 const WORST: usize = 20;
 
-/// One that has ended, or an estimate that has gone on for too long already.
+/// A frame that has ended, or an estimated frame that has already gone on for too long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedFrame {
     pub process: TaskId,

@@ -46,7 +46,7 @@ pub struct InterruptRow {
 
 #[derive(Default)]
 pub struct InterruptRows {
-    /// Those that came in the window.
+    /// The interrupts that occurred in the window.
     pub list: Vec<InterruptRow>,
     /// The part of the window in which they were timed, if they were.
     pub traced_ns: Option<u64>,

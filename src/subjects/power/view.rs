@@ -21,7 +21,7 @@ use crate::ui::widgets::table;
 
 pub struct PowerView;
 
-/// It is a place among the lists that have rows.
+/// A page is an index among the lists that have rows.
 type Page = usize;
 
 impl TableView for PowerView {

@@ -33,7 +33,7 @@ pub struct Conversation {
     pub client_host: Option<NameId>,
     pub is_unix: bool,
     pub is_connect: bool,
-    /// It is `None` unless it was seen to open, or is known to have had no answer yet.
+    /// `None` unless the connection was seen to open, or is known to have had no answer yet.
     pub opened_at: Option<u64>,
     /// The last thread to read or write.
     pub thread: Option<TaskId>,

@@ -25,7 +25,7 @@ pub const GROUP: EventGroup = EventGroup {
         "tcp/tcp_retransmit_skb",
     ],
     needed: 9,
-    // It leaves out the bare acknowledgements that `tcp_probe` shows.
+    // The filter leaves out the bare acknowledgements that `tcp_probe` shows.
     filter: Some("data_len > 0"),
     probes: &[
         ("tcp_send", "tcp_sendmsg skaddr=$arg1"),

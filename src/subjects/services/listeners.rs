@@ -8,11 +8,11 @@ use super::events::End;
 use crate::event::{Listener, SocketList, UnixServer};
 use crate::track::{Labels, Service, Tasks, Thread};
 
-/// Of each kind. Later ones are not known to be servers.
+/// The most listeners of each kind. Further listeners are not recognised as servers.
 const MAX_LISTENERS: usize = 16_384;
-/// Of those that share a port, at other addresses or in other network namespaces.
+/// The most listeners that share one port, at other addresses or in other network namespaces.
 const MAX_ON_A_PORT: usize = 256;
-/// It stands for the paths of a process that serves several.
+/// The name that stands for the paths of a process that serves several unix sockets.
 const SEVERAL_PATHS: &str = "(unix sockets)";
 
 /// Copies share their memory until one of them is changed.

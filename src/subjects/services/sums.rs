@@ -9,7 +9,7 @@ use crate::model::{
 use crate::track::{Interval, IntervalKind, Labels, NameId, Sample, Service, Side, TaskId, Waker};
 
 const MAX_SERVICES: usize = 4096;
-/// Of a service and a client's thread or host.
+/// The most pairs of a service and a client's thread or host.
 const MAX_PAIRS: usize = 32_768;
 const MOST_CLIENTS_LISTED: usize = 20;
 
@@ -36,7 +36,7 @@ pub struct ServiceRow {
     pub pending: u64,
     pub oldest_pending_ns: Option<u64>,
     pub retransmits: u64,
-    /// Those that waited longest in all come first.
+    /// The clients with the longest total wait come first.
     pub clients: Vec<ClientRow>,
 }
 

@@ -23,7 +23,8 @@ const SLOW_CONNECT: u64 = MILLISECOND;
 const IPPROTO_TCP: u64 = 6;
 /// The kernel gives a client a port from here on, unless it is set up otherwise.
 const FIRST_EPHEMERAL_PORT: u16 = 32_768;
-/// It stands for the address of a unix socket that was not seen to connect, or whose name is abstract.
+/// The name that stands for the address of a unix socket that was not seen to connect, or whose
+/// name is abstract.
 const UNNAMED_PATH: &[u8] = b"a unix socket";
 
 // The kernel's states of a TCP socket.
@@ -36,9 +37,9 @@ const LISTEN: u64 = 10;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
     Tcp(Ends),
-    /// By its handle.
+    /// A unix socket, identified by its handle.
     Unix(u64),
-    /// By its handle, since its own port is not chosen yet.
+    /// A connecting socket is identified by its handle, because its own port is not chosen yet.
     Connecting(u64),
 }
 
@@ -54,7 +55,7 @@ pub struct Sockets {
 #[derive(Clone, Default)]
 struct Known {
     conversations: FxHashMap<Key, Conversation>,
-    /// By handle. A send names its socket by nothing else.
+    /// The ends of each socket, by handle. A send event identifies its socket only by the handle.
     ends: FxHashMap<u64, Ends>,
     /// By handle, the last send on each socket whose addresses no event has shown yet.
     unplaced_sends: FxHashMap<u64, (u64, TaskId)>,

@@ -24,7 +24,7 @@ use crate::ui::widgets::text::LineWriter;
 use crate::why::{Answer, Question};
 
 const MOST_FINDINGS: usize = 3;
-/// Of a window with more events than this, a replay explains only the end.
+/// If a window has more events than this, a replay explains only its end.
 const MOST_EVENTS: u64 = 1_000_000;
 /// While a file plays, findings stay for at least this long, and so many times what they took.
 const LEAST_AGE: Duration = Duration::from_secs(2);

@@ -19,7 +19,7 @@ const PAUSE_FACTOR: u32 = 10;
 pub struct Inquiry<T> {
     pub subject: Subject,
     pub question: Question,
-    /// It is `None` for the window on show.
+    /// `None` means the time window that is on screen.
     pub fixed_range: Option<Range<u64>>,
     /// The range that was asked about last.
     pub asked: Option<Range<u64>>,

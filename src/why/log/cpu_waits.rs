@@ -26,7 +26,7 @@ pub struct OfThread<'a> {
     pub thread: &'a Thread,
     number: usize,
     pub ns: u64,
-    /// It may have begun before the period.
+    /// The longest wait, which may have begun before the period.
     pub longest: Time,
     pub has_slept: bool,
     /// Who had the CPU, with the time that the looks which found them stand for. `None` stands for a CPU
@@ -50,7 +50,7 @@ struct Looker {
     /// Each look stands for this much of its waiting.
     step_ns: u64,
     count: u64,
-    /// Its place in `CpuWaits::threads`.
+    /// The thread's index in `CpuWaits::threads`.
     place: usize,
 }
 

@@ -56,7 +56,7 @@ pub struct WaitLog {
     kept: Kept,
     verdicts: Verdicts,
     pub totals: Totals,
-    /// It is `None` in a log that keeps only totals.
+    /// `None` in a log that keeps only totals.
     recent: Option<Recent>,
 }
 

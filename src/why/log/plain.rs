@@ -18,7 +18,7 @@ const LONG: u64 = 250 * MICROSECOND;
 #[derive(Clone)]
 pub struct Turn {
     pub time: Time,
-    /// It is `None` while the CPU idles.
+    /// `None` while the CPU idles.
     pub slot: Option<Slot>,
 }
 

@@ -27,7 +27,7 @@ const LEAST_LISTED_WAIT: u64 = MILLISECOND;
 
 #[derive(Default)]
 pub struct Recent {
-    /// Each is about a second. The last is still being added to.
+    /// Each stretch lasts about a second. The last one is still being added to.
     stretches: VecDeque<Stretch>,
 }
 
@@ -46,7 +46,7 @@ struct Lost {
 
 #[derive(Default)]
 struct Details {
-    /// Of every cause but waits for a CPU.
+    /// The losses from every cause except waits for a CPU.
     losses: Vec<Loss>,
     longest_cpu_wait: Time,
     /// As `OfThread::culprits`.

@@ -32,7 +32,7 @@ pub struct Loss {
     pub ns: u64,
     /// When the first of it began. A sleep that was judged at its end may have begun in an earlier period.
     pub from: u64,
-    /// It includes any part of that wait which earlier periods have counted.
+    /// The longest wait, including any part of it that earlier periods have counted.
     pub longest: Time,
     /// The part of its first wait that earlier periods have counted, before its culprit was known.
     pub counted_before: Time,

@@ -142,7 +142,7 @@ pub fn draw_bar(
     }
 }
 
-/// It lists the looks that are on screen, and then a note.
+/// The legend lists the styles that are on screen, and then a note.
 pub fn draw_legend(
     buffer: &mut Buffer,
     area: Rect,

@@ -20,7 +20,7 @@ pub struct Page {
     /// Why there is no profile.
     pub failure: Option<String>,
     pub tree: Tree,
-    /// It is `None` until the user has moved it.
+    /// `None` until the user has moved the cursor.
     cursor: Option<Path>,
     /// Each was zoomed to from the one before.
     pub zooms: Vec<Path>,
