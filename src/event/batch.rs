@@ -18,14 +18,17 @@ pub type Schemas = Arc<Vec<Arc<Schema>>>;
 pub struct Batch {
     pub records: Vec<Record>,
     pub payloads: Arena,
-    /// A row comes before the records of its own time. There are none unless the source was asked for them.
+    /// A row comes before any records with the same timestamp. There are no rows unless the source
+    /// was asked for them.
     pub rows: Rows,
-    /// Each follows the records of its own time. Time 0 means before everything.
+    /// A side event comes after any records with the same timestamp. Time 0 means before
+    /// everything.
     pub side_events: Vec<(u64, SideEvent)>,
     pub schemas: Schemas,
     /// The time that the source has reached.
     pub until: u64,
-    /// Only from a source that was asked to encode what it can. Its records may then pass `until`.
+    /// This is set only by a source that was asked to encode the events that it can. The batch's
+    /// records may then be later than `until`.
     pub encoded: Option<Encoded>,
 }
 
@@ -34,7 +37,7 @@ pub struct Batch {
 pub struct Encoded {
     pub packets: Vec<u8>,
     pub events: u64,
-    /// The time of the first, or the batch's `until` if that is earlier.
+    /// The time of the first encoded event, or the batch's `until` if that is earlier.
     pub start: u64,
     /// Whether every CPU has been read up to about the same time, so that a file may end here.
     pub is_between_rounds: bool,
@@ -100,7 +103,8 @@ impl Batch {
         self.encoded = None;
     }
 
-    /// Of what it holds, apart from what its side events point to.
+    /// Returns the bytes that the batch holds, not counting the memory that its side events point
+    /// to.
     pub fn bytes(&self) -> usize {
         let of_records = self.payloads.used() + size_of_val(&self.records[..]);
         of_records + self.rows.bytes() + size_of_val(&self.side_events[..])

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use wildmatch::WildMatch;
 
 pub const ROOT: &str = "/";
-/// A deeper cgroup counts for this many of its ancestors, from the root.
+/// A cgroup's figures count toward at most this many of its ancestors, starting from the root.
 const MAX_DEPTH: usize = 32;
 
 const ID_DIGITS: usize = 64;
@@ -25,7 +25,8 @@ pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
     [ROOT].into_iter().chain(between.filter(|&it| it != ROOT)).chain((path != ROOT).then_some(path))
 }
 
-/// Its systemd unit, its container's short id, or its pod.
+/// Returns the name that people use for a cgroup: its systemd unit, its container's short id, or
+/// its pod.
 pub fn cgroup_name(path: &str) -> String {
     // crun puts a container's processes in a cgroup called `container`, inside the one that is named.
     let is_named =
@@ -104,7 +105,7 @@ fn pod(folder: &str) -> Option<String> {
     is_uid.then(|| format!("pod {uid}"))
 }
 
-/// systemd writes such characters as a dash as `\x2d`.
+/// Undoes systemd's escapes, such as `\x2d` for a dash.
 fn unescaped(unit: &str) -> String {
     let mut parts = unit.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());

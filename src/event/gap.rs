@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
-    /// `None` for all of them.
+    /// `None` means all CPUs.
     pub cpu: Option<u16>,
     pub start: u64,
     pub end: u64,
@@ -23,7 +23,8 @@ pub enum GapReason {
     ClockChanged,
     CpuOffline,
     Suspended,
-    /// A recorder's ring buffer has lost this CPU's start, and kept another's.
+    /// A recorder's ring buffer has overwritten this CPU's earliest events, but still has earlier
+    /// events of another CPU.
     Overwritten,
     /// This CPU's events end before the trace does, as the file or its recorder's buffer was full
     /// or cut off.
@@ -46,12 +47,12 @@ impl GapReason {
         (Self::Merged, "merged"),
     ];
 
-    /// As `report --json` gives it, and recordings keep it.
+    /// Returns the name that `report --json` prints and that recordings store.
     pub fn name(self) -> &'static str {
         Self::NAMED[self as usize].1
     }
 
-    /// False where the other CPUs show all that happened, since this one did nothing.
+    /// Returns whether events may be missing. An offline CPU hides none, because it did nothing.
     pub fn hides_events(self) -> bool {
         self != Self::CpuOffline
     }

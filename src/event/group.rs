@@ -16,27 +16,33 @@ pub enum Demand {
 pub struct EventGroup {
     /// What `doctor` calls it.
     pub name: &'static str,
-    /// As `group/name`. In `a|b`, a live run takes the first that the kernel has.
+    /// The events, as `group/name`. If an entry has alternatives, as in `a|b`, a live run takes the
+    /// first one that the kernel has.
     pub events: &'static [&'static str],
-    /// How many of those, from the first, are needed together. While one of them is off, nothing
-    /// that the group measures is known. Each of the rest stands alone.
+    /// How many of `events`, counted from the first, are needed together. While one of those is
+    /// off, nothing that the group measures is known. Each remaining event is useful by itself.
     pub needed: usize,
-    /// The kernel's filter for those of its events that have the first field that it names.
+    /// A filter in the kernel's syntax. It is set on those events of the group that have the first
+    /// field that the filter names.
     pub filter: Option<&'static str>,
-    /// Heard where a trace has them, but never switched on.
+    /// Events that the tracker subscribes to if a trace has them, but that a live run never
+    /// switches on for this group.
     pub also_subscribed: &'static [&'static str],
     /// False for events that are switched on by other means, such as our own probes.
     pub is_default: bool,
-    /// With `is_default` false: a phone is worth their cost, and a server is not.
+    /// Switches the group on by default on Android, even though `is_default` is false. The events
+    /// are worth their cost on a phone, but not on a server.
     pub is_default_on_android: bool,
-    /// They are too frequent to be on by default, and are on only while there is this demand for them.
+    /// The events are too frequent to be on by default. They are on only while this demand exists.
     pub on_demand: Option<Demand>,
     /// The kprobes among its events, which are in the group `tracetop`. Each is an event's name, and then a
     /// kernel function with the arguments to fetch.
     pub probes: &'static [(&'static str, &'static str)],
-    /// A suspend loses no events, so what these time by the clock may last across one.
+    /// Whether the group's intervals may last across a suspend. A suspend loses no events, so their
+    /// two ends can still be paired.
     pub spans_suspend: bool,
-    /// Its events don't go through the kernel's buffer, so no gap there breaks their pairs.
+    /// The group's events do not go through the kernel's ring buffer, so a gap in that buffer does
+    /// not break their pairs.
     pub is_outside_kernel: bool,
     /// How to get the events, on a kernel that lacks them.
     pub if_missing: &'static str,

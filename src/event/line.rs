@@ -10,7 +10,7 @@ use crate::ftrace::print_fmt::TaskStates;
 use crate::ftrace::render::{Budget, Template};
 use crate::ftrace::{Field, Kind, Schema, Value};
 
-/// By schema.
+/// The `LineFormat` of each schema.
 #[derive(Default)]
 pub struct LineFormats {
     formats: Vec<LineFormat>,
@@ -42,7 +42,7 @@ impl Index<u16> for LineFormats {
 pub struct LineFormat {
     /// `group/name`.
     pub name: String,
-    /// By field, each with the space before it.
+    /// The text ` name=` for each field, with its leading space.
     labels: Vec<Box<[u8]>>,
     /// Which field is `prev_state`, and what it means.
     states: Option<(usize, TaskStates)>,

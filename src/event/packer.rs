@@ -1,7 +1,7 @@
 //! Makes rows of switches and wakings, either straight from the kernel's pages or from records.
 //!
-//! Where a row and a record have the same time, the row comes first. So an event that follows a record of
-//! its own time stays a record too.
+//! Readers put a row before a record with the same timestamp. So an event that follows a record
+//! with the same timestamp must stay a record, or the order would change.
 
 use super::batch::{Batch, Event};
 use super::record::Record;
@@ -28,13 +28,13 @@ pub struct Packer {
 
 #[derive(Clone, Copy, Default)]
 struct Cpu {
-    /// Where the table most likely has the thread that it runs.
+    /// The likely index, in the table of threads, of the thread that this CPU is running.
     running: u16,
     last_record_ts: u64,
 }
 
-/// By the low bits of a thread's id, where the table most likely has that thread. A place is checked
-/// before it is used, so nothing need be cleared when a new batch brings a new table.
+/// Maps the low bits of a tid to that thread's likely index in the table. An index is checked
+/// before it is used, so the cache needs no clearing when a new batch brings a new table.
 #[derive(Clone)]
 struct Cache([u16; CACHE_SIZE]);
 
@@ -148,12 +148,13 @@ impl Packer {
         row.is_some()
     }
 
-    /// The times of the events so far may have been of another clock.
+    /// Forgets each CPU's last timestamp, because the trace's clock may have changed.
     pub fn forget_times(&mut self) {
         self.cpus.clear();
     }
 
-    /// Returns the place of the event's template. The first layout that is met of each kind gets one.
+    /// Returns the index of the event's template: 0 for a switch and 1 for a waking. Only the first
+    /// layout seen of each kind gets a template.
     fn kind_of(&mut self, Event { record, schema, payload }: Event) -> Option<usize> {
         let is_it =
             |it: &Option<Template>| it.as_ref().is_some_and(|it| it.schema == record.schema);
@@ -183,7 +184,8 @@ impl Packer {
         let (schemas, side_events) = (batch.schemas.clone(), batch.side_events.clone());
         let mut packed = Batch { schemas, side_events, until: batch.until, ..Batch::default() };
         packed.rows.clone_from(&batch.rows);
-        // New rows would have to be sorted in among those that it has.
+        // If the batch already has rows, none are added, because new rows would have to be sorted
+        // in among them.
         let may_add_rows = batch.rows.list.is_empty();
         for record in &batch.records {
             let follows_its_time = packed.records.last().is_some_and(|last| last.ts == record.ts);
@@ -200,7 +202,8 @@ impl Packer {
     }
 }
 
-/// Returns `None` unless a row would give the event back. `running` is the CPU's guess at a place in `table`.
+/// Packs an event into a row. Returns `None` if the event could not be restored from the row.
+/// `running` is the likely index in `table` of the thread that the CPU is running.
 #[inline(always)]
 fn pack(
     record: &Record,

@@ -26,12 +26,12 @@ impl Resource {
 }
 
 impl Pressure {
-    /// While at least one task was stalled.
+    /// Returns the time in which at least one task was stalled.
     pub fn some_ns(&self, resource: Resource) -> Option<u64> {
         self.0[resource as usize * 2]
     }
 
-    /// While all that had work to do were.
+    /// Returns the time in which all non-idle tasks were stalled.
     pub fn full_ns(&self, resource: Resource) -> Option<u64> {
         self.0[resource as usize * 2 + 1]
     }
@@ -46,7 +46,7 @@ impl Pressure {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub cpu_ns: Option<u64>,
-    /// By the cgroup's own quota, summed over CPUs.
+    /// The time throttled by the cgroup's own CPU quota, summed over CPUs.
     pub throttled_ns: Option<u64>,
     pub oom_kills: Option<u64>,
     pub pressure: Pressure,

@@ -2,7 +2,8 @@
 
 use super::SECOND;
 
-/// A frame has hundreds of these, and formatting a float exactly was its largest cost.
+/// Formats a number with up to two decimals. One screen has hundreds of numbers, and exact float
+/// formatting would be the largest cost of drawing it.
 pub fn fixed(value: f64, decimals: usize, unit: &str) -> String {
     let scale = [1.0, 10.0, 100.0][decimals];
     let mut buffer = itoa::Buffer::new();
@@ -22,7 +23,8 @@ pub fn fixed(value: f64, decimals: usize, unit: &str) -> String {
     text + unit
 }
 
-/// One decimal below ten, in the largest of `units` that leaves at least one.
+/// Formats a number in the largest of `units` in which it is at least 1. A number below ten gets
+/// one decimal.
 pub fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut index = 0;
     while value.abs() >= 999.5 && index + 1 < units.len() {

@@ -29,7 +29,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// An event of a later CPU stays a record.
+    /// An event on a CPU with this number or a higher one stays a record.
     pub const CPUS: u16 = 1 << CPU_BITS;
 
     /// Returns the bits of a switch, if its state fits.
@@ -61,13 +61,13 @@ impl Row {
         self.bits & IS_WAKING != 0
     }
 
-    /// Only a switch has one.
+    /// Returns `prev_state`. This is meaningful only for a switch.
     #[inline(always)]
     pub fn state(&self) -> u32 {
         self.bits >> CPU_BITS
     }
 
-    /// Only a waking has any.
+    /// Returns `common_flags`. This is meaningful only for a waking.
     #[inline(always)]
     pub fn flags(&self) -> u8 {
         (self.bits >> FLAGS_SHIFT) as u8
@@ -88,7 +88,7 @@ pub struct Template {
 pub struct Rows {
     pub list: Vec<Row>,
     pub threads: Vec<ThreadBytes>,
-    /// Those of switches and of wakings. Each is set before there is a row of its kind.
+    /// The templates for switches and for wakings. Each is set before there is a row of its kind.
     pub templates: [Option<Template>; 2],
 }
 

@@ -59,7 +59,8 @@ impl ThreadBytes {
 /// Where an event has a thread's name, id and priority.
 #[derive(Clone, Debug)]
 pub struct ThreadFields {
-    /// Where they lie together as `ThreadBytes`, as they nearly always do. If not, past any payload.
+    /// The offset at which the three fields lie together as `ThreadBytes`, as they nearly always
+    /// do. If they do not, this is `u32::MAX`, which is past any payload.
     pub together_at: u32,
     comm: Field,
     tid: u32,
@@ -192,8 +193,8 @@ pub struct CommonOffsets {
 }
 
 impl CommonOffsets {
-    /// These two are what 64-bit kernels have. A format file must show that, and then code can use them
-    /// as constants.
+    /// `KERNEL_SWITCH` and `KERNEL_WAKING` are the layouts of 64-bit kernels. Once a format file
+    /// has confirmed a layout, code can use its offsets as constants.
     pub const KERNEL_SWITCH: Self = Self { flags: Some(2), thread: 8, value: 32, next: Some(40) };
     pub const KERNEL_WAKING: Self = Self { next: None, ..Self::KERNEL_SWITCH };
 
@@ -214,9 +215,10 @@ impl CommonOffsets {
 /// Hard interrupt, soft interrupt and NMI, in an event's `common_flags`.
 pub const IN_INTERRUPT: u8 = 0x08 | 0x10 | 0x40;
 
-/// Android's event for the function that a thread waits in. We keep whole stacks as it too.
+/// Android's event for the function that a thread waits in. Our recordings also use this event to
+/// store whole stacks.
 pub const BLOCKED_REASON: &str = "sched_blocked_reason";
 pub const BLOCKED_REASON_FORMAT: &str =
     r#""pid=%d iowait=%d caller=%ps", REC->pid, REC->io_wait, REC->caller"#;
-/// A `caller` below this is no address, but the number of a name.
+/// A `caller` below this value is not an address, but the number of a name.
 pub const MAX_CALLER_NUMBER: u64 = 1 << 16;

@@ -24,7 +24,8 @@ pub enum SideEvent {
     /// The CPUs that are online from now.
     OnlineCpus(Vec<u16>),
     Tasks(Vec<TaskInfo>),
-    /// How /proc showed these threads to be set up, where that is out of the ordinary or has been.
+    /// The settings that /proc showed for these threads. Only threads whose settings are unusual,
+    /// or were unusual earlier, are listed.
     ThreadSettings(Vec<ThreadSettings>),
     /// The states in which these threads were found at the side event's time.
     ThreadStates(Vec<StateSample>),
@@ -60,7 +61,7 @@ pub enum SideEvent {
     FrameTimeline(FramePacket),
     Track(TrackEvent),
     Rail(RailReading),
-    /// What the recording was made for. It comes before everything.
+    /// The hit that the recording was made for. It comes before everything else.
     Hit(Hit),
     /// One line for the user.
     Notice(String),
@@ -147,14 +148,15 @@ pub struct Hit {
     /// 0 where it was no thread's.
     pub tid: i32,
     pub thread: String,
-    /// It had not ended when it was saved. `end` is then the moment at which it passed its limit.
+    /// The wait had not ended when the hit was saved. `end` is then the moment at which the wait
+    /// passed its limit.
     pub is_still_going: bool,
 }
 
 impl Hit {
     /// A kill is explained by this much of its victim's time.
     pub const BEFORE_KILL_NS: u64 = SECOND;
-    /// What an ANR goes by in a trigger and in a hit.
+    /// The name for an ANR in a trigger and in a hit.
     pub const ANR: &str = "anr";
     /// Android waits at least this long for an app before it declares an ANR.
     pub const BEFORE_ANR_NS: u64 = 5 * SECOND;
@@ -175,7 +177,7 @@ impl Hit {
         self.what == Self::ANR && self.start == self.end
     }
 
-    /// The time of its thread that explains it.
+    /// Returns the range of the thread's time that explains the hit.
     pub fn time_to_explain(&self) -> Range<u64> {
         let lead_ns = match self.is_kill() {
             true => Self::BEFORE_KILL_NS,
@@ -198,10 +200,11 @@ pub enum Killer {
 }
 
 impl Killer {
-    /// The daemons that kill before the kernel has to. Each one's threads have its `name`.
+    /// The daemons that kill before the kernel has to. Each daemon's threads have its `name` as
+    /// their comm.
     pub const DAEMONS: [Self; 2] = [Self::SystemdOomd, Self::EarlyOom];
 
-    /// What its kills go by, in a trigger, in a hit and in JSON.
+    /// Returns the name for this killer in a trigger, in a hit and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Oom => "oom",
@@ -221,7 +224,7 @@ impl Killer {
         self != Self::LowMemory
     }
 
-    /// To follow "the".
+    /// Returns the name for use in a sentence, after the word "the".
     pub fn title(self) -> &'static str {
         match self {
             Self::Oom => "OOM killer",
@@ -235,18 +238,19 @@ impl Killer {
 /// One packet of SurfaceFlinger's frame timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FramePacket {
-    /// Its own, which may lie outside the trace. The side event's time never does.
+    /// The packet's own timestamp, which may lie outside the trace. The side event's time never
+    /// does.
     pub ts: u64,
     pub step: FrameStep,
-    /// The app that the name of its layer tells of.
+    /// The app's package, taken from the name of the layer.
     pub package: Option<Box<str>>,
-    /// As it came, since a recording keeps all that Perfetto shows of it.
+    /// The packet's original bytes, so that a recording keeps everything that Perfetto shows of it.
     pub message: Box<[u8]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameStep {
-    /// Of one layer of a frame, as it really went.
+    /// The actual start of one layer of a frame.
     Start {
         cookie: i64,
         pid: i32,
@@ -255,7 +259,7 @@ pub enum FrameStep {
         /// The token of SurfaceFlinger's frame that showed it.
         shown_in: Option<i64>,
     },
-    /// Of a layer, as it was planned.
+    /// The planned start of one layer of a frame.
     ExpectedStart {
         cookie: i64,
         pid: i32,
@@ -264,7 +268,7 @@ pub enum FrameStep {
     End {
         cookie: i64,
     },
-    /// It lacks a field, or is of a kind that we don't know.
+    /// The packet lacks a field, or is of a kind that we don't know.
     Other,
 }
 
@@ -276,7 +280,7 @@ pub struct RailReading {
     pub name: Arc<str>,
     /// What it feeds, such as `GPU`.
     pub subsystem: Arc<str>,
-    /// Since the meter was started.
+    /// The energy used since the meter was started.
     pub energy_uj: u64,
 }
 
@@ -315,12 +319,13 @@ pub struct System {
     pub jiffy_ns: Option<u64>,
     /// Wall-clock time at trace time zero.
     pub boot_realtime_ns: Option<u64>,
-    /// Of the tracetop that traced it.
+    /// The pid of the tracetop that made the trace.
     pub own_pid: Option<i32>,
     /// The kernel's number for the hierarchy of cgroups that processes are listed by, which is 0 for
     /// version 2. `None` where their cgroups are not listed.
     pub cgroup_hierarchy: Option<u32>,
-    /// Whether `--filter` has left events out, so that what seems not to have ended may have.
+    /// Whether `--filter` has left events out. If it has, an interval that seems unfinished may
+    /// really have ended.
     pub has_filter: bool,
 }
 
@@ -338,8 +343,8 @@ pub struct TaskInfo {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProcessDetails {
     pub ppid: Option<i32>,
-    /// With spaces between its words. From a live run it is only the program and its script, unless
-    /// the user asked for more.
+    /// The command line, with spaces between its words. A live run gives only the program and its
+    /// script, unless the user asked for more.
     pub cmdline: Option<String>,
     /// The whole command line, for a live dashboard. It may hold secrets, and is never encoded.
     pub cmdline_on_screen: Option<String>,
@@ -347,11 +352,12 @@ pub struct ProcessDetails {
 }
 
 impl ProcessDetails {
-    /// One is kept for each process, and a JVM's can run to many kilobytes.
+    /// A command line is kept for each process, and that of a JVM can be many kilobytes long.
     pub const MAX_CMDLINE_BYTES: usize = 1024;
 }
 
-/// What can be set for one thread apart from its process, and no event shows. `None` leaves it as it is.
+/// Settings in which a thread can differ from its process, and which no event shows. A field that
+/// is `None` leaves the setting unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ThreadSettings {
     pub tid: i32,
@@ -413,20 +419,20 @@ pub struct OpenSlice {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WaitSample {
     pub tid: i32,
-    /// When the reading began. It says nothing of a wait that began later.
+    /// When the reading of /proc began. The sample says nothing about a wait that began later.
     pub read_from: u64,
     /// `Runnable` also for a thread that may be running.
     pub state: ThreadState,
     /// Where it last ran, or is queued.
     pub cpu: Option<u16>,
-    /// As `ftrace::stack::line` gives it.
+    /// The kernel stack, in the form that `ftrace::stack::line` gives.
     pub stack: Option<String>,
-    /// The process that holds the file lock that it waits for. If it sleeps on a timer, this is the one that has
-    /// locked some file of its own for writing.
+    /// The process that holds the file lock that the thread waits for. If the thread sleeps on a
+    /// timer, this is the process that holds a write lock on one of the thread's files.
     pub lock_holder: Option<i32>,
-    /// The kernel's, on which 120 is nice 0.
+    /// The priority on the kernel's scale, on which 120 is nice 0.
     pub priority: Option<i32>,
-    /// Such as `0-3`, if those are fewer than all.
+    /// The thread's CPU affinity, such as `0-3`. It is `None` if the thread may run on all CPUs.
     pub allowed_cpus: Option<String>,
 }
 
@@ -443,11 +449,11 @@ pub struct DiskName {
 pub struct Stuck {
     /// The first of those readings.
     pub since: u64,
-    /// How many it had then.
+    /// How many requests the disk had in flight at that reading.
     pub requests: u32,
 }
 
-/// What a cgroup can be kept to.
+/// The kinds of limit that a cgroup can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Limit {
     Cpu,
@@ -461,7 +467,8 @@ pub struct CgroupSample {
     pub path: String,
     /// Since the last reading: nanoseconds throttled, summed over CPUs, or times that memory was short.
     pub amount: u64,
-    /// The time of its own last reading, if that was earlier than the others'.
+    /// The time of this cgroup's last reading, if that was earlier than the last reading of the
+    /// other cgroups.
     pub last_read: Option<u64>,
     /// The threads in it and beneath it.
     pub tids: Vec<i32>,
@@ -470,7 +477,7 @@ pub struct CgroupSample {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProcessSample {
     pub pid: i32,
-    /// Since the previous sample. Only sent when scheduling is not traced.
+    /// The CPU time used since the previous sample. It is sent only when scheduling is not traced.
     pub cpu_ns: Option<u64>,
     /// The figures that were read this time.
     pub memory: Usage,

@@ -22,20 +22,22 @@ pub struct Listener {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnixServer {
     pub pid: i32,
-    /// It is empty if the process serves several paths, since no event says which a socket belongs to.
+    /// The socket's path. It is empty if the process serves several paths, because no event says
+    /// which path a socket belongs to.
     pub path: String,
     /// The process that listens there, which may be its parent.
     pub listener: i32,
 }
 
-/// One end of a TCP connection on which the client has spoken last.
+/// One end of a TCP connection on which the client sent the most recent data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unanswered {
     pub local: SocketAddr,
     pub remote: SocketAddr,
-    /// The thread that is blocked on it, or else the first of its process. It is 0 until it is accepted.
+    /// The thread that is blocked on the socket, or else the leader of the socket's process. This
+    /// is 0 until the connection is accepted.
     pub tid: i32,
     pub since: u64,
-    /// Whether the server has ever spoken on it.
+    /// Whether the server has ever sent data on the connection.
     pub was_answered: bool,
 }

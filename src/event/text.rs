@@ -50,7 +50,7 @@ pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-/// Such as `50ms` or `1h 30m`. A bare number is seconds.
+/// Parses a duration such as `50ms` or `1h 30m`. A bare number means seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds =
         text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

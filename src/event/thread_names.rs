@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Event, SideEvent};
 use crate::ftrace::{Comm, Field, Schema};
 
-/// Past this all are forgotten, and learned again at each one's next switch.
+/// Past this many names, all are forgotten. Each is learned again at its thread's next switch.
 const MAX_NAMES: usize = 250_000;
 
 #[derive(Clone, Default)]

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-/// Its time is the side event's.
+/// One track event. Its time is that of the side event which carries it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TrackEvent {
     pub track: Arc<Track>,
     pub step: TrackStep,
-    /// It is empty for an end. A counter goes by the name of its track.
+    /// The name is empty for an end event. A counter takes the name of its track.
     pub name: Arc<str>,
     /// Events that share a flow follow from each other, as a task does from the call that posted it.
     pub flows: Box<[Flow]>,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-/// No stack has more frames. One that had is marked as cut.
+/// The limit on the frames of a stack. A deeper stack is truncated and marked as cut.
 pub const MAX_FRAMES: usize = 256;
 /// A longer name, such as that of a deeply nested template, loses its end.
 pub const MAX_NAME_BYTES: usize = 512;
 
-/// How the names of libraries start whose functions say how a thread waited, and not where.
+/// The name prefixes of system libraries. Their functions show how a thread waited, but not where
+/// in the program.
 const SYSTEM_FILES: &[&str] = &[
     "libc.",
     "libc-",
@@ -24,7 +25,8 @@ const SYSTEM_FILES: &[&str] = &[
     "[vdso",
     "[kernel",
 ];
-/// The same for functions of libc and of the runtimes of C++, Rust and Go, which may be linked statically.
+/// The name prefixes of functions in libc and in the runtimes of C++, Rust and Go. These may be
+/// linked statically, so the file's name does not identify them.
 const SYSTEM_PREFIXES: &[&str] = &[
     "[",
     "__",
@@ -43,7 +45,8 @@ const SYSTEM_PREFIXES: &[&str] = &[
     "_IO_",
     "_int_",
 ];
-/// Rust's own crates, whose names a C++ program may give to a namespace. Their functions lie in modules.
+/// Rust's own crates. A C++ program may use the same names for namespaces, so a function matches
+/// only if it lies in a lower-case module of the crate.
 const RUST_CRATES: [&str; 2] = ["core::", "alloc::"];
 /// What marks the functions of the JVM and of node, and of their standard libraries.
 const RUNTIME_PREFIXES: &[&str] =
@@ -142,7 +145,8 @@ impl UserStack {
         &self.0[self.0.iter().position(UserFrame::is_own).or_else(outside_libc).unwrap_or(0)..]
     }
 
-    /// Returns a number that only the stacks which share this one's memory have.
+    /// Returns the address of the stack's memory. Two stacks have the same address only if they
+    /// share that memory.
     pub fn address(&self) -> usize {
         self.0.as_ptr().addr()
     }
@@ -161,7 +165,8 @@ pub struct StackSample {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Taken {
-    /// As the thread left its CPU, or while it was off one. The stack holds until it runs again.
+    /// The stack was taken as the thread left its CPU, or while the thread was off CPU. It stays
+    /// valid until the thread runs again.
     Waiting,
     /// While the thread ran. It stands for about so much running time, which is 0 where that is unknown.
     Running { period_ns: u64 },

@@ -6,10 +6,10 @@ use wildmatch::WildMatch;
 
 use super::{Kind, Schema, Value};
 
-/// Of brackets and `!`, within one another.
+/// How deeply brackets and `!` may be nested.
 const MAX_DEPTH: usize = 32;
 
-/// A longer one comes before any that it starts with.
+/// An operator comes before any shorter operator that is its prefix.
 const OPERATORS: [&str; 8] = ["==", "!=", "<=", ">=", "<", ">", "&", "~"];
 
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl Condition {
 }
 
 impl Test {
-    /// `None` if it can't be applied to such a field.
+    /// Returns the result of the test, or `None` if the test does not apply to the field's type.
     fn outcome(&self, event: &Candidate) -> Option<bool> {
         Some(match (event.value(&self.field)?, self.operator) {
             (Value::Int(value), "==") => value == self.number?,
@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// As C writes it.
+/// Parses an integer in C's syntax: decimal, octal or hexadecimal.
 fn number(word: &str) -> Option<i128> {
     let (sign, digits) = word.strip_prefix('-').map_or((1, word), |digits| (-1, digits));
     let magnitude = match digits.strip_prefix("0x") {

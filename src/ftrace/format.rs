@@ -87,7 +87,7 @@ struct Dialect {
 
 const PLAIN: Dialect = Dialect { long: 8, has_registers: false };
 
-/// What `header_page` says of the top-level buffer.
+/// The page layout of the top-level buffer, from `header_page`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PageFormat {
     /// Bytes in the kernel's `long`: 4 or 8.
@@ -181,7 +181,8 @@ fn field(line: &str, dialect: Dialect) -> Option<Field> {
     (!name.is_empty()).then(|| Field { name: name.to_owned(), offset, size, signed, place, kind })
 }
 
-/// Falls back to single bytes, which lose nothing, where the format doesn't tell.
+/// Returns the width of an array's elements. If the format does not give it, the array is treated
+/// as single bytes, which loses nothing.
 fn element_width(c_type: &str, bound: Option<&str>, size: u32, of_long: Option<u8>) -> u8 {
     let by_type = c_type.split([' ', '[']).find_map(|word| match word.trim_start_matches('_') {
         "u16" | "s16" | "short" => Some(2),

@@ -27,7 +27,7 @@ pub struct Page<'a> {
     pub ts: u64,
     /// Whether events were lost just before this page.
     pub follows_loss: bool,
-    /// How many, if there was room to say.
+    /// How many events were lost, if the page had room to store the count.
     pub lost: Option<u64>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Page<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PageEvent<'a> {
     pub ts: u64,
-    /// Of the payload, in the page.
+    /// The offset of the payload within the page.
     pub offset: usize,
     pub payload: &'a [u8],
 }
@@ -72,8 +72,9 @@ pub struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    /// The next record and the place after it, if it is an event whose header holds its length, and
-    /// which has the common fields. Nearly all are.
+    /// The fast path for the next record. Returns the event and the position after it, if the
+    /// record is an event whose header holds its length and which has the common fields. Nearly all
+    /// records qualify.
     #[inline(always)]
     pub fn peek_short(self) -> Option<(PageEvent<'a>, Self)> {
         let (header, rest) = self.rest.split_first_chunk()?;
@@ -103,7 +104,7 @@ impl<'a> Events<'a> {
             }
             let argument = argument?;
             let extended = (u64::from(argument) << 27) + delta;
-            // A length counts its own word.
+            // The length includes the four bytes of the length word itself.
             let len = (argument as usize).checked_sub(4).ok_or(BadPage::Record);
             match kind {
                 0 => return self.take_payload(delta, len?).map(Some),
@@ -116,7 +117,7 @@ impl<'a> Events<'a> {
         Ok(None)
     }
 
-    /// The events before an error are good.
+    /// Calls `visit` for each event. If there is an error, the events before it are still valid.
     pub fn each(mut self, mut visit: impl FnMut(PageEvent<'a>)) -> Result<(), BadPage> {
         while let Some(event) = self.take()? {
             visit(event);
@@ -157,7 +158,7 @@ mod tests {
         bytes
     }
 
-    /// Where the short cut gives an event, it must agree.
+    /// Whenever `peek_short` returns an event, it must agree with `take`.
     fn events(bytes: &[u8], long: usize) -> (Vec<(u64, usize)>, Result<(), BadPage>) {
         let (mut seen, mut events) = (Vec::new(), Page::new(bytes, long).unwrap().events());
         loop {

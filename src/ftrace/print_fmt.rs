@@ -43,7 +43,8 @@ impl TaskStates {
         let listed = names(print_fmt, "__print_flags", "prev_state").into_iter();
         let mut letters: Vec<_> = listed.filter_map(|(bit, s)| Some((bit? as u32, s))).collect();
         if letters.is_empty() {
-            // As from Linux 4.14. Older kernels' preempted bits all lie above these too.
+            // These are the bits from Linux 4.14 on. In older kernels too, the preempted bit lies
+            // above all of them.
             letters = "SDTtXZPI".chars().zip(0..).map(|(c, bit)| (1 << bit, c.into())).collect();
         }
         Self { sleeping: letters.iter().fold(0, |mask, (bit, _)| mask | bit), letters }

@@ -43,7 +43,7 @@ pub enum Place {
     Register,
     /// From its offset to the end of the record.
     Tail,
-    /// As many items of a list as the 32 bits at this offset say.
+    /// A list whose number of items is the 32-bit value at this offset.
     Counted(u32),
     /// `__data_loc`: 16 bits of offset from the payload's start, then 16 of length.
     DataLoc,
@@ -170,7 +170,7 @@ impl Field {
         widen(payload.get(start..start + self.size as usize).unwrap_or(&[]), self.signed)
     }
 
-    /// What lies outside the payload is left off.
+    /// Returns the field's bytes. Any part that lies outside the payload is left off.
     #[inline]
     pub fn bytes<'a>(&self, payload: &'a [u8]) -> &'a [u8] {
         let word = || u32_at(payload, self.offset);

@@ -13,9 +13,10 @@ pub const UNNAMED: &str = "?";
 /// A line is kept as one symbol, whose name has at most 512 bytes.
 const MAX_LINE_BYTES: usize = 480;
 
-/// What every switch goes through. How many frames that is depends on the unwinder.
+/// The functions that every context switch goes through. How many frames appear inside them depends
+/// on the unwinder.
 const SWITCH_FRAMES: [&str; 2] = ["__schedule", "schedule"];
-/// How the names start of the functions through which every system call or thread enters.
+/// The name prefixes of the functions through which every system call or thread enters the kernel.
 const ENTRY_FRAMES: [&str; 11] = [
     "entry_SYS",
     "do_syscall_64",
@@ -35,8 +36,9 @@ pub fn is_of_switch(names: &[impl AsRef<str>]) -> bool {
     names.iter().any(|name| without_suffix(name.as_ref()) == SWITCH_FRAMES[0])
 }
 
-/// Empty if no name says anything. An [`UNNAMED`] frame is kept where it lies within others, so that
-/// its caller does not pass for the function that waits.
+/// Joins a stack's names into one line, which is empty if no name is informative. An [`UNNAMED`]
+/// frame is kept if it has a named caller, so that the caller is not mistaken for the function that
+/// waits.
 pub fn line(names: &[impl AsRef<str>]) -> String {
     let names = Vec::from_iter(names.iter().map(|name| without_suffix(name.as_ref())));
     let first = names.iter().rposition(|name| SWITCH_FRAMES.contains(name)).map_or(0, |at| at + 1);
@@ -70,20 +72,21 @@ pub fn on_mutex(line: &str) -> String {
     [MUTEX_FRAME, line].join(SEPARATOR)
 }
 
-/// The compiler appends such as `.constprop.0` or `$HASH`. The kernel prints an offset after a `+`, and
-/// a module's name after a space.
+/// Removes the suffix from a function's name. The compiler appends suffixes such as `.constprop.0`
+/// or `$HASH`. The kernel prints an offset after a `+`, and a module's name after a space.
 fn without_suffix(name: &str) -> &str {
     name.split(['.', '+', '$', ' ']).next().unwrap_or(name)
 }
 
-/// Whether a `futex` call with these arguments waits for a lock. A library waits on a lock while it
-/// holds the value for "locked, with waiters", and on a condition or semaphore while it holds a
-/// count.
+/// Returns whether a `futex` call with these arguments waits for a lock. For a lock, a library
+/// passes the value that means "locked, with waiters". For a condition variable or a semaphore, it
+/// passes a count.
 pub fn is_futex_lock(operation: u64, value: u32) -> bool {
     const LOCK_PI: [u64; 2] = [6, 13];
-    /// glibc's, bionic's and Rust's mutex, and glibc's reader-writer lock.
+    /// The values of a contended mutex in glibc, bionic and Rust, and of a contended reader-writer
+    /// lock in glibc.
     const CONTENDED: [u32; 2] = [2, 3];
-    /// Beside an owner, as in musl and in robust mutexes.
+    /// The `FUTEX_WAITERS` bit. musl and robust mutexes set it together with the owner's tid.
     const WAITERS: u32 = 1 << 31;
     let has_owner = (WAITERS + 1..WAITERS + (1 << 22)).contains(&value);
     LOCK_PI.contains(&(operation & 0x7f)) || CONTENDED.contains(&value) || has_owner

@@ -35,8 +35,8 @@ pub enum Wanted {
 pub struct SymbolTable {
     /// By start.
     entries: Vec<Entry>,
-    /// A line for each: its name, and after a tab its module if it has one. A kernel has so many that
-    /// they are kept in one string.
+    /// One line for each symbol: its name, and then a tab and its module if it has one. A kernel
+    /// has so many symbols that they are kept in one string.
     names: String,
 }
 
@@ -71,7 +71,7 @@ pub struct Symbols {
     find_listed: Box<dyn Fn(u64) -> Option<Symbol> + Send + Sync>,
     /// By start.
     added: RwLock<BTreeMap<u64, Symbol>>,
-    /// They are the running kernel's, which takes a while to list them.
+    /// Whether these are the symbols of the running kernel, which is slow to list them.
     pub is_live: bool,
 }
 
@@ -98,7 +98,7 @@ impl Symbols {
         }
     }
 
-    /// For a source that tells of each symbol as it is first used.
+    /// Adds one symbol, for a source that announces each symbol when it is first used.
     pub fn add(&self, symbol: Symbol) {
         let mut added = self.added.write().unwrap_or_else(PoisonError::into_inner);
         if added.len() < MAX_SYMBOLS && symbol.name.len() <= MAX_NAME_BYTES {

@@ -11,13 +11,14 @@ use crate::event::{ProcessSample, Smaps};
 use crate::smaps::Usage;
 use crate::track::{Hardware, ProcessLink, StallKind, TaskId, Tasks, Thread, UNKNOWN_PID};
 
-/// What the lists of mappings may take. Past this the oldest are let go, and their totals stay.
+/// The memory that the lists of mappings may take. Past this, the oldest lists are dropped, but
+/// their totals are kept.
 const MAX_MAPPING_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunQueueWaits {
     pub whole: Tally,
-    /// Of the waits that were seen only in part.
+    /// The longest of the waits that were seen only in part.
     pub longest_part_ns: u64,
 }
 
@@ -33,7 +34,7 @@ pub struct Account {
     pub states: StateHistory,
     pub run_queue: Windowed<RunQueueWaits>,
     pub hardware: Option<Box<Windowed<Hardware>>>,
-    /// Of every other kind.
+    /// The stalls of every kind except run-queue waits.
     pub stalls: Vec<(StallKind, Windowed<Tally>)>,
     /// By device.
     pub disks: Vec<(u32, Windowed<Requests>)>,
@@ -74,7 +75,7 @@ pub struct ProcessAccount {
 #[derive(Clone, Default)]
 pub struct PastThreads {
     pub states: Windowed<StateTimes>,
-    /// All but their states.
+    /// All the figures of those threads except their state times.
     pub account: Account,
 }
 
@@ -111,11 +112,11 @@ pub struct Accounts {
     threads: Vec<Account>,
     /// By index.
     processes: Vec<ProcessAccount>,
-    /// Processes that were let go, and so have no row.
-    /// They count in the tick in which they ended.
+    /// The processes that were dropped from the table, and so have no row. Each counts in the tick
+    /// in which it ended.
     pub dropped_processes: Windowed<u64>,
     pub has_sampled_cpu: bool,
-    /// Of the mappings added since all were last measured.
+    /// The bytes of the mappings that have been added since `trim_mappings` last ran.
     added_mapping_bytes: usize,
 }
 
@@ -134,8 +135,8 @@ impl Accounts {
         self.threads.resize_with(index + 1, Account::default);
     }
 
-    /// Brings the marks that a span's sums need into the cache. In so short a loop the reads
-    /// overlap, and while rows are made they would each be waited for.
+    /// Prefetches the marks that the span's sums need into the CPU's cache. In this short loop the
+    /// cache misses overlap. While rows are being built, each miss would stall separately.
     pub fn warm(&self, span: &Span) {
         for account in &self.threads {
             black_box(account.states.sum(span));
@@ -151,7 +152,8 @@ impl Accounts {
             self.processes.resize_with(process.index + 1, ProcessAccount::default);
         }
         let account = &mut self.processes[process.index];
-        // Its place is freed without a word when its last thread turns out to be another's.
+        // The index may have been reused with no notice. That happens when a process's last thread
+        // turns out to belong to another process.
         if account.id != process.id {
             *account = ProcessAccount { id: process.id, ..ProcessAccount::default() };
         }
@@ -162,7 +164,7 @@ impl Accounts {
         self.processes.get(process.index).filter(|account| account.id == process.id)
     }
 
-    /// Each process's memory as it is now, and no sums.
+    /// Keeps each process's present memory, and drops all the sums.
     pub fn into_memory_only(self, clock: &Clock) -> Self {
         let restart = |old: ProcessAccount| ProcessAccount {
             id: old.id,
@@ -173,7 +175,8 @@ impl Accounts {
         Self { processes: self.processes.into_iter().map(restart).collect(), ..Self::default() }
     }
 
-    /// Its figures pass to its process, if that still has a row.
+    /// Clears the account of a thread that is leaving the table. Its figures pass to its process,
+    /// if the process still has a row.
     pub fn forget(&mut self, thread: &Thread, is_last_of_process: bool, clock: &Clock) {
         let account = std::mem::take(self.thread(thread));
         if is_last_of_process {
@@ -243,7 +246,7 @@ impl Accounts {
         }
     }
 
-    /// Of each living process that has any figures.
+    /// Returns the latest memory figures of each living process that has any.
     pub fn latest_memory(&self, tasks: &Tasks) -> Vec<ProcessSample> {
         let mut samples = Vec::new();
         for (account, process) in self.processes.iter().zip(tasks.processes()) {

@@ -1,8 +1,8 @@
 //! The figures of each cgroup.
 //!
-//! No switch is charged to a cgroup, which would cost every event some time. Its figures are those
-//! of the threads that are in it now, less what they did before they came, and with what others did
-//! before they left.
+//! Charging each switch to a cgroup would slow down every event. So a cgroup's figures are worked
+//! out from the threads that are in it now. What those threads did before they arrived is
+//! subtracted, and what other threads did before they left is added.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -25,7 +25,8 @@ struct Cgroup {
     arrived: PastThreads,
     counted: Windowed<Counted>,
     levels: CgroupLevels,
-    /// As the trace shows them, and as the kernel counts them.
+    /// OOM kills are counted twice: here from the trace, and in `counted_kills` from the kernel's
+    /// counter.
     traced_kills: Windowed<u64>,
     counted_kills: Windowed<u64>,
     has_kill_counter: bool,
@@ -37,11 +38,11 @@ pub struct Cgroups {
     all: FxHashMap<Option<NameId>, Cgroup>,
 }
 
-/// Each figure includes the cgroups beneath, but for throttling.
+/// Each figure includes the descendant cgroups, except for throttling.
 #[derive(Clone, Debug, Default)]
 pub struct CgroupRow {
     pub path: String,
-    /// Those that have not ended.
+    /// The number of processes that have not ended.
     pub process_count: u64,
     pub states: StateTimes,
     stalls: StallTimesBySource,
@@ -71,7 +72,8 @@ impl CgroupRow {
 }
 
 impl Cgroups {
-    /// The thread's account goes back to before the move, and its present state began before it.
+    /// Records a thread's move between cgroups. Everything in the thread's account happened before
+    /// the move, and so did its open state up to now.
     pub fn add_move(&mut self, from: NameId, thread: &Thread, account: &Account, clock: &Clock) {
         let present: Range<u64> = thread.open.since..clock.now;
         let absorb = |past: &mut PastThreads| {
@@ -90,7 +92,8 @@ impl Cgroups {
         self.all.entry(thread.cgroup).or_default().departed.absorb(account, clock);
     }
 
-    /// The kernel's counters are left out, since those of the cgroup above include them.
+    /// Passes a removed cgroup's figures to its ancestor. The kernel's counters are not passed on,
+    /// because the ancestor's counters include them already.
     pub fn fold(&mut self, folded: &Folded, clock: &Clock) {
         let Some(gone) = self.all.remove(&Some(folded.cgroup)) else { return };
         let heir = self.all.entry(Some(folded.into)).or_default();
@@ -110,7 +113,8 @@ impl Cgroups {
             let cgroup = self.all.entry(Some(id)).or_default();
             cgroup.levels = *levels;
             cgroup.has_kill_counter |= counts.oom_kills.is_some();
-            // A kill can't be shared out over time, and one from before the sums must not count.
+            // A kill cannot be spread over time. So it counts only if the whole period of the
+            // reading lies after the start of the sums.
             if let Some(kills @ 1..) = counts.oom_kills.filter(|_| *since >= clock.start) {
                 cgroup.counted_kills.at(clock).merge(&kills);
             }
@@ -134,7 +138,7 @@ impl Cgroups {
         }
     }
 
-    /// What each holds and is allowed, as readings with no counts.
+    /// Returns each cgroup's memory use and limits, as readings with no counts.
     pub fn levels(&self, labels: &Labels) -> Vec<CgroupReading> {
         let known = self.all.iter().filter(|(_, cgroup)| cgroup.levels != CgroupLevels::default());
         let reading = |(id, cgroup): (&Option<NameId>, &Cgroup)| {

@@ -9,10 +9,11 @@ use crate::track::Trackers;
 
 pub struct Checkpoint {
     pub trackers: Trackers,
-    /// These say what holds at that time, such as each process's memory. The list is empty if the
-    /// checkpoint has sums, which know that already, or if it is only for replays that make no sums.
+    /// Side events that give the levels at that time, such as each process's memory. The list is
+    /// empty if the checkpoint has sums, because the sums include the levels. It is also empty if
+    /// the checkpoint is only for replays that make no sums.
     levels: Vec<SideEvent>,
-    /// They are behind a lock only because they keep a cache, and so can't be shared between threads.
+    /// The sums are behind a lock only because they contain a cache, which makes them not `Sync`.
     sums: Option<Mutex<Totals>>,
     weight: usize,
 }

@@ -23,14 +23,14 @@ impl Merge for Counted {
 }
 
 impl Counted {
-    /// A time that was counted, as a share of the time in which it was.
+    /// Returns `ns` as a share of the time that the readings cover.
     pub fn share(&self, ns: Option<u64>) -> Option<f64> {
         (self.over_ns > 0).then_some(ns? as f64 / self.over_ns as f64)
     }
 }
 
 impl Windowed<Counted> {
-    /// What was gained in this time.
+    /// Adds what the counters gained during `time`.
     pub fn add_reading(&mut self, time: Range<u64>, counts: &Counts, clock: &Clock) {
         if *counts != Counts::default() {
             self.share_out(time, clock, |part| Counted {

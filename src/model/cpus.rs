@@ -28,7 +28,7 @@ pub struct Load {
     pub events: u64,
     pub lost: u64,
     pub switches: u64,
-    /// Issued on this CPU.
+    /// The wakeups that were issued on this CPU.
     pub wakeups: u64,
     pub busy_ns: u64,
     /// The time for which we know whether it was busy.
@@ -86,7 +86,8 @@ struct Share {
 struct Shares(Vec<Share>);
 
 impl Shares {
-    /// Leaves one entry a thread, the largest first.
+    /// Merges the entries of each thread into one, and keeps the `most` largest, in descending
+    /// order.
     fn keep_largest(&mut self, most: usize) {
         self.0.sort_unstable_by_key(|share| share.thread);
         self.0.dedup_by(|next, kept| {
@@ -121,7 +122,7 @@ pub struct Cpu {
     pub waits: Windowed<Histogram>,
     pub hardware: Windowed<Hardware>,
     pub frequency: Frequency,
-    /// The last from /proc, if no switch has been seen since.
+    /// The last times that /proc gave, if no switch has been seen since.
     proc_times: Option<CpuTimes>,
     shares: Windowed<Shares>,
     /// Shares gather here first, which spares a search for each switch. The length is a power of two,
@@ -157,9 +158,9 @@ pub struct Runner {
     pub tid: i32,
     pub pid: Option<i32>,
     pub name: String,
-    /// On this CPU.
+    /// The thread's running time on this CPU.
     pub cpu_ns: u64,
-    /// On all CPUs.
+    /// The thread's hardware counts, summed over all CPUs.
     pub hardware: Hardware,
 }
 
@@ -267,7 +268,8 @@ impl Cpu {
         self.most_recent_threads = (RECENT_THREADS_OF_MACHINE / count).clamp(128, 8192);
     }
 
-    /// /proc stands in for as long as the trace doesn't show what is running.
+    /// Adds the busy and idle time from /proc. These stand in while the trace does not show what
+    /// the CPU runs.
     pub fn add_proc_times(&mut self, now: CpuTimes) {
         let Some(before) = self.proc_times.replace(now) else { return };
         let busy_ns = now.busy_ns.saturating_sub(before.busy_ns).min(MAX_PROC_NS);
@@ -279,7 +281,8 @@ impl Cpu {
     }
 
     pub fn roll(&mut self, clock: &Clock) {
-        // One high CPU number in a trace brings thousands of CPUs that never do anything.
+        // An unused CPU must cost no memory. One high CPU number in a trace creates thousands of
+        // CPUs that never do anything.
         if self.load.latest == Load::default() && self.hardware.latest == Hardware::default() {
             self.shares.skip(clock);
             self.load.skip(clock);

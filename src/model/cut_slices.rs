@@ -19,7 +19,8 @@ struct Ended {
 pub struct CutSlices(FxHashMap<(Option<TaskId>, Arc<str>, u16), Ended>);
 
 impl CutSlices {
-    /// Takes every slice that ends once the range has begun, and returns it as the range has it.
+    /// Must be called for every slice that ends after the range has begun. Returns the slice's
+    /// kind, with `children_ns` cut to the range.
     pub fn kind_within(
         &mut self,
         it: &Interval,
@@ -30,7 +31,8 @@ impl CutSlices {
             return it.kind;
         };
         let key = |depth| (it.thread, labels.slices[name].source.clone(), depth);
-        // Only one slice at a depth is open at each edge, and all that ends beneath it meanwhile is its own.
+        // At each edge of the range, only one slice is open at each depth. So all the slices that
+        // have ended one level deeper are this slice's children.
         let children = self.0.remove(&key(depth + 1)).unwrap_or_default();
         if depth > 0 {
             let own = self.0.entry(key(depth)).or_default();

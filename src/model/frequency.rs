@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::window::{Clock, Merge, Span, Windowed};
 use crate::track::clusters::Changes;
 
-/// A phone has about twenty. A driver with no steps has any number, and then they are not kept.
+/// A phone has about twenty frequency steps. A driver with no fixed steps can report any number,
+/// and past this limit the time at each is not kept.
 const MAX_STEPS: usize = 128;
 
 #[derive(Clone, Copy, Default)]
@@ -30,12 +31,13 @@ impl Merge for Sum {
 
 #[derive(Clone, Default)]
 pub struct Frequency {
-    /// `None` until it is told, and after a gap.
+    /// The present frequency. It is `None` until the source gives it, and after a gap.
     khz: Option<u32>,
     since: u64,
-    /// Up to `since`.
+    /// The sums up to `since`.
     sums: Windowed<Sum>,
-    /// The same, by frequency. Samples alone don't show it, so it waits for the first change.
+    /// The time at each frequency, up to `since`. Periodic samples cannot show this, so it is kept
+    /// only once a change has been traced.
     ns_by_khz: BTreeMap<u32, Windowed<u64>>,
     pub changes: Changes,
 }
@@ -45,12 +47,13 @@ impl Frequency {
         self.khz
     }
 
-    /// The same frequency from this time, with no sums.
+    /// Returns a copy that has the same frequency from `ts` on, and no sums.
     pub fn restarted(&self, ts: u64) -> Self {
         Self { khz: self.khz, since: ts, changes: self.changes, ..Self::default() }
     }
 
-    /// An event has said so. `lower` is of the CPU numbered one lower.
+    /// Records a change that an event has shown. `lower` holds the changes of the CPU numbered one
+    /// lower.
     pub fn change(&mut self, khz: u32, ts: u64, lower: Changes, clock: &Clock) {
         self.changes.add(khz, ts, lower);
         self.set(Some(khz), ts, clock);
@@ -70,13 +73,14 @@ impl Frequency {
         self.changes.is_any() && self.ns_by_khz.len() <= MAX_STEPS
     }
 
-    /// The CPU was offline then, and comes back at the frequency that it had.
+    /// Leaves out a time in which the CPU was offline. The CPU comes back at the frequency that it
+    /// had.
     pub fn leave_out(&mut self, time: Range<u64>, clock: &Clock) {
         self.set(self.khz, time.start, clock);
         self.since = self.since.max(time.end);
     }
 
-    /// Over the part of the window for which it is known.
+    /// Returns the mean frequency, over the part of the window for which the frequency is known.
     pub fn mean_khz(&self, clock: &Clock, span: &Span) -> Option<u32> {
         let mut sum = self.sums.sum(span);
         if let Some(khz) = self.khz {
@@ -87,7 +91,8 @@ impl Frequency {
         mean.map(|khz| khz as u32).or(self.khz)
     }
 
-    /// The lowest first, busy or idle. Empty where no change has been traced.
+    /// Returns the time at each frequency, busy or idle, with the lowest frequency first. The list
+    /// is empty if no change has been traced.
     pub fn steps(&self, clock: &Clock, span: &Span) -> Vec<FrequencyStep> {
         if !self.has_steps() {
             return Vec::new();

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::window::Span;
 use crate::event::{Gap, GapReason};
 
-/// Past this, the older half become one.
+/// Past this many gaps, the older half are merged into one gap.
 const MAX_GAPS: usize = 10_000;
 /// How far back to look for a gap that a new one continues. Other CPUs' gaps lie between.
 const MERGE_DEPTH: usize = 64;
 
-/// More than any one batch has.
+/// The limit on `late`, which is more than any one batch produces.
 const MAX_LATE: usize = 65_536;
 
 #[derive(Clone, Default)]
@@ -19,7 +19,8 @@ pub struct Gaps {
     reasons: BTreeSet<GapReason>,
     /// The time between the gaps that are now listed as one.
     pub seen_in_merged_ns: u64,
-    /// Found only at their ends, and kept whole for a reader that can start again.
+    /// The gaps of missing switches, which are found only at their ends. They are kept unmerged, so
+    /// that a reader can start again and announce each at its start.
     pub late: Vec<Gap>,
 }
 
@@ -58,7 +59,8 @@ impl Gaps {
         &self.gaps
     }
 
-    /// Cut to the window, in order of their starts. `open` are those that have no end yet.
+    /// Returns the gaps cut to the window, in order of their starts. `open` holds the gaps that
+    /// have no end yet.
     pub fn within(&self, open: &[Gap], span: &Span) -> Vec<Gap> {
         let clip = |gap: &Gap| Gap {
             start: gap.start.max(span.from),
@@ -95,7 +97,7 @@ pub fn hidden_ns(gaps: &[Gap]) -> u64 {
 pub fn unrecorded_ns(gaps: &[Gap], count: usize) -> Vec<u64> {
     let mut totals = vec![0; count];
     let mut counted_until = vec![0; count];
-    // Other events go on through these.
+    // During a gap of these kinds, the CPU's other events are still recorded.
     let is_partial = |gap: &Gap| {
         matches!(gap.reason, GapReason::MissingSwitch | GapReason::EventOff | GapReason::Merged)
     };

@@ -5,7 +5,7 @@ use super::window::Merge;
 const SUB_BITS: u32 = 4;
 const SUB_BUCKETS: usize = 1 << SUB_BITS;
 
-/// Holds only the range of buckets in use, since there is one for each CPU and tick.
+/// Holds only the range of buckets in use, because there is a histogram for each CPU and tick.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Histogram {
     first: usize,

@@ -33,7 +33,7 @@ enum Kind {
     Disk(u32),
     /// The kills or the ANRs of threads with this name, so that one program's crash loop hides no other's death.
     Instant { is_anr: bool, thread: String },
-    /// The slices that the trigger at this place covers. Their names may all differ.
+    /// The slices that the trigger with this index covers. Their names may all differ.
     Slices(usize),
 }
 
@@ -49,7 +49,7 @@ struct Candidate {
 #[derive(Clone)]
 struct Cooldown {
     kind: Kind,
-    /// The longest of its kind in the file that began it.
+    /// The length of the longest hit of this kind in the saved file that began the cool-down.
     saved_ns: u64,
     was_still_going: bool,
     until: u64,
@@ -58,19 +58,20 @@ struct Cooldown {
 #[derive(Clone)]
 pub struct Hits {
     triggers: Vec<Trigger>,
-    /// By number or name. Empty for all.
+    /// The processes that can cause a hit, by pid or name. If the list is empty, any process can.
     processes: Vec<String>,
     is_in_background_now: Option<fn(i32) -> bool>,
     /// Nothing this short or shorter can meet any trigger.
     pub floor_ns: u64,
-    /// They are kept only for the trigger `running`, which needs each state of each thread.
+    /// This is `Some` only for the trigger `running`, which needs every state of every thread.
     pub stretches: Option<Stretches>,
     cooldowns: Vec<Cooldown>,
     candidates: Vec<Candidate>,
     first: Option<(Kind, Hit)>,
-    /// The longest of each kind since the first, where that would have been saved for its own sake.
+    /// The longest hit of each kind since the first hit, if it would have been saved by itself.
     later: Vec<(Kind, Hit)>,
-    /// The waits that are still going and have had their turn as hits, by thread and start.
+    /// The waits that are still going and have already been offered as hits, by kind, thread and
+    /// start.
     overdue: FxHashSet<(WaitKind, i32, u64)>,
 }
 
@@ -138,7 +139,7 @@ impl Hits {
         }
     }
 
-    /// For a wait that has just ended.
+    /// Checks a wait that has just ended against the triggers.
     #[cold]
     pub fn check(&mut self, kind: WaitKind, outlier: Outlier, labels: &Labels) {
         if let Some((candidate, limit_ns)) = self.candidate(kind, outlier, labels)
@@ -148,8 +149,8 @@ impl Hits {
         }
     }
 
-    /// Takes the waits that are still going `patience_ns` after their limits passed. Returns the
-    /// earliest time at which another of those that are going now can be so late.
+    /// Makes hits of the waits that are still going `patience_ns` after their limits passed.
+    /// Returns the earliest time at which another open wait can become that late.
     pub fn check_open_waits(&mut self, patience_ns: u64, trackers: &Trackers) -> Option<u64> {
         for stretch in
             self.stretches.as_mut().map_or(Vec::new(), |it| it.take_ended(trackers.tasks()))
@@ -175,7 +176,8 @@ impl Hits {
                     self.add(Candidate { is_still_going: true, ..candidate });
                 }
             } else if outlier.ts == now {
-                // One that ends earlier has been lost in a gap, and will be seen to grow no longer.
+                // A wait that is listed as ending before now was cut by a gap. It will not grow, so
+                // it never becomes due.
                 next_due = Some(next_due.map_or(due, |other| other.min(due)));
             }
         }
@@ -243,7 +245,8 @@ impl Hits {
         self.add(Candidate { kind, ..Candidate::named(what, outlier) });
     }
 
-    /// A wait that will not end is worse than any that did.
+    /// Adds a candidate, unless a cool-down applies to it. A wait that is still going counts as
+    /// worse than any wait that ended.
     fn add(&mut self, candidate: Candidate) {
         let Candidate { kind, outlier, is_still_going, .. } = &candidate;
         let is_ignored = self.cooldowns.iter().any(|it| {
@@ -256,7 +259,8 @@ impl Hits {
         }
     }
 
-    /// Takes the candidates that count. A sink does not know whose a thread is, so that is left until now.
+    /// Turns the candidates that count into hits. This is a separate step because a sink cannot
+    /// look up a thread's process.
     pub fn settle(&mut self, trackers: &Trackers) {
         for Candidate { what, kind, outlier, is_still_going } in
             std::mem::take(&mut self.candidates)
@@ -289,8 +293,9 @@ impl Hits {
         !self.first.iter().any(is_like_first) && !self.later.iter().any(is_outdone)
     }
 
-    /// A background thread has asked to wait, so its waits count only if the user has named it. A slow
-    /// disk is slow for everyone, and a kill counts whoever its victim is.
+    /// Returns whether a hit counts. A background thread has asked to wait, so its waits count only
+    /// if the user has named its process. A slow disk is slow for everyone, and a kill counts
+    /// whoever its victim is.
     fn counts(&self, kind: &Kind, hit: &Hit, outlier: &Outlier, trackers: &Trackers) -> bool {
         let thread =
             trackers.tasks().find_unless_reused(TaskId { tid: hit.tid, born: outlier.born });
@@ -329,7 +334,8 @@ pub fn chosen_threads<'a>(
     })
 }
 
-/// `comm` stands in for its name if its first thread is unknown.
+/// Returns whether `chosen` has the process's pid or name. `comm` is used as the name if the
+/// process's leader is unknown.
 fn is_process_chosen(chosen: &[String], pid: i32, comm: Comm, tasks: &Tasks) -> bool {
     let leader = tasks.find(pid);
     let long_name = leader.and_then(|leader| tasks.process_of(leader)?.name.as_deref());

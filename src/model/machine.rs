@@ -20,7 +20,7 @@ impl Merge for Faults {
     }
 }
 
-/// Since boot.
+/// The kernel's fault counts since boot.
 #[derive(Clone, Copy)]
 struct FaultCounts {
     ts: u64,
@@ -33,9 +33,9 @@ pub struct MachineTotals {
     pub faults: Windowed<Faults>,
     last_counts: Option<FaultCounts>,
     pub pressure: Windowed<Counted>,
-    /// Since boot, with the time at which it was read.
+    /// The time of the last reading of pressure, and its counts since boot.
     last_pressure: Option<(u64, Counts)>,
-    /// Available, and in all.
+    /// The available memory and the total memory.
     pub memory_kb: Option<(u64, u64)>,
     pub lost: LossTotal,
     pub skipped: Skipped,
@@ -63,7 +63,7 @@ impl MachineTotals {
         }
     }
 
-    /// What still holds, and no sums.
+    /// Returns a copy that keeps the present levels and drops the sums.
     pub fn restarted(self) -> Self {
         let Self { memory_kb, skipped, last_pressure, .. } = self;
         Self { memory_kb, skipped, last_pressure, ..Self::default() }

@@ -18,14 +18,14 @@ use crate::track::{
     Interval, Labels, Name, NameId, PathId, RESIDENT, THERMAL, Thread, Trackers, Unit,
 };
 
-/// Of all processes together. Later ones get no row.
+/// The limit on counters, for all processes together. Further counters get no row.
 const MAX_COUNTERS: usize = 65_536;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Slices {
     pub tally: Tally,
     pub instants: u64,
-    /// The time in them that was in no slice within them.
+    /// The time in these slices that was not spent in a child slice.
     pub self_ns: u64,
     /// When the longest ended.
     pub longest_at: u64,
@@ -69,7 +69,7 @@ impl Merge for Slices {
 /// The slices of names that differ only by a number.
 #[derive(Clone, Debug)]
 pub struct NameGroup {
-    /// Folded, unless they are all the same.
+    /// The name with `#` for its numbers, unless all the slices have exactly the same name.
     pub name: Arc<str>,
     pub slices: Slices,
 }
@@ -123,11 +123,11 @@ pub struct CounterKey {
 
 #[derive(Clone)]
 struct Counter {
-    /// The one that first set it, unless that was a track event.
+    /// The event that first set the counter. It is `None` for a track event.
     event: Option<Arc<Schema>>,
     unit: Unit,
     levels: Windowed<Level>,
-    /// Its value when the sums began.
+    /// The counter's value when the sums began.
     first_value: Option<i64>,
 }
 
@@ -143,12 +143,12 @@ pub struct Markers {
 
 #[derive(Clone, Debug)]
 pub struct MarkerRow {
-    /// That of its family, where names share rows.
+    /// The name's id, or the id of its family if names share rows.
     pub id: NameId,
     pub source: Arc<str>,
     pub name: Arc<str>,
     pub slices: Slices,
-    /// The busiest first. A GPU's job has none.
+    /// The processes that wrote the slices, the busiest first. A GPU job has no writer.
     pub writers: Vec<WriterRow>,
 }
 
@@ -157,12 +157,13 @@ pub struct CounterRow {
     pub source: Arc<str>,
     pub name: Arc<str>,
     pub pid: Option<i32>,
-    /// Tells that process from others that had its id.
+    /// Distinguishes the process from others that had the same pid.
     pub generation: u32,
     pub unit: Unit,
-    /// With a count of 0, the value that it has held throughout. `None` if its event is off.
+    /// If the level's count is 0, the counter has held this value throughout the window. This is
+    /// `None` if the counter's event is off.
     pub level: Option<Level>,
-    /// Through the window.
+    /// The points of the counter's sparkline over the window.
     pub history: Vec<Option<f64>>,
 }
 
@@ -218,7 +219,7 @@ impl Writer {
 #[derive(Clone, Debug, Default)]
 pub struct MarkerRows {
     pub slices: Vec<MarkerRow>,
-    /// Of the query's marker.
+    /// The tree of slices for `Query::marker`.
     pub tree: Vec<TreeRow>,
     pub counters: Vec<CounterRow>,
     pub unmatched_ends: u64,

@@ -7,9 +7,11 @@ use super::window::{Clock, HISTORY_TICKS, Span};
 use crate::event::{SECOND, Smaps};
 use crate::smaps::Usage;
 
-/// These are never thinned, so that growth over the longest window is exact.
+/// This many of the newest points are never thinned out, so that growth over the longest window is
+/// exact.
 const RECENT_POINTS: usize = 64;
-/// Steady growth is looked for over this much of the past, and must come to this much.
+/// Steady growth is looked for over a time between these two lengths, and must add up to at least
+/// `LEAST_TREND_KB`.
 const SHORTEST_TREND: u64 = 20 * SECOND;
 const LONGEST_TREND: u64 = 600 * SECOND;
 const LEAST_TREND_KB: u64 = 64;
@@ -18,7 +20,8 @@ const LEAST_TREND_KB: u64 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Point {
     pub ts: u64,
-    /// What a leak grows.
+    /// The memory that a leak makes grow: private dirty memory and swap, or RSS if those are
+    /// unknown.
     pub held: u64,
     /// PSS, or RSS where that is unknown.
     pub resident: u64,
@@ -28,11 +31,13 @@ pub struct Point {
 pub struct Memory {
     /// The latest of each figure, without those that a later RSS shows to be out of date.
     pub usage: Usage,
-    /// With those too, so that the history keeps to one measure.
+    /// The latest of each figure, including outdated ones, so that the history always uses the same
+    /// measure.
     latest: Usage,
     /// When any figure was last read, changed or not.
     read_at: u64,
-    /// The latest and the first, with the times that they were read.
+    /// The latest list of mappings, with the time at which it was read. `first_mappings` is the
+    /// first such list.
     pub mappings: Option<(u64, Arc<Smaps>)>,
     pub first_mappings: Option<(u64, Arc<Smaps>)>,
     /// At most one point a tick. The first is kept for good.
@@ -83,7 +88,8 @@ impl Memory {
         }
     }
 
-    /// In kB a second, if it has grown in each quarter of a long history, however slowly.
+    /// Returns the growth in kB a second, if memory has grown in each quarter of a long history,
+    /// however slowly.
     pub fn steady_growth(&self, now: u64) -> Option<f64> {
         let start = self.history.front()?.ts;
         let ns = now.saturating_sub(start).min(LONGEST_TREND);
@@ -97,12 +103,13 @@ impl Memory {
         let held = [4, 3, 2, 1, 0].map(|quarters| held_at(now - ns / 4 * quarters));
         let grown_kb = held[4].saturating_sub(held[0]);
         // A jump with a little noise around it is no trend.
-        let has_its_part = |pair: &[u64]| pair[1].saturating_sub(pair[0]) >= grown_kb / 16;
-        let is_steady = grown_kb >= LEAST_TREND_KB && held.windows(2).all(has_its_part);
+        let has_grown_enough = |pair: &[u64]| pair[1].saturating_sub(pair[0]) >= grown_kb / 16;
+        let is_steady = grown_kb >= LEAST_TREND_KB && held.windows(2).all(has_grown_enough);
         is_steady.then(|| grown_kb as f64 / (ns as f64 / SECOND as f64))
     }
 
-    /// In kB a second. A single sample gives none.
+    /// Returns the growth over the window in kB a second, or `None` if there has been only one
+    /// sample.
     pub fn growth(&self, span: &Span) -> Option<f64> {
         if self.read_at == self.history.front()?.ts {
             return None;

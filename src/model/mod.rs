@@ -1,4 +1,5 @@
-//! Intervals and samples in, figures out. No I/O, and every table bounded.
+//! Turns intervals and samples into figures. Nothing here does I/O, and every table has a size
+//! limit.
 
 mod accounts;
 mod cgroups;
@@ -74,10 +75,12 @@ pub struct Settings {
     /// How many threads keep a row after they end.
     pub keep_ended: usize,
     pub triggers: Vec<Trigger>,
-    /// The only processes that can fire them, by number or name. Empty for all.
+    /// The only processes that can fire the triggers, by pid or name. If the list is empty, any
+    /// process can.
     pub trigger_processes: Vec<String>,
-    /// Asks the running kernel about the thread with this id. No event shows a change of scheduling
-    /// policy, and a trigger can't wait for the next reading of /proc.
+    /// Asks the running kernel whether the thread with this tid is a background thread. No event
+    /// shows a change of scheduling policy, and a trigger cannot wait for the next reading of
+    /// /proc.
     pub is_in_background_now: Option<fn(i32) -> bool>,
 }
 
@@ -98,7 +101,8 @@ impl Settings {
         is_in_background_now: None,
     };
 
-    /// For a range of this length that has only one window, which is all of it.
+    /// Returns the settings for a range of this length. A range has only one window, which covers
+    /// all of it.
     pub fn for_range(length_ns: u64) -> Self {
         Self { tick_ns: (length_ns / HISTORY_TICKS).max(MILLISECOND), ..Self::SCREEN }
     }
@@ -116,7 +120,8 @@ impl Settings {
 pub struct Model {
     trackers: Trackers,
     totals: Totals,
-    /// The sums are complete, and the trackers have gone past their end.
+    /// Whether the model is the result of a `RangeModel`. Its sums are then complete, and its
+    /// trackers have run past the end of the range.
     is_of_range: bool,
 }
 
@@ -130,7 +135,8 @@ impl Model {
         self.add_and_share(batch, &mut Cursor::default(), u64::MAX, &mut Nothing);
     }
 
-    /// Adds what lies between the cursor and the time `limit`. `other` is given all that the sums are.
+    /// Adds what lies between the cursor and the time `limit`. The sink `other` gets everything
+    /// that the sums get.
     pub fn add_and_share(
         &mut self,
         batch: &Batch,
@@ -167,8 +173,8 @@ impl Model {
         }
     }
 
-    /// Forgets the cgroups that have been removed, once there are many. Returns them. A sink that has
-    /// shared its intervals must hold none.
+    /// Forgets the cgroups that have been removed, once there are many, and returns them. A sink
+    /// that was given to `add_and_share` must not still hold any intervals.
     pub fn forget_if_due(&mut self) -> Vec<Folded> {
         if !self.trackers.has_much_to_forget() {
             return Vec::new();
@@ -178,13 +184,13 @@ impl Model {
         folded
     }
 
-    /// Lets time pass with nothing happening, if it has begun.
+    /// Advances the time to `ts` with no event. Does nothing before the trace's first timestamp.
     pub fn reach(&mut self, ts: u64) {
         self.trackers.reach(ts);
         self.totals.advance(self.trackers.now());
     }
 
-    /// The time from which it sums, or 0.
+    /// Returns the time at which the sums start, or 0.
     pub fn start(&self) -> u64 {
         self.totals.clock.start
     }
@@ -226,7 +232,7 @@ impl Model {
         std::mem::take(&mut self.totals.gaps.late)
     }
 
-    /// Those that have no end yet, as far as now.
+    /// Returns the gaps that have no end yet, as far as now.
     pub fn open_gaps(&self) -> Vec<Gap> {
         let mut unfinished = Unfinished::new(self.totals.clock.span(Window::All));
         self.trackers.unfinished_on_cpus(&mut unfinished);

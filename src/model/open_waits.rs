@@ -11,7 +11,7 @@ use crate::track::{
 pub enum WaitKind {
     Stall(StallKind),
     Slice(NameId),
-    /// With the kernel's number for the device.
+    /// A request to the disk with this device number.
     Disk(u32),
     /// By the name of its trigger.
     Named(&'static str),
@@ -20,7 +20,8 @@ pub enum WaitKind {
 /// Returns a server's exchange as a case for the trigger `response`, unless it is surely slow on purpose.
 pub fn response(interval: &Interval, thread: Option<&Thread>) -> Option<Outlier> {
     let IntervalKind::Exchange(exchange) = interval.kind else { return None };
-    // Of a message that may need no answer, only an answer shows that one was awaited.
+    // Some messages need no answer. For such a message, only an answer shows that the client was
+    // waiting.
     let least_sure = if exchange.is_answered { Pattern::LongPoll } else { Pattern::First };
     let outlier = Outlier::of(interval, thread);
     let pid = outlier.pid.or(Some(exchange.service.pid));
@@ -28,7 +29,7 @@ pub fn response(interval: &Interval, thread: Option<&Thread>) -> Option<Outlier>
         .then_some(Outlier { pid, ..outlier })
 }
 
-/// The sink that lists them, each as long as it has lasted so far.
+/// A sink that lists the open waits, each with the length that it has reached so far.
 pub struct OpenWaits<'a> {
     tasks: &'a Tasks,
     stretches: Option<&'a Stretches>,

@@ -1,5 +1,6 @@
-//! Whose figures are. A trace may tell a thread's process and name only after its first events, so
-//! figures are kept by thread, and put under processes when rows are made.
+//! Finds the process and the names that figures belong to. A trace may give a thread's process and
+//! name only after the thread's first events. So figures are kept by thread, and are grouped by
+//! process when rows are made.
 
 use std::cell::OnceCell;
 
@@ -30,7 +31,8 @@ pub struct Named {
 
 pub struct Owners<'a> {
     tasks: &'a Tasks,
-    /// Made only if some id has been reused.
+    /// An index of all threads. It is built only when a lookup by tid fails, as after the tid is
+    /// reused.
     by_id: OnceCell<FxHashMap<TaskId, &'a Thread>>,
 }
 

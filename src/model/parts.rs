@@ -7,7 +7,7 @@ use super::query::Wanted;
 use super::subject::{AnySums, RowSource, SubjectSums};
 use crate::subjects;
 
-/// It has a part for each subject.
+/// The rows of all subjects, with one `Part` for each.
 #[derive(Clone, Debug)]
 pub struct Parts(Vec<Part>);
 

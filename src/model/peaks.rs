@@ -7,7 +7,7 @@ const MOST_POINTS: u64 = 128;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Peak {
     pub highest: f64,
-    /// What a counter goes on to hold.
+    /// The last value, which a counter keeps until it is set again.
     pub last: f64,
 }
 

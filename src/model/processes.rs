@@ -20,9 +20,9 @@ use crate::track::{Hardware, Labels, ProcessLink, StallKind, TaskId, Thread, Tra
 /// What a thread or process did in a window.
 #[derive(Clone, Debug, Default)]
 pub struct Activity {
-    /// Its running time, or what /proc says while scheduling is not traced.
+    /// The running time. While scheduling is not traced, this comes from /proc.
     pub cpu_ns: u64,
-    /// A thread's add up to its life within the window.
+    /// For a thread, these times add up to its lifetime within the window.
     pub states: StateTimes,
     /// The longest wait for a CPU. One that was seen only in part counts for that part.
     pub wait_max_ns: Option<u64>,
@@ -30,7 +30,7 @@ pub struct Activity {
     pub stall_ns: u64,
     pub hardware: Hardware,
     run_queue: Tally,
-    /// Of every other kind.
+    /// The stalls of every kind except run-queue waits.
     stalls: Vec<(StallKind, Tally)>,
     /// By device.
     pub disks: Vec<(u32, Requests)>,
@@ -39,7 +39,7 @@ pub struct Activity {
 #[derive(Clone, Debug, Default)]
 pub struct ThreadRow {
     pub tid: i32,
-    /// With `tid`, tells it from other threads that had that id.
+    /// Together with `tid`, this distinguishes the thread from others that had the same tid.
     pub born: u64,
     pub name: String,
     pub ended: bool,
@@ -49,14 +49,15 @@ pub struct ThreadRow {
 #[derive(Clone, Debug, Default)]
 pub struct ProcessRow {
     pub pid: i32,
-    /// With `pid`, tells it from other processes that had that id.
+    /// Together with `pid`, this distinguishes the process from others that had the same pid.
     pub born: u64,
     /// How many had that id before it.
     pub generation: u32,
-    /// Most names fit it without an allocation, of which a frame would make thousands.
+    /// A `CompactString` holds most names without an allocation. Each screen refresh would
+    /// otherwise make thousands of allocations.
     pub name: CompactString,
     pub ended: bool,
-    /// It is this tracetop or another.
+    /// Whether the process is a tracetop, either this one or another.
     pub is_tracetop: bool,
     /// Some thread of it is neither at nice 19 nor in SCHED_IDLE.
     pub has_foreground_thread: bool,
@@ -64,16 +65,18 @@ pub struct ProcessRow {
     pub ppid: Option<i32>,
     pub cmdline: Option<Arc<str>>,
     pub cgroup: Option<Arc<str>>,
-    /// Those that have not ended.
+    /// The number of threads that have not ended.
     pub thread_count: u32,
     /// Empty unless asked for.
     pub threads: Vec<ThreadRow>,
     pub memory: Usage,
-    /// Of private dirty memory and swap, or of RSS where those can't be read.
+    /// The growth of private dirty memory and swap, or of RSS if those cannot be read.
     pub growth_kb_per_second: Option<f64>,
-    /// The same over up to ten minutes, if it has been steady.
+    /// The same growth, measured over up to ten minutes. It is `None` unless the growth has been
+    /// steady.
     pub steady_growth_kb_per_second: Option<f64>,
-    /// The latest and the first, with the times that they were read.
+    /// The latest list of mappings, with the time at which it was read. `first_mappings` is the
+    /// first such list.
     pub mappings: Option<(u64, Arc<Smaps>)>,
     pub first_mappings: Option<(u64, Arc<Smaps>)>,
     /// Empty unless it is the process in focus or has mappings.
@@ -161,7 +164,7 @@ impl Activity {
 }
 
 impl ProcessRow {
-    /// For a row that sums several. Only those that live hold memory.
+    /// Adds another process to a row that sums several. Only living processes add to the memory.
     pub fn add(&mut self, other: &Self) {
         self.activity.add(&other.activity);
         if other.ended {
@@ -182,9 +185,11 @@ pub struct ProcessList<'a> {
     pub unfinished: &'a Unfinished,
     pub span: &'a Span,
     pub query: &'a Query,
-    /// Without them, the waits of preempted threads would pass for all waits.
+    /// Whether the trace has wakings. Without them, only the waits of preempted threads are seen,
+    /// and those would be mistaken for all waits.
     pub has_wakings: bool,
-    /// The trackers also know threads from before and after the span.
+    /// Whether the figures are of a range. The trackers then also know threads from before and
+    /// after the span.
     pub is_of_range: bool,
 }
 
@@ -210,7 +215,7 @@ impl ProcessList<'_> {
             rows.push(row);
         }
         for thread in tasks.threads() {
-            // Where a trace doesn't say whose a thread is, it stands alone.
+            // If the trace does not give a thread's process, the thread gets a row of its own.
             let index = thread.process.map_or(rows.len(), |process| process.index);
             if index == rows.len() {
                 let (pid, born) = (thread.id.tid, thread.id.born);
@@ -268,7 +273,7 @@ impl ProcessList<'_> {
         self.trackers.tasks().has_ended(thread) && !ends_later
     }
 
-    /// At the end of the span.
+    /// Returns whether the thread is alive at the end of the span.
     pub fn is_living(&self, thread: &Thread, activity: &Activity) -> bool {
         let is_born_later = self.is_of_range && activity.states == StateTimes::default();
         !self.has_ended(thread) && !is_born_later
@@ -293,7 +298,7 @@ impl ProcessList<'_> {
         if self.query.threads && self.is_shown(ended, &activity) {
             self.complete(&mut activity);
             let (tid, born) = (thread.id.tid, thread.id.born);
-            // Most processes have one, and a list would start with room for four.
+            // Most processes have one thread, and a `Vec` would start with room for four.
             if row.threads.is_empty() {
                 row.threads.reserve_exact(1);
             }

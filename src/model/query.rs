@@ -10,7 +10,7 @@ use crate::track::NameId;
 pub enum Wanted {
     #[default]
     None,
-    /// This is the type of its sums.
+    /// One subject, identified by the type of its sums.
     One(TypeId),
     All,
 }
@@ -23,7 +23,7 @@ pub struct Query {
     pub threads: bool,
     pub markers: bool,
     pub cgroups: bool,
-    /// These come with markers too.
+    /// Whether counters are wanted. They are also included whenever `markers` is set.
     pub counters: bool,
     /// The family of slices whose tree is wanted.
     pub marker: Option<NameId>,

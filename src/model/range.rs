@@ -112,7 +112,8 @@ impl RangeModel {
     }
 
     fn needs_more(&mut self, reached: u64) -> bool {
-        // The next reading of each counter has a share in the range.
+        // The next reading of each kernel counter covers part of the range, so the replay must
+        // reach that reading.
         let labels = self.model.trackers.labels();
         let has_counters = labels.cgroups.count() + labels.interrupts.count() > 0;
         let least_ns = if has_counters { SLOW_PERIOD + 2 * SECOND } else { 0 };
@@ -153,12 +154,14 @@ struct Clipped<'a> {
 }
 
 impl Clipped<'_> {
-    /// A frame from before the trace counts at its start.
+    /// Returns whether an interval began in the range. A frame that began before the trace counts
+    /// as beginning at the trace's start.
     fn has_begun_within(&self, start: u64) -> bool {
         (self.range.start..=self.range.end).contains(&start.max(self.trace_start))
     }
 
-    /// It is still going at the range's end, as it would be on a live screen at that time.
+    /// Keeps an interval that is still going at the end of the range. It is shown as unfinished, as
+    /// it would be on a live screen at that time.
     fn add_outlasting(&mut self, interval: &Interval) {
         let is_in_range = match interval.kind.counts_at_its_start() {
             true => self.has_begun_within(interval.start),

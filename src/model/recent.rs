@@ -1,4 +1,4 @@
-//! Figures by key, in a table that makes room by letting go of those that are longest untouched.
+//! Figures by key, in a table that evicts the least recently used half when it is full.
 
 use std::hash::Hash;
 
@@ -8,7 +8,7 @@ use super::window::{Merge, Span, Windowed};
 
 #[derive(Clone)]
 pub struct Recent<K, V, const MOST: usize> {
-    /// With the count of uses at each one's last.
+    /// Each entry has the value that `uses` had when the entry was last used.
     entries: FxHashMap<K, (u64, Windowed<V>)>,
     uses: u64,
     pub has_dropped: bool,

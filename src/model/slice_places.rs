@@ -12,7 +12,7 @@ use super::window::{Merge, Span};
 use crate::track::{Labels, NameId, PathId, TaskId};
 
 const MAX_PLACES: usize = 65_536;
-/// Of one tree.
+/// The limit on the rows of one tree.
 const MAX_TREE_ROWS: usize = 5000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,7 +36,7 @@ pub struct TreeRow {
     /// 0 for the name that the tree is of.
     pub depth: usize,
     pub group: NameGroup,
-    /// Tells it from the thread's other rows.
+    /// Distinguishes this row from the thread's other rows.
     pub key: (Option<PathId>, NameId),
 }
 
@@ -74,7 +74,8 @@ impl SlicePlaces {
         writers
     }
 
-    /// Wherever a thread has slices of this family: a row, and then those of all that lies within.
+    /// Returns a row for each place at which a thread has slices of this family. Each such row is
+    /// followed by the rows of the slices nested in it.
     pub fn tree(
         &self,
         family: NameId,

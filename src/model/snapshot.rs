@@ -18,7 +18,7 @@ pub struct EventRow {
     /// `group/name`.
     pub name: String,
     pub count: u64,
-    /// Since the start.
+    /// The count since the start of the sums.
     pub total: u64,
 }
 
@@ -35,46 +35,49 @@ pub struct Snapshot {
     /// How long the window really is.
     pub window_ns: u64,
     pub events: Vec<EventRow>,
-    /// Those that the trace has before or after a range, and so were traced in it too.
+    /// The events that the trace has before or after a range. They were therefore traced during the
+    /// range too.
     pub events_outside: Vec<String>,
     /// `None` where the source doesn't say what was switched on.
     pub enabled: Option<Vec<String>>,
     pub has_user_stacks: bool,
     pub watched: WatchedTimes,
-    /// What the source was recorded for.
+    /// The hit that the source was recorded for.
     pub hit: Option<Hit>,
     /// Whether some cgroups have had to share a row.
     pub has_merged_cgroups: bool,
     /// How much of the window lies in a gap that hides some CPU's events.
     pub unseen_ns: u64,
-    /// Since the start.
+    /// The number of events lost since the start.
     pub lost: u64,
-    /// Some gap was of unknown size, and counted as one event.
+    /// Whether `lost` is only a lower bound, because some loss of unknown size was counted as one
+    /// event.
     pub lost_is_floor: bool,
     pub skipped: Skipped,
     pub dropped_pairs: u64,
     pub cpus: Vec<CpuRow>,
-    /// In memory.
+    /// The memory stalls.
     pub stalls: Vec<StallRow>,
-    /// For a CPU, and blocked.
+    /// The run-queue waits and the blocked waits.
     pub waits: Vec<StallRow>,
     pub gaps: Vec<Gap>,
     pub faults: Faults,
-    /// Available, and in all.
+    /// The available memory and the total memory.
     pub memory_kb: Option<(u64, u64)>,
     pub markers: MarkerRows,
     pub processes: Vec<ProcessRow>,
-    /// Those that ended in the window, and are past the limit and have no row.
+    /// How many processes ended in the window and have no row, because the table was full.
     pub dropped_processes: u64,
     pub cgroups: Vec<CgroupRow>,
     pub pressure: Counted,
     pub subjects: Parts,
-    /// Whether the source has shown any so far, whatever the window and the query.
+    /// Each of these four says whether the source has shown any such data so far, whatever the
+    /// window and the query.
     pub has_driver_markers: bool,
     pub has_program_markers: bool,
     pub has_cgroups: bool,
     pub has_process_cpu: bool,
-    /// With their times, oldest first.
+    /// The notices for the user with their times, oldest first.
     pub notices: Vec<(u64, String)>,
     /// What the figures themselves have shown to be missing.
     pub warnings: Vec<String>,
@@ -91,7 +94,8 @@ impl Snapshot {
         self.subjects.has_any::<S>()
     }
 
-    /// Keeps only what these processes did, in each of the core's tables that says whose its rows are.
+    /// Keeps only the rows of the chosen processes, in each core table whose rows belong to
+    /// processes.
     pub(super) fn narrow(&mut self, is_chosen: &dyn Fn(i32) -> bool) {
         self.processes.retain(|row| is_chosen(row.pid));
         self.markers.counters.retain(|row| row.pid.is_none_or(is_chosen));
@@ -118,8 +122,9 @@ impl Snapshot {
         per_second(count, self.window_ns)
     }
 
-    /// The part of the window in which an event whose name ends so was traced. `None` if it is off
-    /// or has never been seen, so that its count is unknown rather than 0.
+    /// Returns the part of the window in which an event whose name ends with `ending` was traced.
+    /// Returns `None` if the event is off or has never been seen. Its count is then unknown, and
+    /// not 0.
     pub fn traced_ns(&self, ending: &str) -> Option<u64> {
         let names = || self.events.iter().map(|row| &row.name).chain(&self.events_outside);
         let is_seen = || names().any(|name| name.ends_with(ending));
@@ -146,7 +151,7 @@ impl Snapshot {
         self.traces("/sched_switch")
     }
 
-    /// At the end of the window, whatever was on earlier.
+    /// Returns whether `sched_switch` is on at the end of the window, whatever was on earlier.
     pub fn is_tracing_switches(&self) -> bool {
         let is_on =
             |events: &Vec<String>| events.iter().any(|name| name.ends_with("/sched_switch"));

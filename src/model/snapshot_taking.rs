@@ -31,7 +31,8 @@ impl Model {
         self.snapshot_of(query, &[])
     }
 
-    /// Unless there are no words, it lists only the processes that have these numbers or names.
+    /// Like `snapshot`, but lists only the processes whose pids or names are in `words`. If `words`
+    /// is empty, all processes are listed.
     pub fn snapshot_of(&mut self, query: &Query, words: &[String]) -> Snapshot {
         self.totals.settle();
         let chosen = chosen_threads(self.trackers.tasks(), words).filter(|_| !words.is_empty());
@@ -199,7 +200,8 @@ impl Model {
         let watched = &snapshot.watched;
         let row = |kind| totals.stalls.row(kind, trackers.labels(), watched, &totals.clock, span);
         if snapshot.traces_wakeups() {
-            // The CPUs have a histogram each, so no wait is put into two.
+            // Each run-queue wait is recorded only in its CPU's histogram, so the overall histogram
+            // is merged from those.
             let mut run_queue = row(StallKind::RUN_QUEUE);
             for cpu in &snapshot.cpus {
                 run_queue.figures.histogram.merge(&cpu.waits);

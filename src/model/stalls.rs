@@ -13,17 +13,18 @@ const WORST: usize = 20;
 /// Something that took a thread a long time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outlier {
-    /// When it ended. mm_event reports later than that, by half a second or more.
+    /// When the stall ended. For mm_event this is the time of the report, which is later by half a
+    /// second or more.
     pub ts: u64,
     pub ns: u64,
     pub cpu: u16,
     /// 0 where it was no thread's.
     pub tid: i32,
-    /// With `tid`, tells its thread from others that had that id.
+    /// Together with `tid`, this distinguishes the thread from others that had the same tid.
     pub born: u64,
     pub pid: Option<i32>,
     pub comm: Comm,
-    /// Of a request to a disk.
+    /// Only a disk request has this.
     pub transfer: Option<Transfer>,
 }
 
@@ -100,7 +101,7 @@ impl Merge for Figures {
 
 #[derive(Clone, Default)]
 struct Kind {
-    /// Some were in jiffies of unknown length.
+    /// Some stalls of this kind were given in jiffies, and the length of a jiffy is unknown.
     is_untimed: bool,
     figures: Windowed<Figures>,
 }
@@ -114,8 +115,8 @@ pub struct StallRow {
     /// If false, only the count is known.
     pub timed: bool,
     pub figures: Figures,
-    /// The part of the window in which it could be seen. `None` if its events are off, and then
-    /// there are no figures.
+    /// The part of the window in which this kind of stall was traced. It is `None` if the events
+    /// are off, and then there are no figures.
     pub watched_ns: Option<u64>,
     /// Time stalled in a tick, through the window.
     pub history: Vec<f64>,
@@ -141,7 +142,7 @@ impl Stalls {
         self.kinds.resize_with(kind.0 + 1, Kind::default);
     }
 
-    /// It must have figures.
+    /// Marks a kind as having no known times. `figures` must already have been called for the kind.
     pub fn mark_untimed(&mut self, kind: StallKind) {
         self.kinds[kind.0].is_untimed = true;
     }
@@ -209,7 +210,8 @@ impl StallTimesBySource {
         Self(families)
     }
 
-    /// A fault's time includes any reclaim in it, and each source sees the same stalls.
+    /// Returns the total of the largest family. The families cannot be added up, because a fault's
+    /// time includes any reclaim within it, and each source sees the same stalls.
     pub fn counted_once(&self) -> u64 {
         self.0.into_iter().max().unwrap_or(0)
     }

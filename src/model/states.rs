@@ -34,7 +34,7 @@ impl StateTimes {
         }
     }
 
-    /// For a CPU, or blocked.
+    /// Returns the time spent runnable or blocked.
     pub fn waited_ns(&self) -> u64 {
         self.runnable_ns.saturating_add(self.blocked_ns)
     }
@@ -115,7 +115,8 @@ impl StateHistory {
         while self.marks.front().is_some_and(|mark| mark.time.end < oldest_needed) {
             self.marks.pop_front();
         }
-        // No window but the whole starts in the first tick.
+        // The first tick needs no mark. Only `Window::All` starts there, and it uses `sums`
+        // directly.
         if tick > 0 {
             self.marks.push_back(Mark { state, time, before: self.sums });
         }
@@ -139,7 +140,8 @@ impl StateHistory {
         if span.is_all() { self.sums } else { self.sums.less(&self.sums_at(span.from)) }
     }
 
-    /// Each recent tick that has any time, with its number. The oldest stands for all before it too.
+    /// Returns each recent tick that has any time, with its number. The oldest tick also includes
+    /// all the time before it.
     pub fn by_tick(&self, clock: &Clock) -> impl Iterator<Item = (u64, StateTimes)> {
         let oldest = clock.tick.saturating_sub(clock.kept_ticks() + 1);
         let mut before = StateTimes::default();

@@ -27,7 +27,7 @@ fn is_awake(state: ThreadState) -> bool {
 }
 
 impl Stretches {
-    /// Takes a thread's next state. Returns the stretch that it has ended, if any.
+    /// Adds a thread's next state. Returns the stretch that this state ends, if any.
     pub fn add(&mut self, state: ThreadState, it: &Interval, thread: &Thread) -> Option<Outlier> {
         if !is_awake(state) {
             return self.0.remove(&thread.id)?.if_mostly_running();

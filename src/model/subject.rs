@@ -9,8 +9,9 @@ use super::window::{Clock, Span};
 use crate::event::SideEvent;
 use crate::track::{Interval, Labels, Sample, Thread, Trackers};
 
-/// Adds up one subject's intervals and samples. It is offered all but slices and the scheduler's, and
-/// takes those that are its own. It is cloned for checkpoints, and a range starts with a new one.
+/// Adds up one subject's intervals and samples. It is offered all of them except slices and those
+/// of the scheduler, and it picks out its own. It is cloned for checkpoints, and a range starts
+/// with a new instance.
 pub trait SubjectSums: Clone + Default + Send + 'static {
     /// This is what a snapshot holds of the subject.
     type Rows: Default + Send + Sync;
@@ -22,7 +23,8 @@ pub trait SubjectSums: Clone + Default + Send + 'static {
 
     fn add_sample(&mut self, _sample: Sample, _ts: u64, _context: &mut SumContext) {}
 
-    /// It may come after a range has ended, since a reading of a counter covers the time before it.
+    /// Adds a side event. The event may come after the end of a range, because a reading of a
+    /// counter covers the time before the reading.
     fn add_side_event(&mut self, _event: &SideEvent, _ts: u64, _context: &mut SumContext) {}
 
     fn rows(&self, source: &RowSource) -> Self::Rows;
@@ -33,7 +35,8 @@ pub trait SubjectSums: Clone + Default + Send + 'static {
     /// Returns whether the source has shown any of the subject so far, whatever the window.
     fn has_any(&self, labels: &Labels) -> bool;
 
-    /// Returns what there have been too many of, if a limit has made it drop rows.
+    /// If a size limit has forced rows to be dropped, returns the name of what there were too many
+    /// of, for a warning.
     fn dropped(&self) -> Option<&'static str> {
         None
     }
@@ -58,7 +61,8 @@ pub struct RowSource<'a> {
     pub owners: Owners<'a>,
     pub clock: &'a Clock,
     pub span: &'a Span,
-    /// The intervals that the trackers still hold at the end of the window, but for states and slices.
+    /// The intervals that are still open at the end of the window, except for thread states and
+    /// slices.
     pub unfinished: &'a [Interval],
     /// Tells by its id whether a process is to be listed. With `None`, all are.
     pub is_chosen: Option<&'a dyn Fn(i32) -> bool>,

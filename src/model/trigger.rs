@@ -34,7 +34,7 @@ impl NamePattern {
 
 #[derive(Clone, Debug)]
 pub struct Trigger {
-    /// As it was written.
+    /// The part of the trigger that names what to watch, such as `reclaim`.
     pub subject: String,
     pattern: NamePattern,
     /// `None` for a kill or an ANR, which has no length.
@@ -52,7 +52,8 @@ impl Trigger {
         self.subject.split(' ').next() == Some(Self::DISK)
     }
 
-    /// `disk` covers every one, and `disk sda` just that. An NVMe namespace covers its paths.
+    /// Returns whether the trigger covers this disk. `disk` covers every disk, and `disk sda`
+    /// covers only `sda`. An NVMe namespace covers all its paths.
     pub fn covers_disk(&self, disk: &str) -> bool {
         let covers = |name: &str| self.covers(&format!("{} {name}", Self::DISK));
         self.subject == Self::DISK
@@ -64,7 +65,8 @@ impl Trigger {
         self.over_ns.is_none() && self.subject == Hit::ANR
     }
 
-    /// `oom` covers the daemons that kill in the kernel's place too.
+    /// Returns whether the trigger covers a kill. `oom` also covers the daemons that kill in place
+    /// of the kernel.
     pub fn covers_kill(&self, by: Killer) -> bool {
         let is_oom = by.is_oom() && self.subject == Killer::Oom.name();
         self.over_ns.is_none() && (is_oom || self.subject == by.name())

@@ -28,7 +28,7 @@ pub struct Unfinished {
     /// By slot.
     threads: Vec<OfThread>,
     pub gaps: Vec<Gap>,
-    /// Those that are not the scheduler's, and are no slices.
+    /// The open intervals other than slices and those of the scheduler.
     pub others: Vec<Interval>,
 }
 

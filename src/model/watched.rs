@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use super::window::{Clock, Span, Window, Windowed};
 
-/// Kernels have about half as many.
+/// A kernel has about half this many events.
 const MAX_EVENTS: usize = 8192;
 
 #[derive(Clone, Default)]
 struct OnTime {
-    /// Up to `since`.
+    /// The time for which the event was on, up to `since`.
     ns: Windowed<u64>,
     since: Option<u64>,
 }
@@ -24,13 +24,15 @@ pub struct Watched {
 /// The events that have ever been switched on, as of one window.
 #[derive(Clone, Debug, Default)]
 pub struct WatchedTimes {
-    /// `None` for one whose figures are not to be shown.
+    /// Each event's name, and the time for which it was on. The time is `None` if the event's
+    /// figures must not be shown.
     events: Vec<(String, Option<u64>)>,
     window_ns: u64,
 }
 
 impl Watched {
-    /// An event that was on earlier is known to be off, unless it is switched on again.
+    /// Copies the names of the events that were on earlier. Each is then known to be off, unless it
+    /// is switched on again.
     pub fn keep_listed(&mut self, earlier: &Self) {
         self.events.extend(earlier.events.keys().map(|name| (name.clone(), OnTime::default())));
     }
@@ -48,7 +50,8 @@ impl Watched {
         }
     }
 
-    /// A recent window is about the present, so it has nothing of an event that is off now.
+    /// Returns how long each event was on in the window. A recent window describes the present, so
+    /// it gives no time for an event that is off now.
     pub fn times(&self, window: Window, clock: &Clock, span: &Span) -> WatchedTimes {
         let in_window = |time: &OnTime| match time.since {
             Some(since) => Some(time.ns.sum(span) + span.overlap(&(since..clock.now))),
@@ -64,7 +67,8 @@ impl WatchedTimes {
         self.events.iter().filter(move |(name, _)| name.ends_with(ending)).map(|(_, ns)| *ns)
     }
 
-    /// Whether the source has ever said that an event whose name ends so was on.
+    /// Returns whether the source has ever listed as enabled an event whose name ends with
+    /// `ending`.
     pub fn lists(&self, ending: &str) -> bool {
         self.ending_in(ending).next().is_some()
     }

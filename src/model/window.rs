@@ -138,9 +138,9 @@ pub struct Windowed<T> {
     /// The figures of that tick.
     pub latest: T,
     past: VecDeque<(u64, T)>,
-    /// Of every tick before `tick`.
+    /// The sum of all the ticks before `tick`.
     total: T,
-    /// Of the ticks that are no longer in `past`.
+    /// The sparkline peaks of the ticks that are no longer in `past`.
     older: Option<Box<Peaks>>,
 }
 
@@ -188,7 +188,8 @@ impl<T: Merge> Windowed<T> {
         }
         let mut sum = T::default();
         if self.tick >= span.first_tick {
-            // Those in the span are read anyway, so counting them misses the cache least.
+            // A linear scan misses the cache less than a binary search, because the ticks in the
+            // span are read anyway.
             let in_span = self.past.iter().rev().take_while(|(tick, _)| *tick >= span.first_tick);
             let first = self.past.len() - in_span.count();
             self.past.range(first..).for_each(|(_, figures)| sum.merge(figures));
@@ -223,7 +224,7 @@ impl<T: Merge> Windowed<T> {
         peaks
     }
 
-    /// That of the last tick before the window that has one.
+    /// Returns the peak of the last tick before the window that has a peak.
     pub fn peak_before(&self, span: &Span) -> Option<Peak> {
         let earlier = self.ticks().rev().filter(|(tick, _)| *tick < span.first_tick);
         let older = || Some(self.older.as_ref().filter(|_| !span.is_all())?.iter().last()?.1);
@@ -248,7 +249,8 @@ impl<T: Merge> Windowed<T> {
         }
     }
 
-    /// Shares a stretch of time out among its ticks. `figures` is what so many nanoseconds make.
+    /// Divides a stretch of time among the ticks that it covers. `figures` returns the figures for
+    /// a given number of nanoseconds.
     pub fn spread(&mut self, time: Range<u64>, clock: &Clock, figures: impl Fn(u64) -> T) {
         let mut start = time.start.max(clock.start);
         while start < time.end {
@@ -266,8 +268,8 @@ impl<T: Merge> Windowed<T> {
         }
     }
 
-    /// The same for what a counter gained between two readings, which is taken to have come evenly.
-    /// The share of any time before the start or after now is left out.
+    /// Like `spread`, for what a counter gained between two readings. The gain is assumed to be
+    /// even over that time. The share of any time before the start or after now is left out.
     pub fn share_out(&mut self, time: Range<u64>, clock: &Clock, figures: impl Fn(Part) -> T) {
         let whole_ns = time.end.saturating_sub(time.start);
         if whole_ns == 0 {
@@ -305,7 +307,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// Its share of an amount. Rounding takes nothing from the sum of all the parts.
+    /// Returns this part's share of an amount. The shares of all the parts add up to the amount
+    /// exactly, despite rounding.
     pub fn of(self, amount: u64) -> u64 {
         let up_to =
             |ns: u64| (u128::from(amount) * u128::from(ns) / u128::from(self.whole_ns)) as u64;
@@ -326,7 +329,8 @@ impl Tally {
         Self { count: 1, total_ns: ns, max_ns: ns }
     }
 
-    /// For intervals that never overlap, whose sum can't overflow.
+    /// Adds a duration with no check for overflow. Use it only for intervals that never overlap,
+    /// because their sum cannot overflow.
     #[inline(always)]
     pub fn add(&mut self, ns: u64) {
         self.count += 1;

@@ -22,7 +22,8 @@ const NO_ROOM: &str = "the hit began before the history in memory, so only its e
 
 pub struct Opening {
     pub chunks: Vec<Arc<Chunk>>,
-    /// It encodes what follows. It is `None` if the chunks do not run up to the present.
+    /// The chunker that encodes the events which follow. It is `None` if the chunks do not run up
+    /// to the present.
     pub chunker: Option<Chunker>,
     pub warning: Option<&'static str>,
 }
@@ -37,7 +38,7 @@ pub fn opening(
 ) -> Result<Opening> {
     let missing_start = why_start_is_missing(history, hit, trace_start);
     let encoded = Encoded::of(history, max_size);
-    let (rest, can_go_on) = match max_size {
+    let (rest, can_continue) = match max_size {
         None => (encoded.recording_from(0), true),
         Some(max_size) => {
             let room = max_size.saturating_sub(file_size(&[heading(hit, missing_start)])?);
@@ -48,9 +49,9 @@ pub fn opening(
             }
         }
     };
-    let warning = if can_go_on { missing_start } else { Some(TOO_BUSY) };
+    let warning = if can_continue { missing_start } else { Some(TOO_BUSY) };
     let chunks = [heading(hit, warning)].into_iter().chain(rest).collect();
-    Ok(Opening { chunks, chunker: can_go_on.then_some(encoded.chunker), warning })
+    Ok(Opening { chunks, chunker: can_continue.then_some(encoded.chunker), warning })
 }
 
 /// A whole history in the form of a recording.
@@ -98,7 +99,8 @@ fn model_at(history: &FlightHistory, ts: u64) -> Model {
     model
 }
 
-/// More memory is advised only where it would have kept the hit's start.
+/// Returns a warning if the history does not reach back to the hit's start. The warning advises
+/// more memory only if that would have helped.
 fn why_start_is_missing(
     history: &FlightHistory,
     hit: &Hit,
@@ -130,8 +132,9 @@ fn file_size(chunks: &[Arc<Chunk>]) -> io::Result<u64> {
     Ok(writer.written.bytes)
 }
 
-/// A recording in which all up to the hit's end takes at most `room`. History is added only while
-/// `spare` of that is left. `None` if the hit's own chunks are too many.
+/// Returns a recording in which everything up to the hit's end takes at most `room` bytes. Earlier
+/// history is added only while `spare` bytes of that room stay free. Returns `None` if the hit's
+/// own chunks do not fit.
 fn newest_that_fit(
     encoded: &Encoded,
     hit: &Hit,
@@ -157,7 +160,8 @@ fn newest_that_fit(
         }
         first -= 1;
     }
-    // The list of threads may have been longer then.
+    // The preamble for an earlier start may be larger, because there may have been more threads at
+    // that time.
     while first < first_of_hit && size_from(first)? > room {
         first = (first + first_of_hit).div_ceil(2);
     }

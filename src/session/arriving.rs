@@ -1,4 +1,4 @@
-//! A source that is arriving now, and which moment of it is on show.
+//! A live source or a stream, and which moment of it is being displayed.
 
 use std::ops::Range;
 
@@ -92,7 +92,7 @@ impl Arriving {
         Box::new(Paused { history: state.flight.history(), model: state.model.clone() })
     }
 
-    /// Pauses there, or at the end goes back to the present.
+    /// Pauses at `ts`. If `ts` is at or past the end, the display returns to the present.
     pub fn seek(&mut self, ts: u64) -> Result<()> {
         let playhead = self.playhead();
         if ts >= playhead.until {

@@ -6,22 +6,25 @@ use crate::event::{Batch, Cursor, SECOND, SideEvent};
 use crate::model::Model;
 use crate::perfetto::encode::{Chunk, Encoder};
 
-/// Either is enough to compress well.
+/// A chunk that reaches either of these sizes is large enough to compress well.
 const CHUNK_EVENTS: u64 = 30_000;
 const CHUNK_BYTES: usize = 1 << 20;
-/// Events that were encoded from their pages are cut within a round of reading only past this.
+/// Events that were encoded straight from pages are normally cut only between two rounds of reading
+/// the CPUs. Past this size, they are cut within a round.
 const MAX_ROUND_BYTES: usize = 8 << 20;
-/// A file is written in whole chunks, so with a size limit each takes at most this part of it.
+/// A file is written in whole chunks. So if the file has a size limit, a chunk is kept to the limit
+/// divided by this number.
 const CHUNKS_IN_LIMIT: u64 = 8;
-/// Events are added in steps of about this part of a chunk.
+/// Events are added in steps, and the chunk's size is checked after each step. A step has one event
+/// for each this many bytes of a full chunk.
 const BYTES_FOR_A_STEP_EVENT: usize = 32;
 
 pub struct Chunker {
     encoder: Encoder,
     max_size: Option<u64>,
-    /// Of the trace's clock, as of the last batch.
+    /// The whole second of the trace's clock that the last batch reached.
     second: u64,
-    /// It is kept only for its memory.
+    /// A buffer that is reused to avoid allocations.
     unpacked: Batch,
 }
 
@@ -93,7 +96,8 @@ impl Chunker {
 /// Returns the first chunk of a recording that starts where the model is, unless nothing has happened yet.
 pub fn preamble(model: &Model, max_size: Option<u64>) -> Option<Arc<Chunk>> {
     let ts = Some(model.trackers().now()).filter(|&now| now > 0)?;
-    // Nobody chose this edge, so a slice that was cut at it would pass for a short one.
+    // Open slices are left out. The user did not choose this start time, so a slice that was cut
+    // here would be mistaken for a short slice.
     let events = model.preamble().into_iter().filter(|it| !matches!(it, SideEvent::OpenSlices(_)));
     let events = Vec::from_iter(events.map(|event| (ts, event)));
     Some(Arc::new(Chunk::of_side_events(&events, max_size)))

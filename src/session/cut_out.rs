@@ -6,11 +6,11 @@ use crate::event::{Batch, Cursor, Gap, GapReason, Replay, SideEvent, System, rea
 use crate::model::{Model, Query, RangeModel, Settings};
 
 pub struct CutOut {
-    /// It gets all that comes before the range, and is let go there.
+    /// The model that gets everything before the range. It is dropped when the range begins.
     before: Option<Box<Model>>,
-    /// From before the range: what still holds in it, and no checkpoint has.
+    /// Side events from before the range that still apply within it, and that no checkpoint holds.
     carried: Vec<(u64, SideEvent)>,
-    /// Those that have yet to be announced.
+    /// The gaps at the edges of the range that have not been announced yet.
     edge_gaps: Vec<Gap>,
     /// Events at its very end are kept.
     range: Range<u64>,
@@ -46,7 +46,8 @@ impl CutOut {
             let first = self.carried.drain(..).chain(preamble.into_iter().map(|it| (start, it)));
             batch.side_events.splice(..0, first);
         }
-        // They go before the preamble, which must not have a CPU run within one.
+        // The gaps go before the preamble, so that the preamble cannot mark a CPU as running inside
+        // a gap.
         let due = self.edge_gaps.extract_if(.., |gap| gap.start <= batch.until);
         batch.side_events.splice(..0, due.map(|gap| (gap.start, SideEvent::Gap(gap))));
         batch.side_events.sort_by_key(|&(ts, _)| ts);
@@ -59,7 +60,8 @@ impl CutOut {
         }
         if batch.until > self.range.end {
             batch.end_at(self.range.end);
-            // A recording lasts until the last thing in it, and this one says nothing new.
+            // A recording lasts until its last item. This empty side event makes it last to the end
+            // of the range, and changes nothing else.
             batch.side_events.push((self.range.end, SideEvent::System(System::default())));
             self.is_complete = true;
         }
@@ -86,7 +88,8 @@ impl CutOut {
     }
 }
 
-/// The gaps that a reader works out from the events at both their ends, of which it will lack one.
+/// Returns the gaps at the range's edges that a reader would infer from the events at both ends of
+/// the gap. The recording will lack one of those events, so these gaps must be written explicitly.
 fn gaps_at_edges(model: Model, range: &Range<u64>, mut replay: Box<dyn Replay>) -> Vec<Gap> {
     let mut sums = RangeModel::new(model, range.clone(), &Settings::REPORT);
     read_while(&mut *replay, |batch| sums.add(batch));

@@ -21,9 +21,9 @@ pub struct State {
     pub log: WaitLog,
     pub flight: Flight,
     pub ended: bool,
-    /// It encodes for the last of the recorders. Nothing is encoded while no recording is open.
+    /// Encodes for the last of `recorders`. Nothing is encoded while no recording is open.
     chunker: Option<Chunker>,
-    /// Those that nobody has been told about yet. Only the last can be open.
+    /// The recorders whose results have not been reported yet. Only the last one can be open.
     recorders: Vec<Recorder>,
 }
 
@@ -47,7 +47,8 @@ impl State {
 
 struct Shared {
     state: Mutex<State>,
-    /// The lock is not fair, and in a flood the source's thread would never let go of it.
+    /// Set while another thread waits for `state`. The mutex is not fair, so in a flood of events
+    /// the source's thread would otherwise starve the waiter.
     is_wanted: AtomicBool,
 }
 
@@ -114,7 +115,7 @@ impl Follower {
         self.lock().recorders.iter().any(|recorder| !recorder.is_open())
     }
 
-    /// The source must have been told to stop.
+    /// Waits for the source's thread to end. The source must already have been told to stop.
     pub fn wait_for_end(&mut self) {
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();

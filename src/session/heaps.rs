@@ -37,7 +37,8 @@ impl Heaps {
         self.0[..index].iter().rposition(|slot| slot.dump.pid == self.0[index].dump.pid)
     }
 
-    /// Until it is ready, the percentage done.
+    /// Returns the dump's analysis, and starts it if necessary. Until it is ready, the error holds
+    /// the percentage done.
     pub fn analysis(&self, index: usize) -> Result<Arc<Analysis>, u32> {
         let slot = &self.0[index];
         slot.started.call_once(|| {

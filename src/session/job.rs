@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use crate::event::{Batch, Feed, Replay};
 
-/// Dropping it ends its replay early.
+/// Dropping a job ends its replay early.
 pub struct Job<T> {
     result: Receiver<T>,
     started: Instant,

@@ -10,12 +10,12 @@ use super::job::Job;
 use crate::event::read_while;
 use crate::model::{Model, RangeModel, Settings};
 
-/// A short range is summed by then, and so is in the same frame.
+/// A short range is summed within this time, so its figures appear in the same screen refresh.
 const PATIENCE: Duration = Duration::from_millis(30);
 
 pub struct Marked {
     pub range: Range<u64>,
-    /// Those of a file's scan, when the sums began.
+    /// How many times the file's scan had restarted when these sums began.
     pub restarts: u32,
     sums: Sums,
 }

@@ -63,7 +63,8 @@ pub struct Session {
     source: Source,
     tail: Option<Tail>,
     marked: Option<Marked>,
-    /// Of marked ranges, until somebody has been told how they went.
+    /// The threads that save ranges or history to files. Each stays here until its result has been
+    /// reported.
     saves: Vec<JoinHandle<Status>>,
     pub heaps: Heaps,
 }
@@ -88,7 +89,7 @@ impl Session {
         Ok(Self::of(Source::File(Box::new(Playback::new(saved)?)), heaps))
     }
 
-    /// Opens a file paused: at what a trigger recorded it for, or else at its end.
+    /// Opens a file paused, either at the hit that it was recorded for or else at its end.
     pub fn open(saved: Saved) -> Result<Self> {
         let mut session = Self::play(saved)?;
         if session.hit().is_none() {
@@ -119,10 +120,11 @@ impl Session {
         }
     }
 
-    /// Pauses at the end of the range. Once it has been summed, every snapshot is of just that.
+    /// Marks a range and pauses at its end. Once the range has been summed, every snapshot covers
+    /// only that range.
     pub fn mark(&mut self, range: Range<u64>) -> Result<()> {
         ensure!(range.start < range.end, "the range is empty; move, then mark its other end");
-        // A source that is arriving would take its very end to mean the present.
+        // For a live source or a stream, seeking to the very end would return to the present.
         let is_live = self.arriving().is_some();
         let last = if is_live { self.playhead().until.saturating_sub(1) } else { u64::MAX };
         self.seek(range.end.min(last))?;
@@ -185,8 +187,9 @@ impl Session {
         finished
     }
 
-    /// A source that is arriving has a summary only while it is wanted, and a file gets its own
-    /// sooner. Returns whether work is left.
+    /// Keeps the timeline's summary up to date. A live source or a stream has a summary only while
+    /// it is wanted. A file always gets one, but sooner if it is wanted. Returns whether work is
+    /// left.
     pub fn keep_summary(&mut self, is_wanted: bool) -> Result<bool> {
         match &mut self.source {
             Source::Live(it, _) | Source::Stream(it) => it.keep_summary(is_wanted),
@@ -201,7 +204,7 @@ impl Session {
         }
     }
 
-    /// What a trigger recorded the file for.
+    /// Returns the hit that the file was recorded for.
     pub fn hit(&self) -> Option<&Hit> {
         match &self.source {
             Source::Live(..) | Source::Stream(_) => None,
@@ -235,7 +238,7 @@ impl Session {
         self.examine(range, move |evidence| question.answer(evidence))
     }
 
-    /// The same, for any work on a range's evidence.
+    /// Like `explain`, for any function of a range's evidence.
     pub fn examine<T: Send + 'static>(
         &self,
         range: Range<u64>,
@@ -245,7 +248,8 @@ impl Session {
         Explainer::start(history.to_explain(&range), range, answer)
     }
 
-    /// Returns who lost most in the window, if the present of a source that is arriving is on show.
+    /// Returns the findings about who lost the most time in the window. Returns `None` unless the
+    /// present moment of a live source or a stream is displayed.
     pub fn live_findings(&self, window: Window) -> Option<Answer> {
         let state = &mut *self.arriving().filter(|it| it.is_at_present())?.follower.lock();
         Some(state.log.findings(window.ns().unwrap_or(u64::MAX), state.model.trackers()))
@@ -267,7 +271,7 @@ impl Session {
         self.clear_tail_at_present();
     }
 
-    /// By one second, or less in a short file.
+    /// Moves the playhead by a number of steps. A step is one second, or less in a short file.
     pub fn step(&mut self, steps: i64) -> Result<()> {
         let Playhead { from, until, position, is_live, .. } = self.playhead();
         let mut lengths = [SECOND, SECOND / 10, SECOND / 100].into_iter();
@@ -276,8 +280,8 @@ impl Session {
         self.seek(position.saturating_add_signed(steps * length).max(from))
     }
 
-    /// Pauses there. Past the end of a source that is arriving, it goes back to the present. To
-    /// leave a marked range clears it.
+    /// Pauses at `ts`. Seeking past the end of a live source or a stream returns to the present.
+    /// Seeking outside a marked range clears the mark.
     pub fn seek(&mut self, ts: u64) -> Result<()> {
         self.marked.take_if(|marked| !(marked.range.start..=marked.range.end).contains(&ts));
         match &mut self.source {
@@ -288,7 +292,8 @@ impl Session {
         Ok(())
     }
 
-    /// Moves a paused playhead to a view's own cursor, whose last place is just before the end.
+    /// Moves a paused playhead to a view's own cursor. The last position of such a cursor is 1 ns
+    /// before the end of the trace.
     pub fn catch_up_with(&mut self, cursor: u64) -> Result<()> {
         let playhead = self.playhead();
         match cursor.saturating_add(1) {
@@ -298,7 +303,7 @@ impl Session {
         }
     }
 
-    /// What it held was of another time.
+    /// Clears the tail on a return to the present, because its events are from another time.
     fn clear_tail_at_present(&mut self) {
         if self.arriving().is_some_and(Arriving::is_at_present)
             && let Some(tail) = &mut self.tail

@@ -13,7 +13,7 @@ use nix::unistd::{AccessFlags, access, geteuid};
 pub struct Output {
     pub name: String,
     pub file: File,
-    /// Whether we made it, and so may cut it back to its last whole packet.
+    /// Whether we created the file. If we did, we may truncate it to its last whole packet.
     pub is_ours: bool,
     pub room_maker: Option<Box<dyn RoomMaker>>,
 }
@@ -131,7 +131,8 @@ fn invoker() -> Option<(u32, u32)> {
     id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| geteuid().is_root())
 }
 
-/// A pipe or device that no other user could have put there.
+/// Returns whether the path is a pipe or a character device that no other user could have put
+/// there.
 fn is_stream(path: &Path) -> bool {
     let trusted = [Some(0), Some(geteuid().as_raw()), invoker().map(|ids| ids.0)];
     path.metadata().is_ok_and(|target| is_pipe_or_device(&target))
@@ -142,7 +143,8 @@ fn is_pipe_or_device(file: &Metadata) -> bool {
     file.file_type().is_fifo() || file.file_type().is_char_device()
 }
 
-/// Whoever owns the folder may have swapped it for a link since we looked.
+/// Opens a pipe or a device, and checks its type again. The folder's owner may have replaced it
+/// with a link since `is_stream` looked.
 fn open_stream(path: &Path) -> Result<File> {
     let file = OpenOptions::new().write(true).open(path)?;
     ensure!(is_pipe_or_device(&file.metadata()?), "it has been replaced; choose another name");
@@ -160,7 +162,7 @@ fn check_replaceable(path: &Path, force: bool) -> Result<()> {
     Ok(())
 }
 
-/// Always a new file, so that no link and no old permissions carry over.
+/// Always creates a new file, so that no link and no old permissions carry over.
 fn replace(path: &Path, force: bool) -> io::Result<File> {
     if force && path.exists() {
         fs::remove_file(path)?;

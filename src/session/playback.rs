@@ -20,12 +20,12 @@ pub struct Playback {
     pub player: Player,
     pub summary: Summariser,
     is_summary_wanted: bool,
-    /// What a trigger recorded the file for.
+    /// The hit that the file was recorded for.
     pub hit: Option<Hit>,
     pub is_playing: bool,
     /// About how long the file lasts.
     duration: u64,
-    /// Its place in `SPEEDS`.
+    /// The index of the present speed in `SPEEDS`.
     speed: usize,
 }
 
@@ -78,12 +78,12 @@ impl Playback {
         self.summary.follow_scan(&self.player.scan, is_wanted)
     }
 
-    /// It is known before the file has been read.
+    /// Returns roughly when the file ends. This is known before the file has been read.
     pub fn rough_end(&self) -> u64 {
         self.player.playhead().start.saturating_add(self.duration)
     }
 
-    /// At the end, it starts again.
+    /// Pauses or resumes. At the end of the file, playback starts again from the beginning.
     pub fn toggle_pause(&mut self) {
         if self.player.is_at_end() {
             self.player.seek(0);
@@ -91,7 +91,7 @@ impl Playback {
         self.is_playing = !self.is_playing;
     }
 
-    /// Pauses there.
+    /// Pauses at `ts`.
     pub fn seek(&mut self, ts: u64) {
         self.is_playing = false;
         self.player.seek(ts);
@@ -103,7 +103,8 @@ impl Playback {
     }
 }
 
-/// A recording that a trigger made says so before anything else.
+/// Returns the hit that the file was recorded for. A recording that a trigger made has it in the
+/// first batch.
 fn recorded_hit(mut replay: Box<dyn Replay>) -> Option<Hit> {
     let mut batch = Batch::default();
     replay.next(&mut batch);

@@ -13,7 +13,7 @@ use super::tail::Tail;
 use crate::event::{Batch, Cursor, Replay, read_while};
 use crate::model::Model;
 
-/// Keys must be answered between two spells of work.
+/// A seek works for at most about this long at a time, so that key presses are handled in between.
 const LONGEST_WORK: Duration = Duration::from_millis(50);
 
 /// A reader, and a model that has seen all that it has read up to a time.
@@ -60,7 +60,7 @@ impl ReplayCursor {
 pub struct Player {
     cursor: ReplayCursor,
     pub scan: Scan,
-    /// The scan's, when the cursor last started from a checkpoint.
+    /// How many times the scan had restarted when the cursor last started from a checkpoint.
     restarts: u32,
     start: u64,
     /// Where the cursor should be.

@@ -13,7 +13,7 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 pub struct Playhead {
     pub mode: Mode,
-    /// Whether it is arriving now, from this machine or through a pipe.
+    /// Whether the source is still arriving, from the local kernel or through a pipe.
     pub is_live: bool,
     /// The trace's first time, which `minimap` counts from.
     pub start: u64,
@@ -22,7 +22,8 @@ pub struct Playhead {
     pub until: u64,
     pub position: u64,
     pub minimap: Minimap,
-    /// How much of a file has been indexed, and summarised if that is wanted, until all is.
+    /// The fraction of a file that has been indexed, and also summarised if a summary is wanted. It
+    /// is `None` once that work is done.
     pub loading: Option<f64>,
 }
 

@@ -1,4 +1,5 @@
-//! The thread that compresses chunks and writes them, so that a slow disk delays nobody at once.
+//! The thread that compresses chunks and writes them, so that a slow disk does not immediately
+//! block the sender.
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -103,7 +104,7 @@ impl Job {
         status.is_done = true;
         match result {
             Ok(whole) => status.is_at_size_limit = !whole,
-            // Whoever was reading has seen enough.
+            // The reader has closed the pipe, which is not an error.
             Err(cause) if cause.kind() == ErrorKind::BrokenPipe => {}
             Err(cause) => {
                 if self.output.is_ours {
@@ -134,7 +135,7 @@ impl Job {
                 break;
             }
         }
-        // Sequence 1 has everything else.
+        // Each heap dump gets its own Perfetto packet sequence. Sequence 1 holds everything else.
         for (dump, sequence) in self.heaps.iter().zip(2..) {
             whole = whole && writer.write_heap(dump, sequence)?;
         }

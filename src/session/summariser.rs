@@ -16,10 +16,10 @@ use crate::source::ReadAhead;
 use crate::timeline::{Limits, SharedSummary, SpanSink};
 use crate::track::Trackers;
 
-/// A summary can't let go of its past, so a live one starts again once it holds this much that history
-/// no longer has.
+/// A summary cannot drop its oldest part. So a live summary is rebuilt once it starts this long
+/// before the history does.
 const LONGEST_EXCESS: u64 = 30 * SECOND;
-/// A live update is usually done by then, and so is in the same frame.
+/// A live update is usually done within this time, so it appears in the same screen refresh.
 const PATIENCE: Duration = Duration::from_millis(30);
 
 /// The trackers and the sink have seen all that the summary has.
@@ -30,7 +30,7 @@ struct Reader {
 
 pub struct Summariser {
     pub summary: SharedSummary,
-    /// The job has it while there is one.
+    /// This is `None` while a job runs, because the job then owns the reader.
     reader: Option<Box<Reader>>,
     job: Option<Job<Box<Reader>>>,
     /// For a file, this is how often its scan had started again when the summary was begun. For a source
@@ -61,7 +61,8 @@ impl Summariser {
         is_working
     }
 
-    /// Returns how much of a file the summary has, until that is all.
+    /// Returns the fraction of the file that the summary covers, or `None` once the summary is
+    /// complete.
     pub fn share_of(&self, scan: &Scan) -> Option<f64> {
         let is_whole = self.job.is_none() && self.is_of_latest(scan);
         (!is_whole).then(|| self.summary.lock().share_read)

@@ -1,4 +1,4 @@
-//! The latest events that match a filter, as text. It exists only while it is on screen.
+//! The latest events that match a filter, as text. The tail exists only while it is on screen.
 
 use std::collections::VecDeque;
 
@@ -10,10 +10,11 @@ use crate::ftrace::Comm;
 
 const LINES: usize = 500;
 const LINES_AHEAD: usize = 200;
-/// How far back a live tail looks when it is new, and at each refresh. It skips the rest.
+/// A new live tail reads back about `FIRST_EVENTS` events. Each later refresh reads about
+/// `LATER_EVENTS` at most. Older events are skipped.
 const FIRST_EVENTS: usize = 300_000;
 const LATER_EVENTS: usize = 100_000;
-/// No line shows more.
+/// A line shows at most this many bytes of an event's text.
 const MAX_TEXT: usize = 2048;
 
 #[derive(Clone, Debug)]
@@ -22,23 +23,23 @@ pub struct TailLine {
     pub comm: Comm,
     pub event: String,
     pub text: String,
-    /// It comes after the position on the timeline.
+    /// Whether the event comes after the present position on the timeline.
     pub is_ahead: bool,
 }
 
 #[derive(Default)]
 pub struct Tail {
     filter: String,
-    /// Each must be in a line, in either case.
+    /// The filter's words in lower case. A line matches if it contains them all, ignoring case.
     words: Vec<Vec<u8>>,
     lines: VecDeque<TailLine>,
     ahead: Vec<TailLine>,
     names: ThreadNames,
     formats: LineFormats,
-    /// Of the records in hand.
+    /// The thread name for each record of the current run of events.
     comms: Vec<Comm>,
     text: Vec<u8>,
-    /// The number of the first batch of live history that it has not read.
+    /// The number of the first batch of live history that the tail has not read.
     unread: Option<usize>,
     is_playing: bool,
 }
@@ -58,7 +59,7 @@ impl Tail {
         *self = Self::new(&self.filter);
     }
 
-    /// Returns whether a player has yet to feed it.
+    /// Marks the tail as fed by a player. Returns true if no player had fed it before.
     pub fn start_playing(&mut self) -> bool {
         !std::mem::replace(&mut self.is_playing, true)
     }
@@ -75,7 +76,7 @@ impl Tail {
         self.lines.drain(..self.lines.len().saturating_sub(LINES));
     }
 
-    /// Returns whether it has room for more.
+    /// Adds events that come after the playhead. Returns whether there is room for more.
     pub fn add_ahead(&mut self, batch: &Batch, item: Item) -> bool {
         let (records, room) = (self.learn(batch, item), LINES_AHEAD - self.ahead.len());
         let next: Vec<_> = (0..records.len())
@@ -86,7 +87,7 @@ impl Tail {
         self.ahead.len() < LINES_AHEAD
     }
 
-    /// Reads the batches that it has not seen.
+    /// Reads the batches that the tail has not seen yet.
     pub fn read_history(&mut self, history: &FlightHistory) {
         let room = match self.unread {
             _ if self.words.is_empty() => LINES,

@@ -11,7 +11,8 @@ use super::tracker::{Context, Shared, Tracker};
 use crate::event::{CgroupSample, Event, EventGroup, SideEvent};
 use crate::ftrace::Schema;
 
-/// Limits, of all the cgroups that have not been forgotten. Later ones are not followed.
+/// How many limits are tracked, over all the cgroups that have not been forgotten. Further limits
+/// are ignored.
 const MAX_LIMITS: usize = 16_384;
 
 #[derive(Clone, Default)]
@@ -112,7 +113,8 @@ impl CgroupLimits {
     }
 }
 
-/// A thread stays with a cgroup that lies inside this one.
+/// Puts the sample's threads under this limit. A thread that is already under the limit of a
+/// descendant cgroup keeps that limit.
 fn add_members(cgroup: LimitId, sample: &CgroupSample, shared: &mut Shared) {
     let Shared { tasks, labels, .. } = shared;
     for &tid in &sample.tids {

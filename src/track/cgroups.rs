@@ -1,7 +1,8 @@
 //! Which cgroup each thread is in.
 //!
-//! Lists from /proc give a process's cgroup and a child starts in its parent's, both in `Tasks`.
-//! This follows the moves, and the children that are started in another.
+//! Lists from /proc give a process's cgroup, and `Tasks` starts a child in its parent's cgroup.
+//! This tracker also follows moves between cgroups, and children that are started in a cgroup other
+//! than their parent's.
 
 use rustc_hash::FxHashSet;
 
@@ -19,8 +20,9 @@ use crate::track::NameId;
 
 #[derive(Clone, Default)]
 pub struct Cgroups {
-    /// By thread, the empty cgroup that it has just put a task in. No event names the cgroup that a
-    /// child is started in, as systemd starts a service, but this comes just before its birth.
+    /// For each thread, the empty cgroup that it has just populated. systemd starts a service
+    /// directly in a new cgroup, and no event names that cgroup for the child. But
+    /// `cgroup_notify_populated` comes just before the child's birth.
     filled: Pairing<i32, NameId>,
 }
 
@@ -45,7 +47,8 @@ impl Place {
         })
     }
 
-    /// With no list to start from, a cgroup's figures would be those of its newcomers alone.
+    /// Returns the event's cgroup, or `None` if processes were not listed by its hierarchy. Without
+    /// such a list, a cgroup's figures would cover only the tasks that moved into it.
     fn cgroup(&self, event: Event, shared: &mut Shared) -> Option<NameId> {
         let is_listed =
             shared.system.cgroup_hierarchy == Some(self.hierarchy.bits(event.payload) as u32);
@@ -85,7 +88,7 @@ impl Tracker for Cgroups {
                 self.filled.cancel(caller);
                 let Some(cgroup) = place.cgroup(event, context.shared) else { return };
                 let Some(slot) = context.thread(tid.bits(event.payload) as i32) else { return };
-                // The kernel tells of a whole process's move as that of its first thread.
+                // The kernel reports the move of a whole process as a move of its leader.
                 let members = threads_led_by(slot, context.shared);
                 let thread = &mut context.shared.tasks[slot];
                 thread.has_own_cgroup = thread.process.is_some();
@@ -96,7 +99,8 @@ impl Tracker for Cgroups {
                     move_thread(slot, cgroup, context.record, context.shared, context.sink);
                 }
             }
-            // Those above it follow, if they were empty too.
+            // The same event follows for each ancestor that was empty too. The first event names
+            // the innermost cgroup.
             Fields::Filled { place, has_tasks } if has_tasks.bits(event.payload) != 0 => {
                 let innermost = self.filled.take(caller, context).map(|begun| begun.value);
                 if let Some(cgroup) = innermost.or_else(|| place.cgroup(event, context.shared)) {
@@ -166,7 +170,7 @@ impl Tracker for Cgroups {
     }
 }
 
-/// All the threads of the process, if this is its first.
+/// Returns all the threads of the process, if this thread is its leader.
 fn threads_led_by(slot: Slot, shared: &Shared) -> Option<Vec<Slot>> {
     let thread = &shared.tasks[slot];
     let process = thread.process.filter(|process| process.id == thread.id)?;
@@ -185,8 +189,8 @@ fn move_thread(slot: Slot, cgroup: NameId, at: &Record, shared: &mut Shared, sin
     }
 }
 
-/// A thread that was born before its parent's cgroup was known gets that now. It may have ended
-/// before any list could show it.
+/// Gives its parent's cgroup to each thread that was born before that cgroup was known. Such a
+/// thread may have ended before any list could show it.
 fn inherit(shared: &mut Shared) {
     let tasks = &mut shared.tasks;
     let lacking = tasks.threads().filter(|it| it.cgroup.is_none() && !it.is_born_in_other_cgroup);

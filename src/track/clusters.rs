@@ -2,14 +2,15 @@
 
 use crate::event::MICROSECOND;
 
-/// The kernel tells of each CPU of a cluster in one loop.
+/// The kernel emits the events for all the CPUs of a cluster in one loop, so they are at most this
+/// far apart.
 const SAME_CHANGE_WITHIN: u64 = 500 * MICROSECOND;
 
 /// What the events that change one CPU's frequency have shown.
 #[derive(Clone, Copy, Default)]
 pub struct Changes {
     count: u64,
-    /// Those that were the same as the one just made to the CPU numbered one lower.
+    /// How many of the changes matched a change that was just made to the CPU numbered one lower.
     shared: u64,
     last_ts: u64,
     pub last_khz: u32,
@@ -17,7 +18,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// `lower` is of the CPU numbered one lower.
+    /// Counts a change of frequency. `lower` holds the changes of the CPU numbered one lower.
     pub fn add(&mut self, khz: u32, ts: u64, lower: Self) {
         let is_shared =
             lower.last_khz == khz && ts.saturating_sub(lower.last_ts) <= SAME_CHANGE_WITHIN;
@@ -26,7 +27,8 @@ impl Changes {
         (self.last_ts, self.last_khz, self.highest_khz) = (ts, khz, khz.max(self.highest_khz));
     }
 
-    /// Whether the two have one clock. A few changes may be lost, or cut off by the trace's ends.
+    /// Returns whether the two CPUs share a clock. Not every change has to match, because a few may
+    /// be lost or cut off by the ends of the trace.
     pub fn follows(&self, lower: &Self) -> bool {
         self.shared > 0 && self.shared * 10 >= self.count.max(lower.count) * 8
     }

@@ -1,7 +1,8 @@
-//! When we could see, for each CPU and each group of events.
+//! The times for which the trace is complete, for each CPU and each group of events.
 //!
-//! A thread can be woken from any CPU and can move to any, so a gap on one CPU breaks everything
-//! that is paired by thread. Only what another CPU is running stays known.
+//! A thread can be woken from any CPU and can migrate to any CPU. So a gap on one CPU breaks every
+//! pair of events that is matched by thread. The only thing that stays known is what the other CPUs
+//! are running.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -38,7 +39,7 @@ impl Ranges {
         }
     }
 
-    /// The first time from `since` on that lies in one of them.
+    /// Returns the first time at or after `since` that lies in one of the ranges.
     fn first_from(&self, since: u64) -> Option<u64> {
         let index = self.ranges.partition_point(|range| range.end <= since);
         Some(self.ranges.get(index)?.start.max(since))
@@ -48,11 +49,11 @@ impl Ranges {
 #[derive(Clone)]
 struct Group {
     declared: &'static EventGroup,
-    /// The entries that it needs which were on, and are not now.
+    /// The events that the group needs which were enabled earlier, and are disabled now.
     off_events: BTreeSet<&'static str>,
-    /// Since when `off_events` has had any.
+    /// The time since which `off_events` has not been empty.
     off_since: Option<u64>,
-    /// The earlier times in which it had.
+    /// The earlier times during which an event of the group was disabled.
     was_off: Ranges,
 }
 
@@ -60,14 +61,14 @@ struct Group {
 pub struct Coverage {
     /// The gaps of all CPUs together.
     gaps: Ranges,
-    /// The end of the last of those that was not a suspend.
+    /// The end of the last gap that was not a suspend.
     last_loss_end: u64,
     /// For each CPU, and for all at once, the gap that ends last. A gap is announced at its start,
     /// so its end may lie ahead.
     last_by_cpu: Vec<Option<Gap>>,
     last_of_all_cpus: Option<Gap>,
     groups: Vec<Group>,
-    /// As `group/name`. `None` where the source doesn't say what was switched on.
+    /// The enabled events as `group/name`, or `None` if the source does not list them.
     enabled: Option<Vec<String>>,
 }
 
@@ -110,7 +111,7 @@ impl Coverage {
         }
     }
 
-    /// Takes the events that are on from `now`. Returns the gaps that this ends.
+    /// Records which events are enabled from `now` on. Returns the gaps that this change ends.
     pub fn set_enabled(&mut self, events: &[String], now: u64) -> Vec<Gap> {
         let before = self.enabled.replace(events.to_vec());
         let Some(before) = before else { return Vec::new() };
@@ -146,7 +147,7 @@ impl Coverage {
         group.off_since.is_none().then_some(self.gaps.last_end.max(group.was_off.last_end))
     }
 
-    /// Whether an end now belongs to what began at `since`.
+    /// Returns whether an end event that comes now can be paired with a beginning at `since`.
     #[inline(always)]
     pub fn can_pair(&self, group: GroupId, since: u64) -> bool {
         let &EventGroup { spans_suspend, is_outside_kernel, .. } = self.groups[group.0].declared;
@@ -154,7 +155,8 @@ impl Coverage {
         since >= broken_until && self.has_been_on(group, since) || is_outside_kernel
     }
 
-    /// How far from `since` we saw every event of the group. `None` if we still do.
+    /// Returns the first time from `since` on at which events of the group may be missing. Returns
+    /// `None` if there is no such time.
     pub fn first_break(&self, group: GroupId, since: u64) -> Option<u64> {
         let group = &self.groups[group.0];
         let off_now = group.off_since.map(|off_since| off_since.max(since));
@@ -187,16 +189,18 @@ impl Coverage {
 }
 
 impl Group {
-    /// Returns the gap that this ends, if any.
+    /// Applies a change to the list of enabled events. Returns the gap that the change ends, if
+    /// any.
     fn change(&mut self, before: &[String], after: &[String], now: u64) -> Option<Gap> {
         for (index, &entry) in self.declared.events.iter().enumerate() {
             let is_in = |list: &[String]| list.iter().any(|on| entry.split('|').any(|it| it == on));
             let is_needed = index < self.declared.needed;
             match (is_in(before), is_in(after)) {
                 (true, false) if is_needed => drop(self.off_events.insert(entry)),
-                // What it has begun will have no end.
+                // An optional event is being disabled, so the intervals that are open may never be
+                // seen to end.
                 (true, false) => self.was_off.add(now..now),
-                // It is on for the first time, so nothing before now was seen.
+                // The event is enabled for the first time, so the group saw nothing before now.
                 (false, true) if is_needed && !self.off_events.remove(entry) => {
                     self.was_off.add(0..now);
                 }
@@ -212,7 +216,8 @@ impl Group {
         self.gap(since, now)
     }
 
-    /// Events that are only on when asked for leave no gap in the trace as a whole.
+    /// Returns the gap for a time when the group was off. A group that is not on by default leaves
+    /// no gap in the trace as a whole.
     fn gap(&self, start: u64, end: u64) -> Option<Gap> {
         let gap = Gap { cpu: None, start, end, reason: GapReason::EventOff };
         self.declared.is_default.then_some(gap)

@@ -70,7 +70,8 @@ impl CpuCounters {
         if cpu >= self.last_written.len() {
             self.last_written.resize(cpu + 1, None);
         }
-        // The first since the event was switched on counts from whenever the CPU came online.
+        // The first sample after the event is enabled counts from whenever the CPU came online, so
+        // it is skipped.
         let previous = self.last_written[cpu].replace(event.record.ts);
         if previous.is_some_and(|ts| context.shared.coverage.has_been_on(context.group, ts)) {
             let thread = context.thread(fields.tid.bits(event.payload) as i32);
@@ -79,7 +80,7 @@ impl CpuCounters {
     }
 }
 
-/// `None` where the source has no such counter.
+/// Counts from the hardware counters. A field is `None` if the source has no such counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hardware {
     pub cycles: Option<u64>,
@@ -94,7 +95,7 @@ impl Hardware {
         self.per_cycle(self.instructions)
     }
 
-    /// Of cycles spent waiting for memory.
+    /// Returns the share of cycles that were spent waiting for memory.
     pub fn stall_share(&self) -> Option<f64> {
         self.per_cycle(self.stall_cycles)
     }
@@ -109,7 +110,8 @@ impl Hardware {
 pub struct CounterFields {
     tid: Field,
     cycles: Option<Field>,
-    /// The activity monitor's, which its other two counters must be set against.
+    /// The cycle count of the activity monitor unit (AMU). The AMU's other two counters must be
+    /// compared with this count.
     monitor_cycles: Option<Field>,
     instructions: Option<Field>,
     stall_cycles: Option<Field>,
@@ -130,7 +132,7 @@ impl CounterFields {
         })
     }
 
-    /// The values are already differences.
+    /// The event's values are already deltas from the previous switch.
     fn read(&self, payload: &[u8]) -> Hardware {
         let read = |field: &Option<Field>| field.as_ref().map(|field| field.bits(payload));
         match read(&self.monitor_cycles) {

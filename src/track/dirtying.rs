@@ -14,8 +14,8 @@ impl Tracker for Dirtying {
     const EVENTS: &'static [EventGroup] = &[EventGroup {
         name: "dirty pages",
         events: &["writeback/writeback_dirty_folio|writeback/writeback_dirty_page"],
-        // One page in 64 is enough to tell shares. A file's first page is left out, or each small file
-        // would count as 64 pages.
+        // Sampling one page in 64 is enough to show each writer's share. A file's first page is
+        // left out, or else each small file would count as 64 pages.
         filter: Some("index > 0 && !(index & 63)"),
         is_default: false,
         on_demand: Some(Demand::Dirtying),

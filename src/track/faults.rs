@@ -1,6 +1,7 @@
 //! Page faults, timed by our own probes on `handle_mm_fault`.
 //!
-//! The kernel counts a fault once however often it is tried, and as major if it had to wait.
+//! The kernel counts a fault once however often it is retried, and counts it as major if it had to
+//! wait. This tracker does the same.
 
 use super::interval::{IntervalKind, Sample};
 use super::labels::{Labels, StallKind};
@@ -13,15 +14,17 @@ use crate::ftrace::{Field, Schema};
 // The kernel's `FAULT_FLAG_*`.
 const TRIED: u64 = 0x20;
 const FROM_USER: u64 = 0x40;
-/// In Android's Linux 5.15. Later kernels use the bit, but never together with `FROM_USER`.
+/// This is the bit's meaning in Android's Linux 5.15. Later kernels reuse the bit, but never set it
+/// together with `FROM_USER`.
 const SPECULATIVE: u64 = 0x400;
 const UNDER_VMA_LOCK: u64 = 0x1000;
-// Its `VM_FAULT_*`.
+// The kernel's `VM_FAULT_*`.
 const MAJOR: u64 = 0x4;
 const RETRY: u64 = 0x400;
 const ERRORS: u64 = 0x873;
 
-/// Where the probe can't read the flags, only a try this soon after the last is taken for a retry.
+/// If the probe cannot read the flags, an attempt counts as a retry only if it starts this soon
+/// after the previous attempt.
 const LONGEST_PAUSE: u64 = 10 * MILLISECOND;
 
 #[derive(Clone, Default)]
@@ -32,9 +35,9 @@ pub struct Faults {
 #[derive(Clone, Copy)]
 struct Fault {
     is_major: bool,
-    /// Of the latest try.
+    /// The `FAULT_FLAG_*` bits of the latest attempt.
     flags: Option<u64>,
-    /// When that try ended, if it asked for another.
+    /// When the latest attempt ended, if it returned `VM_FAULT_RETRY`.
     retry_from: Option<u64>,
 }
 
@@ -74,7 +77,7 @@ impl Tracker for Faults {
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
         let open = self.faults.unfinished(&shared.coverage);
-        // Between two tries, it may already have been given up.
+        // A fault that is between two attempts may already have been abandoned, so it is left out.
         for (owner, begun) in open.filter(|(_, begun)| begun.value.retry_from.is_none()) {
             shared.unfinished(begun.value.kind(), begun.start, owner, sink);
         }
@@ -98,7 +101,7 @@ impl Faults {
                 *fault = Fault { is_major: fault.is_major || has_waited, flags, retry_from: None };
                 return;
             }
-            // A signal ended it, at a time that no event shows.
+            // A signal ended the earlier fault, at a time that no event shows.
             context.sample(Sample::DroppedPair, None);
         }
         self.faults.begin(owner, Fault { is_major: has_waited, flags, retry_from: None }, context);
@@ -117,11 +120,12 @@ impl Faults {
     }
 }
 
-/// Whether a try with `flags` is the retry that one with `earlier` flags asked for.
+/// Returns whether an attempt with `flags` is the retry of the attempt that had the `earlier`
+/// flags.
 fn is_retry(earlier: Option<u64>, flags: Option<u64>, pause_ns: u64) -> bool {
     let (Some(earlier), Some(flags)) = (earlier, flags) else { return pause_ns <= LONGEST_PAUSE };
-    // A speculative try, or from Linux 6.4 one under the mapping's own lock, falls back to the same
-    // try under the process's lock.
+    // A speculative attempt, or from Linux 6.4 an attempt under the per-VMA lock, falls back to the
+    // same attempt under the mmap lock.
     const WITHOUT_PROCESS_LOCK: u64 = SPECULATIVE | UNDER_VMA_LOCK;
     let is_fallback = earlier & WITHOUT_PROCESS_LOCK != 0
         && flags & FROM_USER != 0

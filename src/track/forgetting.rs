@@ -1,10 +1,12 @@
-//! Lets a run of weeks forget the cgroups that have been removed, and the stacks that nobody is in.
+//! Frees the cgroups that have been removed and the stacks that no thread waits in, so that a run
+//! can last for weeks.
 //!
-//! A busy host makes and removes thousands of cgroups a day. Each one's figures pass to the nearest
-//! cgroup above it, whose figures included them already, so no total changes.
+//! A busy host creates and removes thousands of cgroups a day. The figures of a removed cgroup pass
+//! to its nearest remaining ancestor. That ancestor's figures included them already, so no total
+//! changes.
 //!
-//! Their places in the tables are then given to others. So only the owner of the trackers can say when
-//! it is safe, which is when no sink holds an interval or a thread from before.
+//! The freed ids are then reused. That is safe only when no sink holds an interval or a thread from
+//! before, so the owner of the trackers must choose the moment.
 
 use std::sync::Arc;
 
@@ -13,7 +15,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{NameId, Thread, Trackers};
 use crate::event::cgroup_path::{ROOT, lineage};
 
-/// Forgetting is due once there are this many names more than twice what the last time left.
+/// Forgetting is due when the count of names exceeds twice the count that was left the last time,
+/// plus this many.
 const SPARE_NAMES: usize = 512;
 
 /// A cgroup that is forgotten, and the one that takes its figures.
@@ -25,7 +28,7 @@ pub struct Folded {
 
 impl Trackers {
     fn name_count(&self) -> usize {
-        /// About so many nodes are a stack's own, and are shared with no other.
+        /// A typical stack has about this many nodes that it shares with no other stack.
         const NODES_A_STACK: usize = 4;
         self.labels().cgroups.count() + self.labels().stacks.node_count() / NODES_A_STACK
     }
@@ -55,7 +58,8 @@ impl Trackers {
         folded
     }
 
-    /// A cgroup stays while the kernel's files show it, a living thread is in it, or one beneath it stays.
+    /// Returns the cgroups to forget. A cgroup is kept while it exists in the cgroup file system,
+    /// while a living thread is in it, or while one of its descendants is kept.
     fn fold_cgroups(&mut self) -> Vec<Folded> {
         let shared = &mut self.shared;
         let (tasks, table) = (&shared.tasks, &mut shared.labels.cgroups);
@@ -75,7 +79,8 @@ impl Trackers {
             Folded { cgroup, path, into }
         };
         let folded = Vec::from_iter(gone.into_iter().map(fold));
-        // In a full table, a new parent may have been given the shared row of one that is going.
+        // When the table of names is full, a newly added ancestor may get the shared id of a cgroup
+        // that is being forgotten. That id must be kept.
         let heirs = FxHashSet::from_iter(folded.iter().map(|it| it.into));
         folded.into_iter().filter(|it| !heirs.contains(&it.cgroup)).collect()
     }

@@ -2,14 +2,14 @@
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Frame {
-    /// What its slices' names end in.
+    /// The number at the end of the names of the frame's slices.
     pub token: Option<i64>,
     pub jank: Jank,
-    /// The display's, for a frame that is estimated from markers.
+    /// The display's period. Only a frame that is estimated from markers has it.
     pub period_ns: Option<u32>,
-    /// From when it should have begun until it did.
+    /// How long after its planned start the frame began.
     pub late_start_ns: Option<i64>,
-    /// From when it should have been done until it was. It is negative for a frame that was early.
+    /// How long after its deadline the frame was done. This is negative for a frame that was early.
     pub overrun_ns: Option<i64>,
     /// The last part of its time, after its render thread had finished, in which only the GPU worked on it.
     pub gpu_ns: Option<u64>,
@@ -18,7 +18,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// What a frame goes by in a trigger and in a hit.
+    /// The name for a frame in a trigger and in a hit.
     pub const NAME: &str = "frame";
 
     pub fn is_estimate(&self) -> bool {
@@ -26,7 +26,8 @@ impl Frame {
     }
 }
 
-/// Why a frame was janky, as the frame timeline's bits. It has none if the frame was not.
+/// Why a frame was janky, as the frame timeline's `jank_type` bits. No bit is set for a frame that
+/// was not janky.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Jank(u32);
 
@@ -39,7 +40,7 @@ const RESYNC_JITTER: u32 = 4096;
 const MISSED_FRAME: u32 = 2 | 4 | 8 | 16 | 32 | APP_DEADLINE | RESYNC_JITTER | DROPPED;
 const ESTIMATED: u32 = 1 << 31;
 
-/// The app's own fault comes first.
+/// The reasons that are the app's own fault come first.
 const REASONS: [(u32, &str); 16] = [
     (ESTIMATED, "over the period"),
     (APP_DEADLINE, "app deadline missed"),
@@ -62,8 +63,8 @@ const REASONS: [(u32, &str); 16] = [
 impl Jank {
     pub const LONGER_THAN_PERIOD: Self = Self(ESTIMATED);
 
-    /// Other types, such as a stuffed buffer or a display that is off, make no stutter by themselves.
-    /// They are kept only beside one that does.
+    /// Types outside `MISSED_FRAME`, such as buffer stuffing or a display that is off, cause no
+    /// stutter by themselves. They are kept only together with a type that does.
     pub fn of_types(types: u32) -> Self {
         Self(if types & MISSED_FRAME == 0 { 0 } else { types & !(NO_JANK | ESTIMATED) })
     }

@@ -18,7 +18,7 @@ const NEEDS_DRIVER: &str = "load the GPU's driver; mostly phones have these";
 #[derive(Clone, Default)]
 pub struct Gpu {
     slices: Slices,
-    /// The name in hand, kept so that making one allocates nothing.
+    /// A buffer for the name that is being built. It is reused to avoid allocations.
     name: Vec<u8>,
 }
 
@@ -60,7 +60,7 @@ struct Job {
     stage: Stage,
     family: Family,
     ring: Option<Field>,
-    /// An address, or a context and a number.
+    /// The fields that identify the fence: either its address, or its context and sequence number.
     fence: Vec<Field>,
 }
 
@@ -71,11 +71,12 @@ enum Stage {
     Done,
 }
 
-/// Both can describe the same job, so they are kept apart.
+/// Which family of events reports a job. Both families can describe the same job, so they are
+/// paired separately.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Family {
     DrmScheduler,
-    /// Its jobs end when their fence is signalled.
+    /// An amdgpu job ends when its fence is signalled.
     Amdgpu,
 }
 
@@ -182,7 +183,8 @@ impl Tracker for Gpu {
 }
 
 impl Gpu {
-    /// Most signalled fences are no job's, so an end with no beginning is not counted as unmatched.
+    /// Moves a job to its next stage. Most signalled fences belong to no job, so an end with no
+    /// beginning is not counted as unmatched.
     fn advance_job(&mut self, job: &Job, source: Source, event: Event, context: &mut Context) {
         let fence = [0, 1].map(|index| job.fence.get(index).map(|it| it.bits(event.payload)));
         let key =

@@ -20,18 +20,19 @@ pub struct Interval {
     pub start: u64,
     pub end: u64,
     pub thread: Option<TaskId>,
-    /// A wait for a CPU has the one that ended it, and a sleep the one that the thread left.
+    /// For a run-queue wait, this is the CPU that ran the thread next. For a sleep, it is the CPU
+    /// that the thread left.
     pub cpu: Option<u16>,
-    /// Set where a waking ended it.
+    /// This is set if a waking ended the interval.
     pub waker: Option<Waker>,
-    /// Only a wait has one.
+    /// The kernel stack. Only a wait has one.
     pub stack: Option<StackId>,
-    /// Whether both ends were seen. If not, the real thing was at least this long.
+    /// Whether both ends were seen. If they were not, the real interval was at least this long.
     pub is_whole: bool,
 }
 
 impl Interval {
-    /// One that is nobody's, and has not been seen to end.
+    /// Returns an interval that belongs to no thread, and whose end has not been seen.
     pub fn unfinished(kind: IntervalKind, time: Range<u64>) -> Self {
         let Range { start, end } = time;
         Self {
@@ -84,8 +85,8 @@ pub enum IntervalKind {
     /// A CPU had nothing to run.
     Idle,
     MemoryStall(StallKind),
-    /// `depth` counts the slices of the same thread that were open around it. An asynchronous
-    /// slice has none, and its thread is the first of the process that it names, if any.
+    /// `depth` counts the slices of the same thread that enclose this one. An asynchronous slice
+    /// has no depth. Its thread is the leader of the process that its marker names, if any.
     Slice {
         name: NameId,
         depth: Option<u16>,
@@ -93,22 +94,24 @@ pub enum IntervalKind {
         /// The time in the slices directly within it.
         children_ns: u64,
     },
-    /// Its thread is the first of its process.
+    /// The interval's thread is the leader of the frame's process.
     Frame(Frame),
-    /// Its thread is the app's main thread, where that is known.
+    /// The interval's thread is the app's main thread, if that is known.
     Startup(Startup),
-    /// Its thread is the one that issued it.
+    /// The interval's thread is the one that issued the request.
     DiskRequest {
         device: u32,
         transfer: Transfer,
     },
-    /// Its thread is the one that was interrupted. `nested_ns` of a soft one went to hard ones.
+    /// The interval's thread is the one that was interrupted. For a softirq, `nested_ns` is the
+    /// time that hard interrupts took from it.
     Interrupt {
         name: NameId,
         is_soft: bool,
         nested_ns: u32,
     },
-    /// From a call until its reply is received. Its waker is the thread that served it.
+    /// Lasts from a call until its reply is received. The interval's waker is the thread that
+    /// served the call.
     BinderCall {
         server: TaskId,
         names: CallNames,
@@ -118,11 +121,12 @@ pub enum IntervalKind {
         name: NameId,
         level: PowerLevel,
     },
-    /// Its thread is the one that read the answer or sent it, or else the last to use the socket. Its waker
-    /// is the thread at the other end, if that is on this machine.
+    /// The interval's thread is the one that read or sent the answer, or else the last thread to
+    /// use the socket. The waker is the thread at the other end, if that end is local.
     Exchange(Exchange),
-    /// Between two readings of a cgroup's counter. For a quota, `per_million` is how much of that
-    /// time it was throttled, summed over CPUs. One that is not whole repeats the last reading.
+    /// The time between two readings of a cgroup's counter. For a CPU quota, `per_million` is the
+    /// share of that time for which the cgroup was throttled, summed over CPUs. An interval that is
+    /// not whole repeats the value of the last reading.
     LimitMet {
         cgroup: LimitId,
         per_million: u32,
@@ -135,8 +139,9 @@ impl IntervalKind {
         Self::Slice { name, depth: None, parent: None, children_ns: 0 }
     }
 
-    /// Returns whether it counts whole in the range in which it began. Half a frame, a start or a call would
-    /// pass for a quick one. The other kinds are cut at a range's edges.
+    /// Returns whether an interval of this kind counts in full in the range in which it began. Half
+    /// of a frame, a launch or a call would look like a fast one. Intervals of the other kinds are
+    /// cut at a range's edges.
     pub fn counts_at_its_start(self) -> bool {
         match self {
             Self::Frame(_) | Self::Startup(_) | Self::BinderCall { .. } => true,
@@ -147,7 +152,8 @@ impl IntervalKind {
         }
     }
 
-    /// Returns whether some figure counts it only once it has ended, so that a replay must wait for that.
+    /// Returns whether some figure counts an interval of this kind only once it has ended. A replay
+    /// must then read on until that end.
     pub fn needs_its_end(self) -> bool {
         match self {
             Self::State(state) => matches!(state, ThreadState::Runnable | ThreadState::Blocked),
@@ -161,7 +167,7 @@ impl IntervalKind {
     }
 }
 
-/// What the slices around a binder call say of it. Both are in `Labels::slices`.
+/// The names that the slices around a binder call give to it. Both are ids in `Labels::slices`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallNames {
     /// The slice that AIDL or HIDL wrote for it, on either side.
@@ -174,7 +180,8 @@ pub struct CallNames {
 pub enum PowerLevel {
     /// The interval's CPU was in the idle state with this number.
     Idle(u8),
-    /// The mean between two readings. It is unknown, and 0, since the last reading.
+    /// The mean power between two readings. For the time since the last reading, the power is
+    /// unknown and this is 0.
     Rail {
         picowatts: u64,
     },
@@ -219,7 +226,7 @@ pub enum Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Waker {
     Thread(TaskId),
-    /// The thread that was interrupted had nothing to do with it.
+    /// An interrupt did the waking. The thread that was interrupted had nothing to do with it.
     Interrupt,
     Unknown,
 }
@@ -236,18 +243,19 @@ pub enum Sample {
         name: NameId,
         /// The process that it belongs to, if any.
         pid: Option<i32>,
-        /// Tells that process from others that had its id.
+        /// Distinguishes the process from others that had the same pid.
         generation: u32,
         unit: Unit,
         value: i64,
     },
-    /// mm_event's summary of a thread's stalls. The times are `None` in jiffies of unknown length.
+    /// mm_event's summary of a thread's stalls. `times` is `None` if the event gives jiffies and
+    /// the length of a jiffy is unknown.
     StallSummary {
         kind: StallKind,
         count: u64,
         times: Option<StallTimes>,
     },
-    /// Since the previous sample on this CPU.
+    /// What the hardware counters gained since the previous sample on this CPU.
     Hardware(Hardware),
     Frequency {
         cpu: u16,
@@ -264,8 +272,8 @@ pub enum Sample {
         before: Option<Jank>,
         jank: Jank,
     },
-    /// All of a frame that has begun has ended. It comes as an interval only once it is known that
-    /// no drawing or layer follows, which may be much later.
+    /// Every part of a frame that has begun so far has ended. The frame's interval is emitted only
+    /// once it is known that no drawing or layer follows, which may be much later.
     FrameSoFar {
         frame: Frame,
         start: u64,
@@ -278,16 +286,18 @@ pub enum Sample {
     },
     /// One end of a connection to this service has sent a segment again.
     Retransmit(Service),
-    /// The thread has written to some pages that are to go to this device. It is 0 for a volume of btrfs.
+    /// The thread has dirtied some pages that will be written to this device. `device` is 0 for a
+    /// btrfs volume.
     Dirtied {
         device: u32,
     },
-    /// Of the thread's process. Its shared memory is unknown until that changes.
+    /// The resident memory of the thread's process. The shared part is unknown until an event shows
+    /// it changing, and `lacks_shared` is true until then.
     Resident {
         kb: u64,
         lacks_shared: bool,
     },
-    /// The thread was chosen to die. `name` is its process's, in `Labels::victims`.
+    /// The thread was chosen to be killed. `name` is its process's name, in `Labels::victims`.
     Kill {
         by: Killer,
         name: NameId,

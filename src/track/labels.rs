@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::exchange::Service;
-use super::mm_event::USUAL_TYPES;
+use super::mm_event::ABI_TYPES;
 use super::names::Names;
 use super::slice_paths::SlicePaths;
 use super::stacks::Stacks;
 use crate::event::Limit;
 
-/// mm_event has twelve types at most. Any past this many share a row.
+/// mm_event has at most twelve types. Any kinds past this limit share one row.
 const MAX_STALL_KINDS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ impl StallKind {
     pub const MINOR_FAULT: Self = Self(5);
     pub const MAJOR_FAULT: Self = Self(6);
 
-    /// False for the two that are thread states.
+    /// Returns false for `RUN_QUEUE` and `BLOCKED`, which are thread states.
     pub fn is_memory(self) -> bool {
         !matches!(self, Self::RUN_QUEUE | Self::BLOCKED)
     }
@@ -65,7 +65,7 @@ const BUILT_IN_STALLS: [(MeasuredBy, &str, &[&str]); 7] = [
 pub struct StallLabel {
     pub measured_by: MeasuredBy,
     pub name: Arc<str>,
-    /// How the names end of the events that it needs.
+    /// The events that this kind of stall needs, each given by the end of its name.
     pub events: &'static [&'static str],
 }
 
@@ -77,7 +77,7 @@ impl StallLabel {
 
 /// The kinds that can be named before any has been seen.
 pub fn known_stalls() -> Vec<StallLabel> {
-    let of_mm_event = USUAL_TYPES.map(StallLabel::of_mm_event);
+    let of_mm_event = ABI_TYPES.map(StallLabel::of_mm_event);
     Labels::default().stalls.into_iter().chain(of_mm_event).collect()
 }
 
@@ -92,7 +92,8 @@ pub struct CgroupLimit {
 }
 
 impl CgroupLimit {
-    /// Whether its limit holds for the other's threads too. It does for its own.
+    /// Returns whether this limit also applies to the threads under `other`. A limit contains
+    /// itself.
     pub fn contains(&self, other: &Self) -> bool {
         self.limit == other.limit && Path::new(&*other.path).starts_with(&*self.path)
     }
@@ -102,24 +103,25 @@ impl CgroupLimit {
 pub struct Labels {
     pub slices: Names,
     pub slice_paths: SlicePaths,
-    /// Of the apps that were launched.
+    /// The package names of the apps that were launched.
     pub packages: Names,
     pub counters: Names,
     pub stacks: Stacks,
     pub interrupts: Names,
-    /// By device.
+    /// The names of disks, by device number.
     pub disks: BTreeMap<u32, Arc<str>>,
     /// By `LimitId`.
     pub limits: Vec<CgroupLimit>,
-    /// Their paths.
+    /// The paths of cgroups.
     pub cgroups: Names,
     /// The names of the processes that were killed.
     pub victims: Names,
-    /// Of services, such as `10.0.0.7:5432` or a path.
+    /// The addresses of services, such as `10.0.0.7:5432` or a socket's path.
     pub addresses: Names,
-    /// Of their clients. A public server has so many that they would crowd the others out.
+    /// The hosts of clients. They have their own table, because a public server has so many clients
+    /// that they would crowd out the addresses of services.
     pub hosts: Names,
-    /// Those that listen now.
+    /// The services that are listening now.
     pub services: Arc<BTreeSet<Service>>,
     stalls: Vec<StallLabel>,
 }
@@ -155,7 +157,7 @@ impl Labels {
         &self.limits[usize::from(id.0)]
     }
 
-    /// Its major and minor number, where the trace does not name it.
+    /// Returns the disk's name, or its major and minor numbers if the trace does not name it.
     pub fn disk_name(&self, device: u32) -> String {
         self.disks.get(&device).map_or_else(|| device_numbers(device), |name| name.to_string())
     }
@@ -164,7 +166,8 @@ impl Labels {
         &self.stalls[kind.0]
     }
 
-    /// For a kind that may come from other labels, which have met more.
+    /// Like `stall`, for a kind that may come from another `Labels` which knows more kinds than
+    /// this one.
     pub fn find_stall(&self, kind: StallKind) -> Option<&StallLabel> {
         self.stalls.get(kind.0)
     }
@@ -186,7 +189,7 @@ impl Labels {
     }
 }
 
-/// Such as `8:0`.
+/// Formats a device as its major and minor numbers, such as `8:0`.
 pub fn device_numbers(device: u32) -> String {
     format!("{}:{}", device >> 20, device & 0xf_ffff)
 }

@@ -1,4 +1,5 @@
-//! Events that each set one level of the whole machine: heat, what it limits, and shared buffers.
+//! Events that each set one machine-wide level: a temperature, a thermal limit, or the memory in
+//! shared buffers.
 
 use std::io::Write;
 
@@ -11,12 +12,12 @@ use crate::ftrace::{Field, Schema};
 
 /// The source of the counters about heat and limits.
 pub const THERMAL: &str = "thermal";
-/// The name of such a counter is this and the number of a CPU.
+/// The name of a frequency limit's counter is this prefix followed by the CPU's number.
 pub const FREQUENCY_LIMIT: &str = "frequency limit of CPU ";
 
 #[derive(Clone, Default)]
 pub struct Levels {
-    /// The name in hand, kept so that making one allocates nothing.
+    /// A buffer for the name that is being built. It is reused to avoid allocations.
     name: Vec<u8>,
 }
 
@@ -24,7 +25,7 @@ pub struct Levels {
 pub struct Fields {
     source: Source,
     name: &'static str,
-    /// What follows the name.
+    /// The field whose value is appended to `name`, such as a CPU's number or a thermal zone.
     instance: Option<Field>,
     value: Field,
     unit: Unit,

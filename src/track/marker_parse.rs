@@ -15,7 +15,7 @@ pub enum Mark<'a> {
 /// What joins the two ends of an asynchronous slice within one process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AsyncKey<'a> {
-    /// The name of its track if it is on one, and otherwise its own name.
+    /// The name of the slice's track if it is on one, and otherwise the slice's own name.
     pub name: &'a [u8],
     pub cookie: i64,
     pub is_on_track: bool,
@@ -98,7 +98,7 @@ impl MarkFields {
     }
 }
 
-/// atrace's text. Anything else that a program writes is no marker.
+/// Parses a marker in atrace's text format. Returns `None` for any other text.
 pub fn parse(mut text: &[u8]) -> Option<Mark<'_>> {
     while let [rest @ .., b'\n' | b'\r'] = text {
         text = rest;
@@ -142,8 +142,8 @@ pub fn parse(mut text: &[u8]) -> Option<Mark<'_>> {
 /// OpenHarmony starts every name with this.
 const HARMONY_PREFIX: &[u8] = b"H:";
 
-/// Reads `NAME|NUMBER`. The name may hold bars, and more fields may follow the number, such as a
-/// category. So the number is the first field after the name's first that is one.
+/// Parses `NAME|NUMBER`. The name may contain `|`, and more fields may follow the number, such as a
+/// category. So the number is the first numeric field after the first `|`.
 fn name_and_number(text: &[u8]) -> Option<(&[u8], i64)> {
     let split_at = |at: usize| Some((&text[..at], number(first_field(&text[at + 1..]))?));
     // Older releases of OpenHarmony put a space before the number.

@@ -1,12 +1,14 @@
 //! Finds the process that a program's marker belongs to.
 //!
-//! A marker names a pid, which is nearly always what `getpid` gave its writer. In a PID namespace
+//! A marker names a pid, which is nearly always what `getpid` gave its writer. In a PID namespace,
 //! that is not the pid that the kernel's events have, and every container has a process 1. But a
 //! counter or an asynchronous slice may also be written on behalf of another process.
 //!
-//! The beginning of an ordinary slice always names its own writer, so it shows what pid a process has
-//! in its own namespace. Until a process has written one, it is believed only if the pid that it names
-//! is that of a known process, other than init and the kernel's threads, or is higher than its own.
+//! The begin marker of an ordinary slice always names its own writer, so it shows which pid a
+//! process has in its own namespace. Until a process has written such a marker, a pid that it names
+//! is taken to mean another process in only two cases. Either the pid belongs to a known process
+//! other than init and the kernel's threads, or the pid is unknown and higher than the writer's
+//! own.
 
 use rustc_hash::FxHashMap;
 
@@ -24,7 +26,8 @@ pub struct MarkerPids {
 }
 
 impl MarkerPids {
-    /// For either end of an ordinary slice. Returns the pid of its writer's process.
+    /// Handles either end of an ordinary slice, whose marker has the pid `named`. Returns the
+    /// kernel's pid for the writer's process.
     pub fn of_slice(&mut self, named: i32, context: &mut Context) -> i32 {
         let Some(thread) = context.own_thread() else { return named };
         context.learn_process(thread, named);
@@ -36,7 +39,7 @@ impl MarkerPids {
         writer.id.tid
     }
 
-    /// For any other marker. Returns the pid that the kernel's events have for the process it names.
+    /// Handles any other marker. Returns the kernel's pid for the process that `named` refers to.
     pub fn of_other(&self, named: i32, context: &Context) -> i32 {
         let tasks = &context.shared.tasks;
         let writer = tasks.find(context.record.tid).and_then(|thread| thread.process);

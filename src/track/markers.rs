@@ -52,7 +52,7 @@ impl Tracker for Markers {
             spans_suspend: true,
             ..EventGroup::DEFAULTS
         },
-        // The kernel has no switch for these.
+        // These events are always on, because the kernel has no `enable` file for them.
         EventGroup {
             name: "app markers",
             also_subscribed: &["ftrace/print"],
@@ -107,15 +107,15 @@ impl Tracker for Markers {
             SideEvent::Track(event) => return track_events::add(self, event, shared, sink),
             _ => return,
         };
-        // Only the writers that we know of may add to the table of sources, which has no limit.
+        // The table of sources has no size limit, so only known writers may be added to it.
         let group_of = |source: &str| {
             let writes =
                 |event: &&str| writer(event.split('/').next().unwrap_or_default()) == source;
-            let is_its = |group: &&EventGroup| {
+            let has_source = |group: &&EventGroup| {
                 group.events.iter().chain(group.also_subscribed).any(writes)
                     || group.is_outside_kernel && source == track_events::TRACK_EVENTS
             };
-            super::group_id(Self::EVENTS.iter().find(is_its)?)
+            super::group_id(Self::EVENTS.iter().find(has_source)?)
         };
         for slice in slices {
             let thread = shared.tasks.find(slice.tid).map(|thread| thread.id);
@@ -151,7 +151,7 @@ impl Tracker for Markers {
     }
 }
 
-/// These are the same for a marker and for a track event.
+/// These methods serve both markers and track events.
 impl Markers {
     pub(super) fn begin(
         &mut self,

@@ -35,7 +35,7 @@ impl Tracker for Mentions {
         Some(Fields { tid: schema.int(&["pid"])?, comm: schema.text(&["comm"])? })
     }
 
-    /// A mention is no sign of life, so it adds no thread.
+    /// A mention does not show that the thread is alive, so it never adds a thread to the table.
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
         let tasks = &mut context.shared.tasks;
         let thread = tasks.find(fields.tid.bits(event.payload) as i32);

@@ -6,8 +6,9 @@ use super::tracker::{Context, Tracker};
 use crate::event::{Event, EventGroup, MICROSECOND};
 use crate::ftrace::{Field, Schema, print_fmt};
 
-/// For a trace that has lost the event's format: the types that its kernel declares as an ABI.
-pub const USUAL_TYPES: [&str; 7] =
+/// The types that the kernel declares as an ABI. They are used if the trace has lost the event's
+/// format.
+pub const ABI_TYPES: [&str; 7] =
     ["min_flt", "maj_flt", "read_io", "compaction", "reclaim", "swp_flt", "kern_alloc"];
 
 #[derive(Clone, Default)]
@@ -42,7 +43,7 @@ impl Tracker for MmEvent {
             (0..).zip(listed).map(|(place, (value, name))| (value.unwrap_or(place), name));
         let mut types: Vec<(u64, String)> = numbered.collect();
         if types.is_empty() {
-            types = (0..).zip(USUAL_TYPES.map(String::from)).collect();
+            types = (0..).zip(ABI_TYPES.map(String::from)).collect();
         }
         Some(Fields {
             kind: schema.int(&["type"])?,
@@ -56,7 +57,7 @@ impl Tracker for MmEvent {
     }
 
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
-        // The kernel's are 32 bits wide, whatever their sign.
+        // The kernel's values are 32 bits wide, whether the format declares them signed or not.
         let read = |field: &Field| match field.signed {
             true => field.bits(event.payload) & u64::from(u32::MAX),
             false => field.bits(event.payload),
@@ -72,7 +73,8 @@ impl Tracker for MmEvent {
         let unit_ns = match fields.is_in_jiffies {
             Some(true) => jiffy_ns,
             Some(false) => Some(MICROSECOND),
-            // Such a trace has no tick rate either, unless the user has given one for this purpose.
+            // A trace that has lost the format has no tick rate either. If the user has given one,
+            // the values are taken to be jiffies.
             None => jiffy_ns.or(Some(MICROSECOND)),
         };
         let times = unit_ns.map(|unit_ns| StallTimes {

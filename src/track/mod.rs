@@ -1,4 +1,5 @@
-//! Events in, intervals out. One file a subject, no I/O, and every table bounded.
+//! Turns events into intervals and samples. Each subject has its own file. Nothing here does I/O,
+//! and every table has a size limit.
 
 mod android;
 mod cgroup_limits;
@@ -74,7 +75,8 @@ use crate::subjects;
 /// Stands for the process of a saved smaps file, which names none.
 pub const UNKNOWN_PID: i32 = i32::MAX;
 
-/// Each event on the general path can add a thread or two, so the table's size is looked at after this many.
+/// Each event on the general path can add a thread or two, so the size of the thread table is
+/// checked after this many events.
 const TRIM_EVERY: usize = 8192;
 
 /// Returns every tracker but the scheduler, in the order in which they get an event.
@@ -166,7 +168,7 @@ impl Trackers {
         }
     }
 
-    /// The first time seen, or 0.
+    /// Returns the first timestamp seen, or 0 if there has been none.
     pub fn start(&self) -> u64 {
         self.shared.start
     }
@@ -179,7 +181,8 @@ impl Trackers {
         &self.shared.system
     }
 
-    /// A kernel always sets some, so a trace with none has left them out.
+    /// Returns whether any waking had `common_flags` set. A kernel always sets some, so a trace
+    /// with none has left the flags out.
     pub fn has_waking_flags(&self) -> bool {
         self.shared.waking_flags != 0
     }
@@ -192,17 +195,17 @@ impl Trackers {
         &self.shared.tasks
     }
 
-    /// The processes that are tracetops: the one that made the trace, and any other. The names of their
-    /// threads show them even when the program has been renamed.
+    /// Returns the tracetop processes: the one that made the trace, and any other. They are
+    /// recognised by their threads' names, which works even if the program has been renamed.
     pub fn tracetops(&self) -> FxHashSet<TaskId> {
-        let is_sign = |thread: &&Thread| {
+        let is_tracetop = |thread: &&Thread| {
             let (name, process) = (thread.comm.bytes(), thread.process_id());
             self.shared.system.own_pid == Some(process.tid)
                 || name == b"tracetop-read"
                 || name == b"tracetop" && thread.id == process
                 || name.starts_with(b"tracetop-") && thread.process.is_none()
         };
-        self.tasks().threads().filter(is_sign).map(Thread::process_id).collect()
+        self.tasks().threads().filter(is_tracetop).map(Thread::process_id).collect()
     }
 
     pub fn android(&self) -> AndroidSigns {
@@ -218,7 +221,7 @@ impl Trackers {
         &self.shared.labels
     }
 
-    /// As `group/name`. `None` where the source doesn't say what was switched on.
+    /// Returns the enabled events as `group/name`, or `None` if the source does not list them.
     pub fn enabled(&self) -> Option<&[String]> {
         self.shared.coverage.enabled()
     }
@@ -237,7 +240,7 @@ impl Trackers {
         40_000 + tasks.slot_count() * (size_of::<Thread>() + 40) + names * 100 + open * 100
     }
 
-    /// In order. `None` where the source doesn't say.
+    /// Returns the online CPUs in ascending order, or `None` if the source does not list them.
     pub fn online_cpus(&self) -> Option<&[u16]> {
         self.shared.online_cpus.as_deref()
     }
@@ -253,7 +256,7 @@ impl Trackers {
         self.scheduler.knows_cpu(cpu)
     }
 
-    /// Lets time pass with nothing happening, if it has begun.
+    /// Advances the time to `ts` with no event. Does nothing before the trace's first timestamp.
     pub fn reach(&mut self, ts: u64) {
         if self.shared.start > 0 {
             self.shared.now = self.shared.now.max(ts);
@@ -267,7 +270,8 @@ impl Trackers {
         self.reach(ts);
     }
 
-    /// Takes all of a batch that comes by `end`. Returns whether the next batch may have more.
+    /// Processes everything in the batch up to the time `end`. Returns whether the next batch may
+    /// hold more from before `end`.
     pub fn add_up_to<S: Sink>(&mut self, batch: &Batch, end: u64, sink: &mut S) -> bool {
         let mut cursor = Cursor::default();
         while let Some(item) = batch.next(&mut cursor, end) {
@@ -410,7 +414,8 @@ impl Trackers {
         self.trim(sink);
     }
 
-    /// The list of threads may come only after what is said of one.
+    /// Returns the thread's slot, and adds the thread if it is new. A side event about a thread may
+    /// come before the list of threads does.
     fn add_if_unlisted(&mut self, tid: i32) -> Option<Slot> {
         let Shared { tasks, now, .. } = &mut self.shared;
         if tasks.find(tid).is_none() {
@@ -449,7 +454,7 @@ impl Trackers {
         Route { scheduler, listeners }
     }
 
-    /// Lets go of the threads that are past our limits.
+    /// Removes threads from the table if it has grown past its limits.
     fn trim(&mut self, sink: &mut dyn Sink) {
         let shared = &mut self.shared;
         if !shared.tasks.needs_trim() {
@@ -500,7 +505,8 @@ impl Trackers {
     }
 }
 
-/// A source may tell this in parts.
+/// Merges what a side event says about the system into what is known. A source may send the facts
+/// in several parts.
 fn update_system(known: &mut System, told: &System) {
     let texts = [
         (&mut known.host, &told.host),
@@ -514,7 +520,7 @@ fn update_system(known: &mut System, told: &System) {
     known.own_pid = told.own_pid.or(known.own_pid);
     known.cgroup_hierarchy = told.cgroup_hierarchy.or(known.cgroup_hierarchy);
     known.has_filter |= told.has_filter;
-    // What the user gave comes first.
+    // A value that the user gave comes first in the stream, so the first value wins.
     known.jiffy_ns = known.jiffy_ns.or(told.jiffy_ns);
     known.boot_realtime_ns = known.boot_realtime_ns.or(told.boot_realtime_ns);
 }

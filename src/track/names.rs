@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::event::text::lossy;
 
-/// Past these, names are kept with their numbers folded; past twice these, they share one row.
-/// The few that figures depend on have as much room again.
+/// Past either limit, new names are stored with their numbers replaced by `#`. Past twice the
+/// limit, all new names share one row. The few names that figures depend on are stored up to three
+/// times the limit.
 const MAX_NAMES: usize = 16_384;
 const MAX_NAME_BYTES: usize = 2 << 20;
 const OTHERS: &[u8] = b"(other names)";
@@ -27,7 +28,7 @@ pub struct Name {
     pub text: Arc<str>,
     /// The text with `#` for what looks like a frame number.
     pub folded: Arc<str>,
-    /// The first name of its source that folds to the same.
+    /// The first name from the same source that has the same `folded` text.
     pub family: NameId,
 }
 
@@ -47,7 +48,7 @@ pub struct Names {
     bytes: usize,
     /// The places of the names that have been removed.
     free: Vec<NameId>,
-    /// Whether some name has had to give up its own row.
+    /// Whether the table has been full, so that some names may share a row.
     pub has_overflowed: bool,
 }
 
@@ -78,7 +79,8 @@ impl Names {
         self.id_or_kept(source, name, |_| None)
     }
 
-    /// `kept_form` gives the form in which a name must get through a full table, if any.
+    /// Returns the name's id, and adds the name if it is new. If the table is full, `kept_form`
+    /// returns the part of the name that must still be stored, if any.
     pub fn id_or_kept(
         &mut self,
         source: SourceId,
@@ -107,13 +109,13 @@ impl Names {
         self.find(source, shared).unwrap_or_else(|| self.add(source, shared))
     }
 
-    /// For a table with only one writer.
+    /// Like `id`, for a table that has only one source.
     pub fn plain_id(&mut self, name: &[u8]) -> NameId {
         let source = self.source("");
         self.id(source, name)
     }
 
-    /// The same, for one who may not add to it.
+    /// Like `plain_id`, but never adds the name.
     pub fn find_plain(&self, name: &str) -> Option<NameId> {
         self.sources.first()?.ids.get(name.as_bytes()).copied()
     }
@@ -123,7 +125,8 @@ impl Names {
         self.sources.iter().flat_map(|source| source.ids.values().copied())
     }
 
-    /// Frees the places of some names of such a table. Nothing may refer to them any more.
+    /// Removes some names from a table that has only one source. Their ids will be reused, so
+    /// nothing may refer to them any more.
     pub fn remove_plain(&mut self, is_unwanted: impl Fn(NameId) -> bool) {
         let Some(source) = Arc::make_mut(&mut self.sources).first_mut() else { return };
         for (name, id) in source.ids.extract_if(|_, id| is_unwanted(*id)) {
@@ -166,7 +169,8 @@ impl Index<NameId> for Names {
     }
 }
 
-/// A short number that ends a word, as in `gpu0` or `H264`, is part of the name.
+/// Replaces each number in the name with `#`. A short number that ends a word, as in `gpu0` or
+/// `H264`, is kept.
 fn fold(name: &[u8]) -> Vec<u8> {
     let mut folded = Vec::<u8>::with_capacity(name.len());
     for run in name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {

@@ -1,11 +1,12 @@
-//! What the trackers know, as the side events that would tell it again.
+//! Turns the trackers' present state into side events, from which a reader can rebuild that state.
 
 use super::{Thread, Trackers, tasks};
 use crate::event::text::lossy;
 use crate::event::{ProcessDetails, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState};
 
 impl Trackers {
-    /// What a recording that starts now must be told first, since the events that said it are gone.
+    /// Returns the side events that a recording must begin with if it starts now. They stand in for
+    /// the earlier events, which the recording will not have.
     pub fn preamble(&self) -> Vec<SideEvent> {
         let coverage = &self.shared.coverage;
         let mut events = vec![SideEvent::System(self.shared.system.clone())];
@@ -18,7 +19,7 @@ impl Trackers {
         events
     }
 
-    /// The same, for a recording of just this thread.
+    /// Like `preamble`, for a recording of just this thread.
     pub fn preamble_of(&self, tid: i32) -> Vec<SideEvent> {
         let pid = self.tasks().find(tid).and_then(|thread| Some(thread.process?.id.tid));
         let is_wanted = |thread: &Thread| thread.id.tid == tid || Some(thread.id.tid) == pid;
@@ -35,7 +36,7 @@ impl Trackers {
         }
     }
 
-    /// The settings, names and states of those that live.
+    /// Returns the settings, names and states of the living threads that `is_wanted` accepts.
     fn describe_threads(&self, is_wanted: impl Fn(&Thread) -> bool) -> [SideEvent; 3] {
         let tasks = &self.shared.tasks;
         let living =

@@ -1,11 +1,12 @@
 //! Each process's resident memory, from `rss_stat`.
 //!
-//! An event gives the new total of one part of one address space. It may be another process's, as
-//! in reclaim, so an address space belongs to whoever last changed it as its own.
+//! An event gives the new total of one part of one address space (mm). That may be another
+//! process's mm, as in reclaim. So an mm belongs to the process that last changed it with `curr`
+//! set, which means that it was the process's own mm.
 //!
-//! A child of `vfork` uses its parent's address space until it calls `exec`, and its changes count as
-//! its own too. If the trace shows the child's birth, the space stays the parent's. If not, the space
-//! goes back to the parent as soon as the child changes another one as its own.
+//! A child of `vfork` uses its parent's mm until it calls `exec`, and the child's changes have
+//! `curr` set too. If the trace shows the child's birth, the mm stays with the parent. Otherwise
+//! the mm goes back to the parent as soon as the child changes another mm with `curr` set.
 
 use rustc_hash::FxHashMap;
 
@@ -21,7 +22,7 @@ use crate::ftrace::{Field, Schema};
 pub const RESIDENT: &str = "rss_stat";
 /// By the kernel's `member`. The names are Perfetto's.
 const PARTS: [&str; 4] = ["mem.rss.file", "mem.rss.anon", "mem.swap", "mem.rss.shmem"];
-/// Past this, those that no living process has are let go.
+/// Past this many address spaces, those that belong to no living process are forgotten.
 const MAX_SPACES: usize = 65_536;
 
 #[derive(Clone, Default)]
@@ -34,14 +35,15 @@ pub struct Resident {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum SpaceId {
     Numbered(u32),
-    /// Older kernels tell only of a thread's own.
+    /// Older kernels give no `mm_id`, and report only changes to the current process's address
+    /// space.
     Of(TaskId),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Space {
     process: Option<TaskId>,
-    /// The process that had it before, and is not known to have left it.
+    /// The process that owned this address space before, and is not known to have left it.
     sharer: Option<TaskId>,
     /// By part.
     kb: [Option<u64>; PARTS.len()],
@@ -52,7 +54,8 @@ pub struct Fields {
     source: Source,
     part: Field,
     bytes: Field,
-    /// Its number, and whether it is the thread's own.
+    /// The fields `mm_id` and `curr`. `curr` says whether the address space is the current thread's
+    /// own.
     space: Option<(Field, Field)>,
 }
 
@@ -139,7 +142,8 @@ impl Resident {
 impl Space {
     fn settle_owner(&mut self, writer: Option<TaskId>, is_own: bool, context: &Context) {
         let user = writer.filter(|_| is_own);
-        // A process changes its address space as another's only to tear it down, on exit or exec.
+        // A process changes its own address space with `curr` clear only to tear it down, on exit
+        // or exec.
         if writer.is_some() && writer == self.process && !is_own {
             *self = Self::default();
         }
@@ -156,7 +160,8 @@ impl Space {
         }
     }
 
-    /// A space that nobody has any more is forgotten, because its number will be used again.
+    /// Takes the process off this address space. A space with no process left is reset, because its
+    /// `mm_id` will be reused.
     fn leave(&mut self, process: TaskId) {
         self.sharer.take_if(|sharer| *sharer == process);
         if self.process == Some(process) {

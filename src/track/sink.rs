@@ -16,10 +16,10 @@ pub trait Sink {
     /// Takes every event, before any tracker does.
     fn event(&mut self, _record: &Record) {}
 
-    /// `thread` is the interval's own.
+    /// Takes an interval. `thread` is the thread that the interval belongs to.
     fn interval(&mut self, interval: &Interval, thread: Option<&Thread>, labels: &Labels);
 
-    /// `record` is the event that gave it.
+    /// Takes a sample. `record` is the event that the sample came from.
     fn sample(
         &mut self,
         _sample: Sample,
@@ -32,17 +32,19 @@ pub trait Sink {
     /// A user stack comes some time after it was taken, and may follow the interval that it lies in.
     fn user_stack(&mut self, _sample: &StackSample, _thread: &Thread) {}
 
-    /// The table of threads is full, and this one's slot is about to be another's.
+    /// Called when the thread table is full, just before this thread is removed and its slot is
+    /// reused.
     fn forget_thread(&mut self, _thread: &Thread, _is_last_of_process: bool) {}
 
-    /// It must be a constant, so that the fast path is compiled for one answer.
+    /// Returns whether the sink accepts the summed form. The answer must be a constant, so that the
+    /// fast path is compiled for just one case.
     #[inline(always)]
     fn takes_sums(&self) -> bool {
         false
     }
 
-    /// Returns when the states that are summed may begin at the earliest. The answer must not change
-    /// within a run of events.
+    /// Returns the earliest start that a state may have if it is to be summed. The answer must not
+    /// change within a run of events.
     #[inline(always)]
     fn summed_from(&self) -> SummedFrom {
         SummedFrom::all(0)
@@ -66,7 +68,7 @@ pub trait Sink {
 #[derive(Clone, Copy)]
 pub struct SummedFrom {
     pub states: u64,
-    /// It is never earlier than `states`.
+    /// The earliest start for a run-queue wait. This is never earlier than `states`.
     pub waits_for_cpu: u64,
 }
 
@@ -89,7 +91,7 @@ impl SummedFrom {
 #[derive(Clone, Copy, Default)]
 pub struct Step {
     pub ts: u64,
-    /// When the turn on the CPU that a switch ends began. It is `u64::MAX` for a waking.
+    /// For a switch, the start of the time slice that it ends. For a waking, this is `u64::MAX`.
     pub running_since: u64,
     /// When the other thread's wait or sleep began.
     pub other_since: u64,

@@ -1,4 +1,5 @@
-//! The places in the tree of slices: each is a name, under the place of the slice around it.
+//! Paths in the tree of slices. A path is a slice's name together with the path of the enclosing
+//! slice.
 
 use rustc_hash::FxHashMap;
 

@@ -11,7 +11,7 @@ use super::slice_paths::PathId;
 use super::tasks::{Slot, TaskId};
 use super::tracker::{Context, Owner, Shared};
 
-/// Slices open on one thread or track. Past this the outermost are let go.
+/// How many slices may be open on one thread or track. Past this, the outermost are dropped.
 const MAX_DEPTH: usize = 256;
 
 /// One writer of markers, in both tables of names.
@@ -73,7 +73,8 @@ impl Slices {
         Some(self.nested.innermost_unbroken(key, &context.shared.coverage)?.name)
     }
 
-    /// Lets go of all that is open on a track, or else on the event's own thread, since the ends may be lost.
+    /// Drops every slice that is open on the track, because the end events may be lost. With no
+    /// track, it drops those of the event's own thread.
     pub fn drop_open(&mut self, source: Source, track: Option<u64>, context: &mut Context) {
         let owner = context.owner();
         let mut take = |context: &Context| match track {
@@ -152,7 +153,8 @@ impl Slices {
         self.nested.key_count() + self.asynchronous.key_count() + self.on_tracks.key_count()
     }
 
-    /// Each thread's outermost first.
+    /// Returns the slices that are open on threads. For each thread, the outermost slice comes
+    /// first.
     pub fn open_on_threads(&self, shared: &Shared) -> impl Iterator<Item = (TaskId, NameId)> {
         self.nested.unfinished(&shared.coverage).filter_map(|((owner, _), begun)| match owner {
             Owner::Thread(thread) => Some((thread, begun.value.name)),

@@ -28,7 +28,8 @@ pub fn add(markers: &mut Markers, event: &TrackEvent, shared: &mut Shared, sink:
         return;
     };
     let source = Source::new(TRACK_EVENTS, &mut shared.labels);
-    // What lies under a process and no thread belongs to the first thread, as an asynchronous marker does.
+    // A track that has a process but no thread belongs to the process's leader, as an asynchronous
+    // marker does.
     let record = Record { tid: tid.or(pid).unwrap_or(NO_TID), ..Record::nobodys(shared.now) };
     let context = &mut Context { shared, record: &record, group, sink };
     let thread = context.own_thread();

@@ -17,7 +17,8 @@ use crate::ftrace::Schema;
 
 /// Turns the events of one subject into intervals and samples. It is cloned for each checkpoint.
 pub trait Tracker: Clone + Default + Send + Sync + 'static {
-    /// Where the fields of one of its events lie, and what the event means to it.
+    /// Where the fields of one of the tracker's events lie, and what the event means to the
+    /// tracker.
     type Fields: Clone + Send + Sync;
 
     const EVENTS: &'static [EventGroup];
@@ -27,10 +28,11 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
 
     fn event(&mut self, fields: &Self::Fields, event: Event, context: &mut Context);
 
-    /// The scheduler has seen it first.
+    /// Handles a side event. The scheduler has already seen it.
     fn side_event(&mut self, _event: &SideEvent, _shared: &mut Shared, _sink: &mut dyn Sink) {}
 
-    /// What a recording that starts now must be told first, after its threads and their states.
+    /// Returns the side event that restores this tracker's state in a recording that starts now. It
+    /// is written after the threads and their states.
     fn preamble(&self, _shared: &Shared) -> Option<SideEvent> {
         None
     }
@@ -41,23 +43,24 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
     /// The cgroups with these paths are gone, and their places in `Labels` will be given to others.
     fn forget_cgroups(&mut self, _paths: &FxHashSet<&str>, _shared: &mut Shared) {}
 
-    /// About how many things it holds open, where that can be far more than there are threads.
+    /// Returns about how many intervals the tracker holds open. Only a tracker that can hold far
+    /// more of them than there are threads needs to implement this.
     fn open_count(&self) -> usize {
         0
     }
 }
 
-/// What all trackers know together.
+/// The state that all trackers share.
 #[derive(Clone)]
 pub struct Shared {
-    /// Those of all wakings so far, together.
+    /// The `common_flags` of all wakings so far, ORed together.
     pub waking_flags: u8,
     pub has_user_stacks: bool,
     /// The first time seen, or 0.
     pub start: u64,
     pub now: u64,
     pub system: System,
-    /// In order. `None` where the source doesn't say.
+    /// The online CPUs in ascending order, or `None` if the source does not list them.
     pub online_cpus: Option<Vec<u16>>,
     /// The cgroups that the kernel's files have shown, and have not shown to be removed.
     pub existing_cgroups: FxHashSet<NameId>,
@@ -72,7 +75,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// Emits something whole that no event in hand ends.
+    /// Emits a complete interval whose end is not the current event.
     pub fn interval_of(
         &self,
         thread: TaskId,
@@ -102,11 +105,12 @@ impl Shared {
     }
 }
 
-/// Whose a beginning is, so that only the same one's end is joined to it.
+/// Whom a begin event belongs to. It is paired only with an end event of the same owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Thread(TaskId),
-    /// Every CPU's idle task has id 0, and interrupts can begin things in each.
+    /// The idle task of this CPU. Every idle task has tid 0, and an interrupt can begin an interval
+    /// in any of them.
     Idle(u16),
     Nobody,
 }
@@ -115,7 +119,7 @@ pub enum Owner {
 pub struct Context<'a> {
     pub shared: &'a mut Shared,
     pub record: &'a Record,
-    /// The one in which the tracker declared this event.
+    /// The group in which the tracker declared this event.
     pub group: GroupId,
     pub sink: &'a mut dyn Sink,
 }
@@ -131,14 +135,15 @@ impl Context<'_> {
         self.thread(self.record.tid)
     }
 
-    /// For a thread whose process is not yet known.
+    /// Puts the thread in the process `pid`, if its process is not yet known.
     pub fn learn_process(&mut self, thread: Slot, pid: i32) {
         if self.shared.tasks[thread].process.is_none() && pid > 0 {
             self.shared.tasks.join_if_possible(thread, pid, self.record.ts);
         }
     }
 
-    /// `None` where the trace doesn't say.
+    /// Returns the owner of the current event, or `None` if the trace does not say which thread it
+    /// happened in.
     pub fn owner(&mut self) -> Option<Owner> {
         match self.own_thread() {
             Some(slot) => Some(Owner::Thread(self.shared.tasks[slot].id)),

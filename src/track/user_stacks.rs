@@ -24,7 +24,7 @@ impl Tracker for UserStacks {
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink) {
         let SideEvent::UserStacks(samples) = event else { return };
         for sample in samples.iter().filter(|sample| sample.tid > 0) {
-            // A profile with no scheduling may tell of a thread in no other way.
+            // In a profile with no scheduler events, a sample may be the only mention of a thread.
             if shared.tasks.find(sample.tid).is_none() {
                 let tgid = Some(sample.pid).filter(|&pid| pid > 0);
                 shared.tasks.describe(

@@ -10,7 +10,8 @@ use crate::event::Killer;
 /// A victim's threads are gone long before this many more have been killed.
 const REMEMBERED: usize = 64;
 
-/// The latest processes, since one kill is often told of several times.
+/// The processes that were killed most recently. One kill is often reported several times, and must
+/// count once.
 #[derive(Clone, Default)]
 pub struct Victims(VecDeque<TaskId>);
 

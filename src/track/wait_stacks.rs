@@ -20,10 +20,11 @@ pub struct WaitStacks;
 
 #[derive(Clone)]
 pub enum Fields {
-    /// Its caller's name is one function from Android's kernel, or a whole stack from us. A recorder
-    /// that can name nothing may leave the caller out.
+    /// `sched_blocked_reason`. From Android's kernel, the caller is one function. In our own
+    /// recordings, the caller's name is a whole stack. A recorder that has no symbols may leave the
+    /// caller out.
     BlockedReason { tid: Field, caller: Option<Field>, io_wait: Option<Field> },
-    /// It follows the switch, as from `trace-cmd record -T`.
+    /// A `kernel_stack` event that follows a switch, as `trace-cmd record -T` writes.
     KernelStack { callers: Field },
 }
 
@@ -62,7 +63,8 @@ impl Tracker for WaitStacks {
                     let names = [stack::IO_WAIT_FRAME].into_iter().chain(stack::frames(&line));
                     line = stack::line(&Vec::from_iter(names)).into();
                 } else if line.is_empty() && io_wait.is_some() {
-                    // With no line at all, it would be taken to be like the thread's waits for I/O.
+                    // A wait with no stack at all would be assumed to be like the thread's I/O
+                    // waits, and this wait is known not to be for I/O.
                     line = stack::UNNAMED.into();
                 }
                 (tid.bits(event.payload) as i32, line)
@@ -72,7 +74,8 @@ impl Tracker for WaitStacks {
                 let name_of =
                     |address| name_at(address as u64).unwrap_or_else(|| stack::UNNAMED.into());
                 let names = Vec::from_iter(addresses.map(name_of));
-                // Such a trace also has a stack after each switch from a thread that stays runnable.
+                // A trace with `kernel_stack` events also has one after each switch from a thread
+                // that stays runnable. Those stacks are not of waits.
                 let thread = context.shared.tasks.find(event.record.tid);
                 if !stack::is_of_switch(&names) || !thread.is_some_and(|it| it.open.is_waiting()) {
                     return;
@@ -105,7 +108,8 @@ impl Tracker for WaitStacks {
                 .filter(|it| it.lock_holder.is_some() && it.allowed_cpus.is_none());
             thread.sample = is_worth_keeping.then(|| Arc::new(sample.clone())).or(with_holder);
             let is_of_this_wait = thread.open.is_waiting() && thread.open.since <= sample.read_from;
-            // One from the trace is better, as /proc leaves out the frames of locks.
+            // A stack from the trace is preferred, because /proc leaves out the frames of locking
+            // functions.
             let has_names = |id| labels.stacks.has_names(id);
             let is_wanted = is_of_this_wait && !thread.open.stack.is_some_and(has_names);
             if let Some(line) = sample.stack.as_ref().filter(|_| is_wanted) {
@@ -136,7 +140,8 @@ impl Tracker for WaitStacks {
     }
 }
 
-/// Android's kernel names one function of a wait for which we have the whole stack.
+/// Gives the thread this stack, unless it already has a more detailed one. Android's kernel may
+/// name one function of a wait for which we have the whole stack.
 fn keep_the_fuller(thread: &mut Thread, stack: StackId, labels: &Labels) {
     thread.open.disenrol();
     let both = thread.open.stack.into_iter().chain([stack]);

@@ -5,7 +5,7 @@ use super::{
     Class, ClassIndex, ClassKind, FieldIndex, HeapDump, Lifecycle, PackedSlot, RootKind, Slot,
 };
 
-// Together they fit 32 bits, which the analysis relies on.
+// The sum of these two limits fits in 32 bits, which the analysis relies on.
 const MAX_OBJECTS: usize = 1_000_000_000;
 const MAX_REFERENCES: usize = 3_000_000_000;
 
@@ -73,7 +73,7 @@ impl HeapBuilder {
         outcome
     }
 
-    /// Of the object that is about to be added.
+    /// Records the lifecycle of the object that will be added next.
     pub fn note_lifecycle(&mut self, lifecycle: Lifecycle) {
         if let Some(lifecycles) = &mut self.dump.lifecycles {
             lifecycles.push((self.dump.ids.len() as u32, lifecycle));
@@ -162,7 +162,8 @@ impl HeapBuilder {
         IdIndex::new(&self.dump.ids)
     }
 
-    /// Moves the objects that stay up over those that don't, with all that is theirs.
+    /// Removes the objects that are not kept, together with their references and lifecycles, and
+    /// compacts the arrays.
     fn keep_objects(&mut self, is_kept: &[bool]) {
         let dump = &mut self.dump;
         let noted = dump.lifecycles.as_mut().map(std::mem::take).unwrap_or_default();

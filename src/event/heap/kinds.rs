@@ -73,7 +73,8 @@ impl RootKind {
         Self::NAMED[self as usize].1
     }
 
-    /// Of an object's several kinds, the lowest is shown. The first three are Perfetto's order.
+    /// If an object is a root of several kinds, the kind with the lowest precedence is shown. The
+    /// first three are in Perfetto's order.
     pub(super) fn precedence(self) -> u8 {
         match self {
             Self::StickyClass => 0,
@@ -93,14 +94,15 @@ impl RootKind {
     }
 }
 
-/// What the fields of an Android activity or fragment say of it, unless that it is in use.
+/// The state that the fields of an Android activity, fragment or service show. An activity or
+/// fragment that is in use has no `Lifecycle`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifecycle {
     DestroyedActivity,
     DetachedFragment,
     /// Any service. It has been destroyed unless its process lists it as running.
     Service,
-    /// It lacks the fields that would tell.
+    /// The object lacks the fields that would show its state.
     Unknown,
 }
 

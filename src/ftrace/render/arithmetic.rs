@@ -152,7 +152,8 @@ impl Binary {
     }
 }
 
-/// The wider type, or of two as wide the unsigned one.
+/// Returns the type that C converts both operands to: the wider type, or the unsigned type if they
+/// are equally wide.
 fn common(left: IntType, right: IntType) -> IntType {
     std::cmp::max_by_key(left, right, |it| (it.bytes, !it.signed))
 }

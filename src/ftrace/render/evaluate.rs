@@ -25,7 +25,8 @@ impl<'a> Arguments<'a> for Listed<'a> {
     }
 }
 
-/// A pointer to a string that is not known has its address for its text.
+/// Returns the address if the text is one. A pointer to an unknown string is rendered as its
+/// address.
 pub fn unresolved_address(text: &[u8]) -> Option<u64> {
     u64::from_str_radix(str::from_utf8(text.strip_prefix(b"0x")?).ok()?, 16).ok()
 }
@@ -136,7 +137,7 @@ impl<'a> Scope<'a> {
 
     fn field_bytes(self, index: usize) -> Option<&'a [u8]> {
         let field = &self.schema.fields[index];
-        // An older recording widens every integer, and does not say from what.
+        // An older recording widens every integer, and does not store the original width.
         let is_as_written = field.kind == Kind::Text || self.schema.long.is_some();
         is_as_written.then(|| field.bytes(self.payload))
     }

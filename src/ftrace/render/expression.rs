@@ -68,7 +68,7 @@ impl Expression {
         self.operands().iter().for_each(|operand| operand.add_byte_fields(are_bytes, fields));
     }
 
-    /// Works out now what is the same for every event. Macros leave a great deal of that.
+    /// Folds constant subexpressions. The kernel's macros leave many of them in a `print fmt`.
     pub fn folded(self) -> Option<Self> {
         Some(match self {
             Self::Unary(operator, operand) => match *operand {

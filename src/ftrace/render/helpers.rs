@@ -55,7 +55,7 @@ pub fn write_array(bytes: &[u8], size: usize, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// Highest first, with a comma before each further 32 bits.
+/// Writes a bitmask in hexadecimal, the highest bits first, with a comma between groups of 32 bits.
 pub fn write_bitmask(bytes: &[u8], bits: usize, out: &mut Vec<u8>) -> Option<()> {
     let bytes = within_limit(bytes.get(..bits.div_ceil(8))?)?;
     for digit in (0..bits.div_ceil(4)).rev() {
@@ -67,7 +67,7 @@ pub fn write_bitmask(bytes: &[u8], bits: usize, out: &mut Vec<u8>) -> Option<()>
     Some(())
 }
 
-/// Such as `0-3,8`.
+/// Writes the set bits as a list of ranges, such as `0-3,8`.
 pub fn write_bit_list(bytes: &[u8], bits: usize, out: &mut Vec<u8>) -> Option<()> {
     let bytes = within_limit(bytes.get(..bits.div_ceil(8))?)?;
     let set: Vec<_> = (0..bits).filter(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect();

@@ -2,7 +2,8 @@
 //!
 //! A `print fmt` is the arguments of a call to `printk`, as C source. It is compiled once, to a
 //! [`Template`]. Integers, flags and addresses come out as the kernel prints them. Pointers and
-//! functions come out as trace-cmd does, since the kernel hashes the one and knows the other's size.
+//! functions come out as trace-cmd prints them, because the kernel hashes pointers and prints
+//! function sizes that we do not know.
 
 mod arithmetic;
 mod evaluate;
@@ -20,7 +21,7 @@ use self::printf::{Arguments, Conversion, Piece, Style};
 use self::trace_printk::PackedArguments;
 use super::{Field, Kind, Schema, Value};
 
-/// The longest of a kernel's own is about 10 KiB.
+/// The kernel's longest `print fmt` is about 10 KiB.
 pub const MAX_FORMAT_BYTES: usize = 64 << 10;
 /// The kernel itself stops at 8 KiB.
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -182,8 +183,9 @@ impl Template {
     }
 }
 
-/// Nearly every trace has markers, and their caller is always the same. It is not worth making the
-/// running kernel list its symbols.
+/// Returns whether the event's caller is looked up by name. Nearly every trace has markers, and
+/// their caller is always the same. That name is not worth making the running kernel list its
+/// symbols.
 fn names_caller(schema: &Schema) -> bool {
     !(schema.symbols.is_live && schema.name == "print")
 }

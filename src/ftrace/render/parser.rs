@@ -9,7 +9,8 @@ use super::tokens::{self, Token};
 use crate::ftrace::c_type::IntType;
 use crate::ftrace::{Kind, Schema};
 
-/// Of brackets in the source, and of the tree. The kernel's own reach about 20.
+/// The limit on the nesting of brackets in the source, and on the depth of the tree. The kernel's
+/// own formats reach about 20.
 const MAX_DEPTH: usize = 64;
 const MAX_ARGUMENTS: usize = 512;
 /// How many places are tried as the end of a format string.
@@ -39,7 +40,7 @@ pub fn parse(schema: &Schema) -> Option<(Vec<u8>, Vec<Expression>)> {
         let (Token::Text(format), rest) = tokens.split_first()? else { return None };
         Some((format.clone(), Parser::arguments_of(schema, rest)?))
     };
-    // A tracepoint's format is put between quotes as it is, with any quotes of its own.
+    // The kernel puts a tracepoint's format between quotes without escaping the quotes inside it.
     let with_bare_quotes = || {
         let source = source.strip_prefix('"')?;
         source.match_indices("\",").take(MAX_ENDS).find_map(|(end, _)| {
@@ -66,7 +67,7 @@ enum Type {
 }
 
 impl<'a> Parser<'a> {
-    /// Each follows a comma.
+    /// Parses the arguments. Each argument is preceded by a comma.
     fn arguments_of(schema: &'a Schema, tokens: &'a [Token<'a>]) -> Option<Vec<Expression>> {
         let mut parser = Self { schema, rest: tokens, depth: 0 };
         let mut arguments = Vec::new();
@@ -113,7 +114,8 @@ impl<'a> Parser<'a> {
         {
             self.accept(punctuation);
             let operands = [left, self.nested(|parser| parser.binary(binding))?];
-            // Such a sum is scaled by the size of what is pointed to.
+            // Pointer arithmetic is scaled by the size of the pointed-to type, and is not
+            // supported.
             let is_pointer = |it: &Expression| matches!(it, Expression::Pointer(..));
             if matches!(operator, Binary::Add | Binary::Subtract) && operands.iter().any(is_pointer)
             {
@@ -159,7 +161,8 @@ impl<'a> Parser<'a> {
         let stars = after_words.iter().take_while(|it| **it == Token::Punctuation("*")).count();
         let [Token::Punctuation(")"), after @ ..] = &after_words[stars..] else { return None };
         let int_type = IntType::named(&words, self.schema.long_bytes());
-        // Without this, a name in brackets is a constant.
+        // An unknown name in brackets is a cast only if an operand follows. Otherwise it is a
+        // constant.
         let has_operand = after.first().is_some_and(|next| match next {
             Token::Punctuation(punctuation) => matches!(*punctuation, "(" | "~" | "!"),
             _ => true,
@@ -223,7 +226,8 @@ impl<'a> Parser<'a> {
             None => match self.nested(Self::unary)? {
                 Expression::Field(index) => match &self.schema.fields[index] {
                     field if field.is_int() => field.size,
-                    // A recording has no fixed arrays, but each is as long as it was.
+                    // A recording stores no fixed-size arrays, but each array keeps its original
+                    // length.
                     _ => return Some(Expression::Length(index)),
                 },
                 Expression::Element(operands) => {
@@ -307,8 +311,8 @@ impl<'a> Parser<'a> {
         Some((apply(Unary::Convert(int_type), self.expression()?)?, int_type))
     }
 
-    /// `{ value, "name" }` pairs. Some have an enum's name for a value. They are left out, so what
-    /// they stand for prints as a number.
+    /// Parses `{ value, "name" }` pairs. A pair whose value is an unresolved enum name is left out,
+    /// so that value prints as a number.
     fn names(&mut self, int_type: IntType) -> Option<Names> {
         let mut names = Names::new();
         while self.accept(",") && self.accept("{") {

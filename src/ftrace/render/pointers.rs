@@ -37,7 +37,7 @@ pub enum Pointee {
     BitList,
     /// A physical or DMA address.
     Physical,
-    /// One that reads the kernel's own structures.
+    /// An extension that reads the kernel's own structures, and so cannot be rendered.
     Unknown,
 }
 

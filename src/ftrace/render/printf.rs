@@ -207,7 +207,7 @@ impl Conversion {
         Some(self)
     }
 
-    /// Returns how many bytes were made, with those that a precision then cut off.
+    /// Returns how many bytes were produced, including any that the precision then cut off.
     fn write(self, argument: Argument, schema: &Schema, out: &mut Vec<u8>) -> Option<usize> {
         let start = out.len();
         let mut width = self.width.given().unwrap_or(0);

@@ -3,10 +3,10 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     Word(&'a str),
-    /// With its prefix and its suffix.
+    /// A numeric literal, including its prefix and its suffix.
     Number(&'a str),
     Char(u8),
-    /// With its escapes undone.
+    /// A string literal, with its escapes decoded.
     Text(Vec<u8>),
     Punctuation(&'a str),
 }
@@ -39,7 +39,7 @@ pub fn split(source: &str) -> Option<Vec<Token<'_>>> {
     Some(tokens)
 }
 
-/// With both quotes.
+/// Returns the length of the quoted literal that starts `source`, including both quotes.
 fn quoted_len(source: &[u8]) -> Option<usize> {
     let mut at = 1;
     while *source.get(at)? != source[0] {

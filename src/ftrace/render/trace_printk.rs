@@ -26,7 +26,7 @@ impl<'a> PackedArguments<'a> {
         Self { bytes: field.bytes(scope.payload), at: 0, long: scope.schema.long_bytes() }
     }
 
-    /// Each is aligned to its size, but to no more than four bytes.
+    /// Reads an integer. Each integer is aligned to its size, but to no more than four bytes.
     fn int(&mut self, size: u8) -> Option<Argument<'a>> {
         let size = usize::from(size);
         let start = self.at.next_multiple_of(size.min(4));

@@ -39,18 +39,19 @@ pub struct Totals {
     pub cgroups: Cgroups,
     /// They are in the order of `subjects::ALL`.
     pub subjects: Vec<Box<dyn AnySums>>,
-    /// Only a range has any. These are the intervals that had not ended when it did.
+    /// The intervals that were still going at the end of a range. The list is empty unless the sums
+    /// are of a range.
     pub outlasting: Vec<Interval>,
     pub machine: MachineTotals,
     pub gaps: Gaps,
     pub minimap: Minimap,
     pub hits: Hits,
-    /// What the source was recorded for.
+    /// The hit that the source was recorded for.
     pub recorded_hit: Option<Hit>,
     pub watched: Watched,
     pub dropped_pairs: u64,
     pub track_events: Windowed<u64>,
-    /// With their times, oldest first.
+    /// The notices for the user with their times, oldest first.
     pub notices: Vec<(u64, String)>,
 }
 
@@ -123,8 +124,8 @@ impl Totals {
         trackers.gaps_ahead(self);
     }
 
-    /// Moves to the first event's tick and takes those in it, so no event has to look at the clock. Returns
-    /// `None` if there are no events left.
+    /// Advances the clock to the first event, and removes and returns the events of that tick. No
+    /// single event then has to check for a new tick. Returns `None` if there are no events left.
     pub fn take_tick<'a>(&mut self, run: &mut Run<'a>) -> Option<Run<'a>> {
         let start = run.start()?;
         self.advance(start);
@@ -187,7 +188,8 @@ impl Totals {
         let known = self.cpus.len();
         self.cpus.resize_with(usize::from(number) + 1, || Cpu::new(&self.clock));
         let count = self.cpus.len();
-        // Doing this as the count doubles keeps the work linear.
+        // All the CPUs are updated only when their count doubles, which keeps the total work
+        // linear.
         let from = if count.ilog2() > known.max(1).ilog2() { 0 } else { known };
         self.cpus[from..].iter_mut().for_each(|cpu| cpu.set_cpu_count(count));
     }

@@ -8,7 +8,7 @@ use crate::track::{Hardware, Trackers};
 const MAX_NOTICES: usize = 64;
 
 impl Totals {
-    /// The trackers have seen it first.
+    /// Adds a side event to the sums. The trackers have already seen it.
     pub fn side_event(&mut self, event: &SideEvent, trackers: &Trackers) {
         let clock = self.clock;
         self.for_each_subject(None, trackers.labels(), |sums, context| {
@@ -75,7 +75,8 @@ impl Totals {
         }
     }
 
-    /// Of one that comes after the sums have ended, a counter's reading has a share in them.
+    /// Handles a side event that comes after the sums have ended. A reading of a counter covers the
+    /// time before it, so part of the reading may still belong in the sums.
     pub fn later_side_event(&mut self, ts: u64, event: &SideEvent, trackers: &Trackers) {
         let labels = trackers.labels();
         self.for_each_subject(None, labels, |sums, context| {

@@ -37,7 +37,8 @@ impl Totals {
                 let waits = account.run_queue.at(&self.clock);
                 waits.longest_part_ns = waits.longest_part_ns.max(it.ns());
             }
-            // One of no length was woken before it left its CPU.
+            // A blocked state of zero length means that the thread was woken before it left its
+            // CPU.
             (ThreadState::Blocked, _) if it.is_whole && it.ns() > 0 => {
                 self.add_timed_stall(StallKind::BLOCKED, it, Some(thread), labels);
             }
@@ -60,7 +61,8 @@ impl Totals {
         self.add_stall(kind, tally, interval, thread, labels);
     }
 
-    /// What all kinds have in common. `longest` is the longest of those in `tally`.
+    /// Does the accounting that all kinds of stall share. `longest` is the longest stall in
+    /// `tally`.
     #[inline(always)]
     fn add_stall(
         &mut self,
@@ -150,7 +152,8 @@ impl Totals {
             let [start, end] = [gap.start, gap.end].map(|ts| ts.saturating_sub(self.clock.start));
             self.minimap.mark_gap(start, end);
         }
-        // Any CPU may write another's change of frequency.
+        // A CPU's change of frequency may be logged on any CPU, so a gap on one CPU makes every
+        // frequency unknown.
         let may_hide_frequency = gap.reason.hides_events()
             && !matches!(gap.reason, GapReason::MissingSwitch | GapReason::EventOff);
         if may_hide_frequency {
@@ -320,7 +323,7 @@ impl Sink for Totals {
 
     #[inline(never)]
     fn summed(&mut self, mut steps: &[Step]) {
-        // Nearly always, all the steps are of CPUs that have been met.
+        // The outer loop repeats only when a step is on a CPU that is new, which is rare.
         while let Some(first) = steps.first() {
             self.cpu(first.cpu);
             let (cpus, counts) = (&mut self.cpus[..], &mut self.unsettled_counts[..]);

@@ -12,8 +12,8 @@ use crate::event::{Batch, Feed, Packer, Replay, SECOND};
 use crate::model::{Checkpoint, Model};
 
 pub const FLIGHT_NS: u64 = 30 * SECOND;
-/// A segment takes about this part of the time and of the memory. Where checkpoints are large, there are
-/// fewer segments, down to the least number.
+/// The time and the memory are divided among about this many segments. If checkpoints are large,
+/// there are fewer segments, down to `LEAST_SEGMENTS`.
 const MOST_SEGMENTS: usize = 6;
 const LEAST_SEGMENTS: usize = 2;
 
@@ -31,7 +31,7 @@ struct Segment {
 
 pub struct Flight {
     packer: Packer,
-    /// It is never empty.
+    /// There is always at least one segment.
     segments: VecDeque<Segment>,
     batches: VecDeque<Arc<Batch>>,
     /// How many batches there have been, which is the number of the next.
@@ -57,7 +57,8 @@ impl Flight {
         }
     }
 
-    /// Adds a batch, and lets it push nothing out. That is for the batch in which a trigger fires.
+    /// Adds a batch without evicting any older segment. This is for the batch in which a trigger
+    /// fires.
     pub fn keep(&mut self, batch: &Batch, model: &Model) {
         let (packed, (segments, room)) = (self.packer.pack(batch), self.segments_and_room());
         let Some(newest) = self.segments.back_mut() else { return };
@@ -84,7 +85,8 @@ impl Flight {
         (segments, self.max_bytes - half.min((segments + 1) * newest_bytes))
     }
 
-    /// The newest events stay, however little room there is.
+    /// Returns whether the oldest segment is too old or takes too much memory. The newest events
+    /// are never dropped for lack of memory.
     fn can_drop_oldest(&self, now: u64) -> bool {
         let Some(next) = self.segments.get(1) else { return false };
         let is_old = next.start.is_some_and(|start| start.saturating_add(FLIGHT_NS) <= now);
@@ -122,7 +124,7 @@ impl Flight {
 /// What the flight recorder held at one time. Its batches are numbered from the start of the run.
 #[derive(Clone)]
 pub struct FlightHistory {
-    /// It is never empty.
+    /// There is always at least one segment.
     segments: Vec<Segment>,
     batches: Arc<[Arc<Batch>]>,
     /// The number of the first of `batches`.
@@ -151,7 +153,7 @@ impl FlightHistory {
         self.first + self.batches.len()
     }
 
-    /// Returns the number of the batch from which about so many events are left.
+    /// Returns the number of the batch from which about `events` events remain until the end.
     pub fn start_of_last(&self, events: usize) -> usize {
         let mut left = events;
         let is_needed = |batch: &&Arc<Batch>| {

@@ -1,13 +1,15 @@
-//! A missing switch shows only at its CPU's next one. By then, the waits that ended meanwhile on
-//! other CPUs have been counted, though their threads may have run unseen. So a file that has such
-//! gaps is read a second time, with each announced at its start.
+//! Announces the gaps that are discovered only at their ends.
+//!
+//! A missing switch shows only at the next switch on its CPU. By then, the waits that ended
+//! meanwhile on other CPUs have been counted, although their threads may have run unseen. So a file
+//! that has such gaps is read a second time, and each gap is then announced at its start.
 
 use std::sync::Arc;
 
 use crate::event::{Batch, Feed, Gap, GapReason, Replay, Run, SideEvent};
 use crate::model::Model;
 
-/// Later ones are found late in the second reading too.
+/// Gaps past this limit are not announced early, so the second reading also finds them late.
 const MAX_GAPS: usize = 2_000_000;
 
 #[derive(Default)]
@@ -30,7 +32,7 @@ impl LateGaps {
         self.announce_all_in(from_start)
     }
 
-    /// The same, where these are all the gaps that there are.
+    /// Like `announce_in`, when this list already holds all the gaps.
     pub fn announce_all_in(self, from_start: Box<dyn Replay>) -> Option<Box<dyn Replay>> {
         let Self(mut gaps) = self;
         gaps.retain(|gap| gap.reason == GapReason::MissingSwitch && gap.start < gap.end);

@@ -1,7 +1,8 @@
-//! The way back to any moment of a trace, whether it is a file, a stream or a live run.
+//! Replays any moment of a trace, whether it is a file, a stream or a live run.
 //!
-//! The trackers only run forwards. So a history keeps checkpoints along the trace, each with a reader of
-//! the events that follow it, and whoever wants some range of time replays it from the one before.
+//! The trackers only run forwards. So a history keeps checkpoints along the trace, each with a
+//! reader of the events that follow it. A range of time is replayed from the last checkpoint before
+//! it.
 
 mod flight;
 mod late_gaps;

@@ -34,13 +34,14 @@ impl Place {
     }
 }
 
-/// Each method is quick, and leaves the replaying to whoever takes the place. If the history does not
-/// reach back far enough, it returns its oldest place.
+/// Finds the place to replay from. Each method is quick, because the caller does the replaying. If
+/// the history does not reach back far enough, a method returns the oldest place.
 pub trait History {
     /// Returns the last place that has seen nothing from `ts` on. Its checkpoint may have only trackers.
     fn before(&self, ts: u64) -> Place;
 
-    /// The same, but the checkpoint also knows the levels that hold then, such as each process's memory.
+    /// Like `before`, but the checkpoint also knows the levels at its time, such as each process's
+    /// memory.
     fn with_levels_before(&self, ts: u64) -> Place {
         self.before(ts)
     }

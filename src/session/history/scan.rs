@@ -1,5 +1,5 @@
-//! Reads a whole trace in the background, and leaves along the way what it takes to get back to any
-//! moment.
+//! Reads a whole trace in the background, and leaves checkpoints along the way, so that any moment
+//! can be replayed quickly.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
@@ -15,21 +15,24 @@ use crate::source::ReadAhead;
 /// How close together checkpoints of one kind lie.
 #[derive(Clone, Copy)]
 struct Spacing {
-    /// Fewer events than this are read again in no time.
+    /// The least number of events between two checkpoints. Fewer than this are quick to replay.
     least_events: usize,
-    /// This is a part of the file. It doubles whenever the checkpoints take more than `most_bytes`.
+    /// The least distance between two checkpoints, as a fraction of the file. It doubles whenever
+    /// the checkpoints take more than `most_bytes`.
     least_fraction: f64,
     most_bytes: usize,
 }
 
 const WITH_SUMS: Spacing =
     Spacing { least_events: 200_000, least_fraction: 1.0 / 128.0, most_bytes: 192 << 20 };
-/// Trackers are small, and the timeline replays from them at every key.
+/// Checkpoints that hold only trackers are small. They lie close together, because the timeline
+/// replays from one at every key press.
 const OF_TRACKERS: Spacing =
     Spacing { least_events: 10_000, least_fraction: 1.0 / 2048.0, most_bytes: 192 << 20 };
 
 pub struct Places {
-    /// They are in time order, and the first is at the start. Each has the bytes that it takes.
+    /// The places in time order, each with the bytes that it takes. The first is at the start of
+    /// the trace.
     list: Vec<(Place, usize)>,
     spacing: Spacing,
     events_since: usize,
@@ -43,7 +46,8 @@ impl Places {
         Self { list: vec![(first, 0)], spacing, events_since: 0, last_fraction: 0.0, last_bytes: 0 }
     }
 
-    /// Returns the last place that has seen nothing after `ts`, or one of so many before it.
+    /// Returns the last place that has seen nothing after `ts`, or the place `steps_back` before
+    /// that one.
     pub fn at_or_before(&self, ts: u64, steps_back: usize) -> &Place {
         let later = self.list.partition_point(|(place, _)| place.time() <= ts);
         &self.list[later.saturating_sub(1 + steps_back)].0
@@ -79,9 +83,9 @@ pub struct Found {
     of_trackers: Places,
     pub minimap: Minimap,
     pub until: u64,
-    /// How much of the file it has read, until that is all.
+    /// The fraction of the file that has been read. It is `None` once the scan is complete.
     pub fraction: Option<f64>,
-    /// How many times it has started again, which makes what was read before out of date.
+    /// How many times the scan has restarted. A restart makes all earlier results out of date.
     pub restarts: u32,
 }
 

@@ -8,8 +8,8 @@ use crate::event::text::lossy;
 use crate::track::interval::Sample;
 use crate::track::tracker::Context;
 
-/// The first is `ErrorId:PROCESS PID#UUID`, with no pid before Android 14. The second is
-/// `Subject(for ErrorId UUID):TEXT`.
+/// Reads the two counters of an ANR. The first is `ErrorId:PROCESS PID#UUID`, which has no pid
+/// before Android 14. The second is `Subject(for ErrorId UUID):TEXT`.
 pub fn counter(name: &[u8], context: &mut Context) -> Option<()> {
     if let Some(rest) = name.strip_prefix(b"Subject(for ErrorId ") {
         let (uuid, text) = std::str::from_utf8(rest).ok()?.split_once("):")?;

@@ -11,9 +11,9 @@ pub struct CallSlices(Vec<Entry>);
 #[derive(Clone, Copy, Default)]
 struct Entry {
     thread: TaskId,
-    /// What a call that it made now would be named.
+    /// The names that a binder call would get if the thread made one now.
     as_client: CallNames,
-    /// The first method that it has served since it last took a call.
+    /// The first method that the thread has served since it last received a call.
     served: Option<NameId>,
 }
 

@@ -7,12 +7,13 @@ use crate::event::{MILLISECOND, SECOND};
 
 /// SurfaceFlinger flips these at each vsync that someone has asked for. The first is the one that starts apps' frames.
 const VSYNC_COUNTERS: [&[u8]; 3] = [b"VSYNC-app", b"VSYNC-sf", b"VSYNC"];
-pub const USUAL_PERIOD: u64 = SECOND / 60 + 1;
-const USUAL_RATES_HZ: [u64; 4] = [60, 90, 120, 144];
+pub const DEFAULT_PERIOD: u64 = SECOND / 60 + 1;
+const COMMON_RATES_HZ: [u64; 4] = [60, 90, 120, 144];
 /// From 250 Hz to 48 Hz. A longer interval has skipped a vsync.
 const PERIODS: Range<u64> = 4 * MILLISECOND..21 * MILLISECOND;
 const INTERVALS_KEPT: usize = 16;
-/// Fewer than this may be a change of phase, and no period.
+/// An interval counts as the period only if it is seen this many times. A rarer interval may be a
+/// change of phase.
 const LEAST_REPEATS: usize = 4;
 
 #[derive(Clone, Default)]
@@ -39,7 +40,7 @@ impl Display {
         }
     }
 
-    /// One app began two frames this far apart.
+    /// Records the time between the starts of two consecutive frames of one app.
     pub fn add_frame_interval(&mut self, ns: u64) {
         remember(&mut self.between_frames, ns);
     }
@@ -52,7 +53,8 @@ impl Display {
         self.period_of_vsyncs().or_else(|| self.period_of_frames())
     }
 
-    /// The shortest interval that keeps coming, since a slow app asks for only every other vsync.
+    /// Returns the shortest interval between vsyncs that repeats. Longer intervals repeat too,
+    /// because a slow app asks for only every other vsync.
     fn period_of_vsyncs(&self) -> Option<u64> {
         let mut sorted = Vec::from(self.between_vsyncs.clone());
         sorted.sort_unstable();
@@ -65,11 +67,11 @@ impl Display {
 
     /// Frames begin less evenly than vsyncs do, so most of them must be near the period of a usual display.
     fn period_of_frames(&self) -> Option<u64> {
-        let is_usual = |period: &u64| {
+        let fits_most_frames = |period: &u64| {
             let near =
                 self.between_frames.iter().filter(|ns| ns.abs_diff(*period) < period / 16).count();
             near >= LEAST_REPEATS && near > self.between_frames.len() / 2
         };
-        USUAL_RATES_HZ.into_iter().map(|hz| SECOND / hz + 1).find(is_usual)
+        COMMON_RATES_HZ.into_iter().map(|hz| SECOND / hz + 1).find(fits_most_frames)
     }
 }

@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 
-use super::display::{Display, USUAL_PERIOD};
+use super::display::{DEFAULT_PERIOD, Display};
 use super::slice_names::{FramePart, GpuFence};
 use crate::track::coverage::GroupId;
 use crate::track::frame::{Frame, Jank};
@@ -16,9 +16,11 @@ use crate::track::sink::Sink;
 use crate::track::tasks::TaskId;
 use crate::track::tracker::{Context, Owner, Shared};
 
-/// Of all apps together. Each has three at most, unless some ends were lost.
+/// The limit on open frames, for all apps together. An app has three at most, unless some end
+/// markers were lost.
 const MAX_OPEN: usize = 256;
-/// So many frames wait for the display's period to show, before it is taken to be that of 60 Hz.
+/// Up to this many frames are held back until the display's period is known. Past this, the oldest
+/// is judged as if the display ran at 60 Hz.
 const MAX_UNJUDGED: usize = 16;
 const DRAWINGS_KEPT: usize = 1024;
 
@@ -58,7 +60,8 @@ pub struct Drawn {
     pub start: u64,
 }
 
-/// When the latest frames left their render threads, for the frame timeline to tell the GPU's part by.
+/// The pid, token and render-thread end time of each recent frame. The frame timeline's tracker
+/// uses these to work out the GPU's part of a frame.
 #[derive(Clone, Default)]
 pub struct Drawings(VecDeque<(i32, i64, u64)>);
 
@@ -73,9 +76,9 @@ impl DrawnFrames {
         let (tid, now) = (context.record.tid, context.record.ts);
         if part.is_drawing {
             // A render thread also draws animations of its own, long after any doFrame.
-            let is_its = |it: &&mut Open| {
+            let is_same_frame = |it: &&mut Open| {
                 let is_soon = !it.has_main_ended
-                    || now < it.end.saturating_add(it.period_ns.unwrap_or(USUAL_PERIOD));
+                    || now < it.end.saturating_add(it.period_ns.unwrap_or(DEFAULT_PERIOD));
                 let is_named = part.token.is_some() && part.token == it.token;
                 let is_free = !(it.is_drawn && it.has_main_ended);
                 it.main_thread.tid == pid
@@ -83,13 +86,13 @@ impl DrawnFrames {
                     && (is_soon || is_named)
                     && is_free
             };
-            if let Some(frame) = self.open.iter_mut().rfind(is_its) {
+            if let Some(frame) = self.open.iter_mut().rfind(is_same_frame) {
                 frame.drawing = Some((tid, now));
             }
         } else if let Some(slot) = context.own_thread().filter(|_| tid == pid) {
             // An earlier frame that is not being drawn by now never will be.
             self.finish(
-                |it| it.main_thread.tid == pid && (!it.is_in_work() || !it.has_main_ended),
+                |it| it.main_thread.tid == pid && (!it.is_in_progress() || !it.has_main_ended),
                 context,
             );
             if self.open.len() == MAX_OPEN {
@@ -100,7 +103,8 @@ impl DrawnFrames {
             previous
                 .into_iter()
                 .for_each(|start| self.display.add_frame_interval(now.saturating_sub(start)));
-            // One vsync starts one frame of an app.
+            // A vsync starts at most one frame of an app, so it must be later than the previous
+            // frame's start.
             let is_its_vsync = |&ts: &u64| {
                 previous < Some(ts) && context.shared.coverage.can_pair(context.group, ts)
             };
@@ -129,11 +133,11 @@ impl DrawnFrames {
             drawings.truncate(DRAWINGS_KEPT - 1);
             drawings.push_front((tasks.find(tid)?.process_id().tid, token, now));
         }
-        let is_its = |it: &&mut Open| match part.is_drawing {
+        let is_same_frame = |it: &&mut Open| match part.is_drawing {
             true => it.drawing == Some((tid, start)),
             false => (it.main_thread.tid, it.start) == (tid, start),
         };
-        let frame = self.open.iter_mut().rfind(is_its)?;
+        let frame = self.open.iter_mut().rfind(is_same_frame)?;
         frame.end = now;
         if part.is_drawing {
             (frame.drawing, frame.is_drawn) = (None, true);
@@ -144,14 +148,15 @@ impl DrawnFrames {
             return None;
         }
         let frame = *frame;
-        frame.tell_so_far(context);
-        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_work(), context);
+        frame.emit_so_far(context);
+        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_progress(), context);
         let Open { main_thread, token, start, .. } = frame;
         frame.is_drawn.then_some(Drawn { main_thread, has_token: token.is_some(), start })
     }
 
-    /// The render thread names the fence as it queues its buffer. Where it doesn't, another thread begins to
-    /// wait for it then.
+    /// Attaches a GPU fence to the frame that is being drawn. The render thread names the fence as
+    /// it queues its buffer. If it does not, the fence is known from the wait that another thread
+    /// begins at that time.
     pub fn begin_fence(&mut self, fence: GpuFence, pid: i32) {
         let is_of_process = |it: &&mut Open| it.main_thread.tid == pid;
         if !self.open.iter_mut().filter(is_of_process).any(|it| it.fence == Some(fence.number))
@@ -163,7 +168,8 @@ impl DrawnFrames {
         }
     }
 
-    /// Fences are waited for in order, so the wait for an earlier one has ended unseen.
+    /// Ends the wait for a GPU fence. Fences are waited for in order, so the wait for any earlier
+    /// fence must have ended unseen.
     pub fn end_wait(&mut self, number: i64, context: &mut Context) {
         let Some(pid) = context.shared.tasks.find(context.record.tid).map(|it| it.process_id().tid)
         else {
@@ -175,11 +181,11 @@ impl DrawnFrames {
             {
                 frame.gpu_end = Some(context.record.ts);
                 if frame.has_main_ended && frame.drawing.is_none() {
-                    frame.tell_so_far(context);
+                    frame.emit_so_far(context);
                 }
             }
         }
-        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_work(), context);
+        self.finish(|it| it.is_drawn && it.has_main_ended && !it.is_in_progress(), context);
     }
 
     /// Takes these frames off the open ones, and emits those whose `doFrame` has ended.
@@ -197,8 +203,9 @@ impl DrawnFrames {
         }
     }
 
-    /// One that has had nothing to draw so far is whole as it stands. One that is still in its threads
-    /// counts once it is sure to be late.
+    /// Emits the frames that are still held. A frame whose `doFrame` has ended, and which is not
+    /// being drawn, is emitted as complete. A frame that a thread still works on is emitted only
+    /// once it is sure to be late.
     pub fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
         let period_ns = self.display.period_ns();
         for frame in
@@ -222,7 +229,7 @@ impl DrawnFrames {
 }
 
 impl Open {
-    fn is_in_work(&self) -> bool {
+    fn is_in_progress(&self) -> bool {
         self.drawing.is_some() || self.fence.is_some()
     }
 
@@ -230,9 +237,10 @@ impl Open {
         self.gpu_end.unwrap_or(0).max(self.end)
     }
 
-    /// `later_period_ns` serves if the period was not known when it began.
+    /// Works out whether the frame is janky. `later_period_ns` is used if the display's period was
+    /// not known when the frame began.
     fn judged(&self, later_period_ns: Option<u64>) -> Frame {
-        let period_ns = self.period_ns.or(later_period_ns).unwrap_or(USUAL_PERIOD);
+        let period_ns = self.period_ns.or(later_period_ns).unwrap_or(DEFAULT_PERIOD);
         let gpu_ns = self.gpu_end.map(|end| end.saturating_sub(self.end));
         let cpu_ns = self.end.saturating_sub(self.vsync.unwrap_or(self.start));
         let overrun_ns =
@@ -248,8 +256,9 @@ impl Open {
         }
     }
 
-    /// A trigger must not wait until the frame is emitted.
-    fn tell_so_far(&self, context: &mut Context) {
+    /// Emits the frame as a `FrameSoFar` sample, because a trigger must not wait until the frame's
+    /// interval is emitted.
+    fn emit_so_far(&self, context: &mut Context) {
         if !context.shared.android.has_frame_timeline {
             let thread =
                 context.shared.tasks.find_unless_reused(self.main_thread).map(|it| it.slot);

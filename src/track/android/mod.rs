@@ -1,6 +1,6 @@
 //! What Android's own markers say: frames, launches, ANRs and low-memory kills.
 //!
-//! `Markers` parses and pairs every marker, and tells this of each.
+//! `Markers` parses and pairs every marker, and passes each one on to this module.
 
 mod anrs;
 mod call_slices;
@@ -23,8 +23,8 @@ use super::sink::Sink;
 use super::tracker::{Context, Shared};
 use super::victims::Victims;
 
-/// What a trace has shown of the kinds of evidence that it holds. The best takes the place of the
-/// rest, even of what was found before it.
+/// Which kinds of evidence for frames and launches the trace has shown. The best kind replaces the
+/// others, even for frames and launches that were found before it appeared.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AndroidSigns {
     pub has_frame_timeline: bool,
@@ -66,7 +66,7 @@ impl Android {
         self.startups.begin_async(name, context);
     }
 
-    /// `start` is `None` if a gap has come since.
+    /// `start` is `None` if there has been a gap since the slice began.
     pub fn end_async(&mut self, name: &[u8], start: Option<u64>, context: &mut Context) {
         self.startups.end_async(name, start, context);
     }

@@ -7,7 +7,8 @@ use crate::track::marker_parse::number;
 const OF_LOCK: &str = "Lock contention on";
 const OF_MONITOR: &str = "monitor contention";
 
-/// What must be left of a slice's name when there are too many to keep, for it to be read here.
+/// Returns the part of a slice's name that must be kept even when the table of names is full, so
+/// that this module can still parse the name.
 pub fn kept_form(name: &[u8]) -> Option<&[u8]> {
     match FramePart::of(name) {
         Some(part) if part.is_drawing => Some(b"DrawFrames #"),
@@ -18,7 +19,8 @@ pub fn kept_form(name: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// One thread's work on a frame. The token is the frame's in the frame timeline, from Android 12.
+/// One thread's work on a frame. From Android 12, the slice's name ends in the token that
+/// identifies the frame in the frame timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FramePart {
     /// False for `Choreographer#doFrame`, which is the UI thread's.
@@ -33,7 +35,7 @@ impl FramePart {
             None => (false, name.strip_prefix(b"Choreographer#doFrame")?),
         };
         let token = match rest {
-            // A full table of names folds numbers.
+            // When the table of names is full, it replaces numbers with `#`.
             b"" | b" #" => None,
             _ => Some(number(rest.strip_prefix(b" ")?)?).filter(|&token| token > 0),
         };
@@ -58,7 +60,7 @@ impl FramePart {
 /// A slice about the fence that the GPU signals when it has finished a frame.
 #[derive(Clone, Copy)]
 pub struct GpuFence {
-    /// Each process counts its own.
+    /// Each process numbers its own fences.
     pub number: i64,
     /// False for the slice in which the render thread hands the fence to the thread that waits for it.
     pub is_wait: bool,
@@ -76,7 +78,8 @@ impl GpuFence {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Monitor<'a> {
     pub owner_tid: Option<i32>,
-    /// Its name in Java. The number that follows it in the slice is not the kernel's.
+    /// The owner's Java thread name. The number that follows this name in the slice is not a kernel
+    /// tid.
     pub owner_name: Option<&'a str>,
     /// The class and method that the owner was in.
     pub held_in: Option<&'a str>,
@@ -101,7 +104,7 @@ impl<'a> Monitor<'a> {
     }
 }
 
-/// Of a signature such as `void a.b.Class.method(int)(Class.java:1)`.
+/// Returns `Class.method` from a signature such as `void a.b.Class.method(int)(Class.java:1)`.
 fn class_and_method(signature: &str) -> Option<&str> {
     let qualified = signature.split_once('(')?.0.rsplit(' ').next()?;
     let package_end = qualified.rmatch_indices('.').nth(1);

@@ -12,7 +12,7 @@ use crate::track::pairing::Pairing;
 use crate::track::tasks::{TaskId, Tasks, Thread};
 use crate::track::tracker::{Context, Shared};
 
-/// A launch has about three, and only a few launches overlap.
+/// A launch has about three steps, and only a few launches overlap.
 const STEPS_KEPT: usize = 256;
 const LAUNCHES_KEPT: usize = 16;
 const NUMBERED: &[u8] = b"launchingActivity#";
@@ -61,12 +61,13 @@ enum Step {
 #[derive(Clone, Copy, Default)]
 struct Intent {
     launches_begun: u32,
-    /// Its package, and when it ended.
+    /// The launch's package, and the time at which the launch ended.
     launch: Option<(NameId, u64)>,
     has_succeeded: bool,
 }
 
-/// Its end and its name come in either order. No gap can join it to another, as its number is its own.
+/// A launch with a `launchingActivity#N` slice. Its end and its name come in either order. Each
+/// launch has its own number, so a gap cannot cause two launches to be joined.
 #[derive(Clone, Default)]
 struct Numbered {
     number: i64,
@@ -108,7 +109,7 @@ impl Startups {
         }
     }
 
-    /// Some releases write these as slices of no length.
+    /// Handles an instant marker. Some releases write these markers as slices of zero length.
     pub fn instant(&mut self, name: &[u8], context: &mut Context) {
         if let Some(event) = name.strip_prefix(b"MetricsLogger:") {
             has_seen(LaunchMarkers::Intents, context);
@@ -239,7 +240,7 @@ impl Startups {
             [false, true] => StartKind::Warm,
             [_, false] => StartKind::Hot,
         };
-        // A step that was lost would make it look warmer than it was.
+        // If a step was lost in a gap, the start would look warmer than it was.
         let is_sure =
             seen_kind == StartKind::Cold || shared.coverage.can_pair(context.group, time.start);
         let kind =
@@ -259,12 +260,14 @@ impl Startups {
         steps.map(|&(_, thread, step)| (thread, step))
     }
 
-    /// Of the process that took a step and is most surely the package's.
+    /// Returns the launched app's main thread. Of the threads that took a launch step during
+    /// `time`, it prefers one that resumed an activity, and then the best match for the package's
+    /// name.
     fn main_thread(&self, package: &str, time: &Range<u64>, tasks: &Tasks) -> Option<TaskId> {
         let ranked = |(id, step)| {
             let likeness = Likeness::of(tasks.find_unless_reused(id)?, package, tasks)?;
             let has_resumed = step == Step::ResumeActivity;
-            // Many other processes start meanwhile.
+            // Many unrelated processes start during a launch.
             (has_resumed || likeness >= Likeness::OtherProcess).then_some((
                 has_resumed,
                 likeness,
@@ -275,11 +278,11 @@ impl Startups {
     }
 }
 
-/// How much a process's name says that it is a package's, the least first.
+/// How well a process's name matches a package. The weakest match comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Likeness {
     Unnamed,
-    /// Only its first thread's name is known, which is the last 15 bytes.
+    /// Only the main thread's comm is known, and that is the last 15 bytes of the package's name.
     SameEnding,
     /// Such as `PACKAGE:search`.
     OtherProcess,

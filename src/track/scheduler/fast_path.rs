@@ -40,7 +40,8 @@ pub enum FastLayout {
     Waking {
         tid: u32,
         flags: u32,
-        /// It is 0 if the schema has no flags, so that whichever byte is read counts for nothing.
+        /// This is 0 if the schema has no flags, so that the byte which is read in their place is
+        /// ignored.
         flags_mask: u8,
     },
     /// The events of this schema always take the general path.
@@ -77,7 +78,7 @@ struct Loop<'a, S> {
     labels: &'a Labels,
     waking_flags: u8,
     sink: &'a mut S,
-    /// Only a state that began at these times or later is taken.
+    /// The fast path handles a state only if it began at these times or later.
     from: SummedFrom,
     longest_wait_ns: u64,
 }
@@ -139,7 +140,8 @@ impl Scheduler {
         shared: &mut Shared,
         sink: &mut S,
     ) -> &'a [Record] {
-        // The first waking tells the general code that `sched_wakeup` is not needed.
+        // The general path must handle the first waking, from which it learns to ignore
+        // `sched_wakeup`.
         let (takes_wakings, payloads) = (self.has_seen_waking, batch.payloads.bytes());
         let start = records.first().map_or(0, |first| first.ts);
         self.run_loop(
@@ -164,7 +166,7 @@ impl Scheduler {
         )
     }
 
-    /// The same for rows, up to and including the time `until`.
+    /// Like `take_records`, for rows up to and including the time `until`.
     #[inline(never)]
     pub fn take_rows<'a, S: Sink>(
         &mut self,
@@ -332,7 +334,8 @@ fn emit_state(
     sink.interval(&Interval::whole_state(state, thread, end, waker), Some(thread), labels);
 }
 
-/// A thread's sums hold its running time on one CPU only.
+/// Emits the running time that has been summed so far, and starts a sum for another CPU. A thread's
+/// sums hold its running time on one CPU only.
 #[inline(never)]
 fn move_sums(thread: &mut Thread, cpu: u16, sink: &mut impl Sink) {
     if thread.sums.running_ns > 0 {
@@ -364,8 +367,9 @@ impl Thread {
     }
 }
 
-/// Gives the sink what has been summed, and disenrols every thread. That must be done before anything
-/// reads the sink's figures, and whenever a state that has begun may no longer be taken.
+/// Gives the sink what has been summed, and disenrols every thread. This must be called before
+/// anything reads the sink's figures. It must also be called whenever an open state may no longer
+/// qualify for the fast path.
 pub fn emit_sums<S: Sink + ?Sized>(tasks: &mut Tasks, sink: &mut S) {
     while let Some(slot) = tasks.enrolled.pop() {
         let thread = &mut tasks[slot];

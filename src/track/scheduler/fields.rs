@@ -51,9 +51,9 @@ pub struct Waking {
     pub tid: u32,
     pub comm: Option<Field>,
     pub priority: Option<Field>,
-    /// Where the thread last ran, since the event comes before a CPU is chosen.
+    /// The CPU on which the thread last ran. `sched_waking` comes before a new CPU is chosen.
     pub cpu: Option<Field>,
-    /// Of `common_flags`.
+    /// The offset of `common_flags`.
     pub flags: Option<u32>,
 }
 
@@ -65,7 +65,7 @@ pub struct Suspend {
 
 #[derive(Clone)]
 pub enum Other {
-    /// It follows `sched_waking`, and stands in for it where that is not traced.
+    /// `sched_wakeup` follows `sched_waking`. It is used only if `sched_waking` is not traced.
     Wakeup(Waking),
     FirstWakeup(Waking),
     Suspend(Suspend),
@@ -74,12 +74,13 @@ pub enum Other {
         comm: Field,
         clone_flags: Option<Field>,
     },
-    /// It follows `task_newtask`, and stands in for it where that is not traced.
+    /// `sched_process_fork` follows `task_newtask`. It is used only if `task_newtask` is not
+    /// traced.
     Fork {
         tid: Field,
         comm: Field,
     },
-    /// Linux 6.14 left the id out.
+    /// `task_rename`, which has no `pid` field in Linux 6.14.
     Rename {
         tid: Option<Field>,
         old: Option<Field>,
@@ -157,14 +158,14 @@ pub struct StateBits {
 
 impl StateBits {
     fn new(schema: &Schema) -> Self {
-        /// Its place from Linux 4.2 to 4.13, for a trace that has lost the format. No kernel sets
-        /// it beside `D` for any other reason.
-        const USUAL_NO_LOAD: u32 = 0x400;
+        /// The value of `TASK_NOLOAD` from Linux 4.2 to 4.13, for a trace that has lost the format.
+        /// No kernel sets this bit together with `D` for any other reason.
+        const OLD_TASK_NOLOAD: u32 = 0x400;
         let states = TaskStates::new(&schema.print_fmt);
         Self {
             off_queue: states.sleeping,
             blocked: states.bits_of(&["D"]),
-            no_load: states.bits_of(&["N"]) | USUAL_NO_LOAD,
+            no_load: states.bits_of(&["N"]) | OLD_TASK_NOLOAD,
             stopped: states.bits_of(&["T", "t"]),
             dead: states.bits_of(&["X", "Z", "x"]),
         }

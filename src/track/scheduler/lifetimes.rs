@@ -54,7 +54,8 @@ impl Scheduler {
                 exit(slot, record.ts, shared, sink);
             }
             Other::Free { tid } => {
-                // A zombie is freed whenever its parent asks, so it may never have been seen.
+                // A zombie is freed whenever its parent reaps it, so the trace may never have shown
+                // the thread.
                 let Some(thread) = read_tid(tid).and_then(|tid| shared.tasks.find(tid)) else {
                     return;
                 };
@@ -98,7 +99,8 @@ impl Scheduler {
         }
     }
 
-    /// A thread that calls `execve` takes the id of its process's first thread.
+    /// Handles an `execve` by a thread other than the leader. Such a thread takes over the leader's
+    /// tid.
     fn exec(
         &mut self,
         pid: i32,
@@ -111,17 +113,18 @@ impl Scheduler {
             return;
         }
         let caller = shared.tasks.mention(old_tid, record.ts);
-        // A switch in the middle of the call may have shown it already.
+        // A switch in the middle of the `execve` may already have shown the change of tid.
         if !shared.tasks[caller].has_exited {
             shared.tasks.join(caller, pid, record.ts);
             self.take_over_leader(caller, record, shared, sink);
         }
     }
 
-    /// The thread whose `execve` explains a switch from `prev`, where we had another one running.
+    /// Returns the thread whose `execve` explains why a switch is from `prev`, when we had another
+    /// thread running on that CPU.
     ///
-    /// Once the first thread has begun to exit, the kernel swaps the two threads' ids. So the
-    /// caller can leave its CPU under the first thread's id, or the first thread under the caller's.
+    /// Once the leader has begun to exit, the kernel swaps the tids of the leader and the caller.
+    /// So the caller can leave its CPU under the leader's tid, or the leader under the caller's.
     pub(super) fn caller_of_exec(&self, cpu: u16, prev: i32, shared: &Shared) -> Option<Slot> {
         let cpu = Some(&self.cpus[usize::from(cpu)]).filter(|cpu| cpu.tid > 0)?;
         let running = &shared.tasks[cpu.slot];
@@ -132,8 +135,9 @@ impl Scheduler {
         (leader.id == process.id && leader.has_exited && !caller.has_exited).then_some(caller.slot)
     }
 
-    /// The first thread's life goes on in the caller's place. The caller's ends, at once or with
-    /// what is left of the first thread's exit.
+    /// Swaps the leader and the caller of `execve`, as the kernel swaps their tids. The leader's
+    /// entry lives on, and runs where the caller ran. The caller's entry ends, either at once or
+    /// when the old leader finishes its exit.
     pub(super) fn take_over_leader(
         &mut self,
         caller: Slot,
@@ -168,8 +172,9 @@ impl Scheduler {
     }
 }
 
-/// A thread can name any thread of its process, and this event doesn't say which. Where it could be
-/// another's, the name is left for that thread's next switch to show.
+/// Handles a `task_rename` that has no pid. A thread can rename any thread of its process, and the
+/// event does not say which. If the target could be another thread, nothing is renamed, and the
+/// target's next switch will show its name.
 fn rename_if_own(record: &Record, old: Option<Comm>, new: Comm, shared: &mut Shared) {
     if record.tid <= 0 {
         return;
@@ -186,7 +191,8 @@ fn rename_if_own(record: &Record, old: Option<Comm>, new: Comm, shared: &mut Sha
     }
 }
 
-/// A thread that we see running lives on until its last switch. Any other ends here.
+/// Marks a thread as exiting. A running thread lives on until its last switch. Any other thread
+/// ends now.
 fn exit(slot: Slot, now: u64, shared: &mut Shared, sink: &mut dyn Sink) {
     shared.tasks[slot].has_exited = true;
     if !shared.tasks[slot].open.is_running() {
@@ -194,7 +200,8 @@ fn exit(slot: Slot, now: u64, shared: &mut Shared, sink: &mut dyn Sink) {
     }
 }
 
-/// /proc no longer has the process. The trace ends those of its threads that it can follow.
+/// Handles a process that has disappeared from /proc. Its threads that are off CPU end now. Its
+/// running threads are left for the trace to end.
 pub fn gone(pid: i32, last_seen: u64, shared: &mut Shared, sink: &mut dyn Sink) {
     let Some(process) = shared.tasks.mark_gone(pid, last_seen) else { return };
     let off_cpu = shared.tasks.members(process).filter(|thread| !thread.open.is_running());

@@ -1,7 +1,8 @@
 //! Cuts every thread's life into states, and every CPU's time into running and idle.
 //!
-//! Switches and wakings are most of any trace. So this is no [`Tracker`](super::tracker::Tracker)
-//! behind a pointer: it is called directly, and `fast_path` takes most of them.
+//! Switches and wakings are most of any trace. So the scheduler is not a boxed
+//! [`Tracker`](super::tracker::Tracker), but is called directly, and `fast_path` handles most of
+//! its events.
 
 mod fast_path;
 mod fields;
@@ -35,9 +36,9 @@ const IDLE: i32 = 0;
 
 #[derive(Clone, Copy)]
 struct Cpu {
-    /// What it is running: a thread, `IDLE`, or `NO_TID` until a switch shows it.
+    /// What the CPU is running: a thread's tid, `IDLE`, or `NO_TID` until a switch shows it.
     tid: i32,
-    /// The thread's, if it is running one.
+    /// The slot of the running thread, if there is one.
     slot: Slot,
     since: u64,
 }
@@ -54,7 +55,7 @@ pub struct Scheduler {
     /// By CPU.
     misses: BTreeMap<u16, Misses>,
     last_suspend_event: Option<u64>,
-    /// The fast path keeps this only for its memory.
+    /// A buffer that the fast path reuses to avoid allocations.
     steps: Vec<Step>,
 }
 
@@ -135,7 +136,8 @@ impl Scheduler {
         known.map(|(number, cpu)| OnCpu { cpu: number, tid: cpu.tid }).collect()
     }
 
-    /// A switch of the same time is newer, and has come first.
+    /// Accepts a side event's word for what a CPU is running, unless that is already known. A
+    /// switch with the same timestamp has been processed first, and is the newer fact.
     fn assume_running(&mut self, on_cpu: OnCpu, shared: &mut Shared, sink: &mut dyn Sink) {
         let (OnCpu { cpu, tid }, now) = (on_cpu, shared.now);
         if self.knows_cpu(cpu) || shared.coverage.is_in_gap(cpu, now) || tid < IDLE {
@@ -251,7 +253,7 @@ impl Scheduler {
                 shared.tasks[slot].open.disenrol();
                 return;
             }
-            // The wait began at the first waking.
+            // The thread is already runnable, and its wait began at the first waking.
             ThreadState::Runnable if is_known => return,
             _ if is_known => {}
             _ => {
@@ -326,7 +328,8 @@ impl Scheduler {
         let slot = shared.tasks.living(prev, || comm, record.ts);
         self.leave_other_cpu(slot, record.ts, shared, sink);
         let open = shared.tasks[slot].open;
-        // It has run for some of this time. Unless a gap says from when, none of it is known.
+        // The thread has run unseen for some of its open state. If a gap lies in that state, the
+        // time before the gap is still known. Otherwise all of the state is unknown.
         if open.holds(shared) {
             shared.tasks[slot].open = OpenState::unknown(open.since);
         }
@@ -340,12 +343,13 @@ impl Scheduler {
         let open = shared.tasks[slot].open;
         if let Some(cpu) = open.cpu.filter(|_| open.is_running()) {
             self.lose_cpu(cpu, now, shared, sink);
-            // It lives, even if it has begun to exit.
+            // The thread is alive, even if it has begun to exit.
             shared.tasks[slot].ended_at = None;
         }
     }
 
-    /// Every gap comes through here, since the CPUs that it covers are unknown from its start.
+    /// Records a gap. Every gap must come through here, because the CPUs that it covers are unknown
+    /// from its start.
     pub fn add_gap(&mut self, gap: Gap, shared: &mut Shared, sink: &mut dyn Sink) {
         match gap.cpu {
             Some(cpu) => self.stop_cpu(cpu, gap.start, shared, sink),
@@ -373,7 +377,7 @@ impl Scheduler {
             emit(&shared.tasks[cpu.slot], end, shared, sink);
             let thread = &mut shared.tasks[cpu.slot];
             thread.open = OpenState::unknown(end.ts);
-            // Its last switch may never be seen.
+            // The last switch of an exiting thread may never be seen, so the thread ends here.
             if thread.has_exited {
                 mark_ended(thread, end.ts);
             }
@@ -414,8 +418,9 @@ impl Scheduler {
     }
 }
 
-/// A switch in shows a thread's priority, but a thread that starves never has one. A source that has
-/// left the priority out gives 0.
+/// Sets a thread's priority if none is known yet. A switch-in normally gives the priority, but a
+/// starved thread is never switched in. A priority of 0 is ignored, because sources that omit the
+/// field give 0.
 fn note_priority(thread: &mut Thread, priority: i16) {
     thread.priority = thread.priority.or(Some(priority).filter(|&it| it != 0));
 }

@@ -26,17 +26,20 @@ impl Outage {
     }
 }
 
-/// The switches of one CPU that did not follow from the one before.
+/// Counts the switches on one CPU whose `prev` was not the thread that the switch before had put
+/// there.
 #[derive(Clone, Copy)]
 pub struct Misses {
     count: u64,
     last_at: u64,
-    /// The thread that the last of them switched to, which a filter must have let through.
+    /// The thread that the last such switch went to. If the trace is filtered, the filter lets this
+    /// thread through.
     last_next: i32,
 }
 
 impl Scheduler {
-    /// On a CPU that keeps missing switches, the time since its last one is missing some too.
+    /// Returns a gap for the time since the CPU's last switch, if the CPU keeps missing switches.
+    /// Switches are then likely to be missing from that time too.
     pub(super) fn filtered_tail(&self, number: u16, now: u64) -> Option<Gap> {
         let (cpu, misses) = (self.cpus[usize::from(number)], self.misses.get(&number)?);
         let is_recent = cpu.since.saturating_sub(misses.last_at) < now.saturating_sub(cpu.since);
@@ -117,7 +120,8 @@ impl Scheduler {
         }
     }
 
-    /// The boot clock runs on through a suspend, and no thread does.
+    /// Records a suspend as a gap. The boot clock keeps running through a suspend, but no thread
+    /// runs.
     pub(super) fn suspend_event(
         &mut self,
         fields: &Suspend,
@@ -127,7 +131,8 @@ impl Scheduler {
     ) {
         let now = event.record.ts;
         let Some(start) = self.last_suspend_event.replace(now) else { return };
-        // Without the kernel's strings, any step may be the one.
+        // If the kernel's strings are not available, any step may be the one in which the machine
+        // slept.
         let may_have_slept = match event.schema.value(&fields.step, event.payload) {
             Value::Text(step) if step.first().is_some_and(u8::is_ascii_lowercase) => {
                 SLEEPING_STEPS.contains(&&*step)
@@ -147,7 +152,8 @@ impl Scheduler {
     }
 }
 
-/// The last thing that a CPU is seen to run before it goes offline.
+/// Returns whether the CPU is running its stopper thread, `migration/N`. That is the last thread
+/// that a CPU is seen to run before it goes offline.
 pub fn is_running_its_stopper(number: u16, cpu: Cpu, shared: &Shared) -> bool {
     cpu.tid > 0 && is_named_for_cpu(shared.tasks[cpu.slot].comm.bytes(), "migration/", number)
 }
@@ -156,7 +162,8 @@ fn is_named_for_cpu(comm: &[u8], prefix: &str, cpu: u16) -> bool {
     comm.strip_prefix(prefix.as_bytes()) == Some(itoa::Buffer::new().format(cpu).as_bytes())
 }
 
-/// Perfetto's compact form leaves out whom a switch is from, so there it always seems to follow.
+/// Returns whether the CPU was offline before this switch. Perfetto's compact format omits `prev`,
+/// so there a switch always seems to follow from the one before.
 #[inline(always)]
 pub fn was_offline(cpu: Cpu, switch: &Record, shared: &Shared) -> bool {
     switch.ts.wrapping_sub(cpu.since) > LONGEST_STOP
@@ -168,7 +175,8 @@ pub fn was_offline(cpu: Cpu, switch: &Record, shared: &Shared) -> bool {
 pub fn gone_offline(number: u16, cpu: Cpu, now: u64, shared: &Shared) -> Option<Gap> {
     let is_stopped =
         now.saturating_sub(cpu.since) > LONGEST_STOP && is_running_its_stopper(number, cpu, shared);
-    // The stopper alone could be stuck, which would be a stall worth seeing.
+    // The stopper thread could also be stuck, which is a stall worth showing. So the CPU's hotplug
+    // thread must have run just before.
     let has_begun_hotplug = || {
         shared.tasks.threads().any(|thread| {
             is_named_for_cpu(thread.comm.bytes(), "cpuhp/", number)

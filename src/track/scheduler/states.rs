@@ -1,7 +1,8 @@
-//! The state that a thread is in, and the intervals that it becomes when it ends.
+//! The state that a thread is in, and the intervals that the state becomes when it ends.
 //!
-//! A gap changes no sleeping or waiting thread when it is announced. Coverage is asked when the
-//! state ends, so a gap costs the same however many threads there are, and may be found late.
+//! Announcing a gap does not touch the threads that are asleep or waiting. Instead, `Coverage` is
+//! consulted when a state ends. So a gap costs the same however many threads there are, and a gap
+//! may be announced late.
 
 use super::GROUP;
 use crate::event::{SECOND, ThreadState};
@@ -20,13 +21,14 @@ pub struct OpenState {
     pub cpu: Option<u16>,
     /// False if the thread was found in this state, having entered it earlier.
     pub has_start: bool,
-    /// A waking made it runnable, but may have found it running on a CPU that we could not see.
-    /// Only its switch-in confirms the wait.
+    /// A waking made the thread runnable, but the thread may have been running on a CPU that we
+    /// could not see. Only a switch-in confirms that it waited.
     pub is_in_doubt: bool,
-    /// Who woke it while it was still running. If it then goes to sleep and runs again with no
-    /// other waking, that waking was meant for this sleep, and it was runnable throughout.
+    /// Who woke the thread while it was still running. If the thread then sleeps and runs again
+    /// with no other waking, this waking was meant for that sleep. The thread was then runnable
+    /// throughout.
     pub early_waker: Option<Waker>,
-    /// What it waits in.
+    /// The kernel stack in which the thread waits.
     pub stack: Option<StackId>,
     /// Whether the fast path has checked that it may take the event which ends this state.
     pub(super) is_enrolled: bool,
@@ -65,8 +67,9 @@ impl OpenState {
         matches!(self.state, ThreadState::Sleeping | ThreadState::Blocked | ThreadState::Stopped)
     }
 
-    /// Returns whether a wait may really be one for a CPU, because the thread was woken just before it left
-    /// its CPU. Only the end of the wait tells, but one that has lasted a second is taken as it looks.
+    /// Returns whether a sleep may really be a run-queue wait, because the thread was woken just
+    /// before it left its CPU. Only the end of the sleep settles that. After one second, it is
+    /// taken to be a real sleep.
     pub fn is_waking_in_doubt(&self, now: u64) -> bool {
         self.is_waiting() && self.early_waker.is_some() && now.saturating_sub(self.since) < SECOND
     }
@@ -104,7 +107,7 @@ impl End {
     }
 }
 
-/// Emits a thread's time since its state began. The caller gives it its next state.
+/// Emits the thread's open state, up to `end`. The caller must then set the thread's next state.
 pub fn emit(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     if open.has_start && end.is_seen && open.holds(shared) {
@@ -115,7 +118,7 @@ pub fn emit(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     }
 }
 
-/// The state as far as it was seen, and then unknown time.
+/// Emits the open state as far as it was seen, and the rest of the time as unknown.
 fn emit_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink) {
     let open = &thread.open;
     let start = open.since.max(shared.start).min(end.ts);
@@ -126,7 +129,8 @@ fn emit_in_parts(thread: &Thread, end: End, shared: &Shared, sink: &mut dyn Sink
         ThreadState::Unknown => start,
         _ if open.is_in_doubt => start,
         ThreadState::Sleeping | ThreadState::Blocked | ThreadState::Stopped
-            // Only its end could have shown whether that waking was meant for it.
+            // A gap hides the end of the sleep, which alone could have shown whether the early
+            // waking was meant for it.
             if open.is_waking_in_doubt(unbroken_until) && !open.holds(shared) => start,
         _ => unbroken_until,
     };
@@ -158,7 +162,7 @@ pub fn end_life(slot: Slot, ts: u64, shared: &mut Shared, sink: &mut dyn Sink) {
     }
 }
 
-/// Its time up to `ts` must have been emitted.
+/// Marks the thread as ended. The caller must already have emitted its states up to `ts`.
 pub fn mark_ended(thread: &mut Thread, ts: u64) {
     thread.open = OpenState::unknown(ts);
     thread.has_exited = true;

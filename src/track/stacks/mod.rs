@@ -30,7 +30,7 @@ struct Node {
 
 #[derive(Clone, Default)]
 struct Table {
-    /// Each has the reason for a wait in it, once somebody has asked for that.
+    /// Each node comes with the reason for a wait in that stack, which is worked out on first use.
     nodes: Vec<(Node, OnceLock<Reason>)>,
     ids: FxHashMap<Node, StackId>,
     names: Vec<Arc<str>>,

@@ -25,7 +25,7 @@ pub enum Kind {
     Fuse,
     /// A FUSE server waits for its next request.
     FuseServer,
-    /// The whole machine is short of it.
+    /// The whole machine is short of memory.
     Memory,
     /// A page must come back from swap, where a cgroup's limit may have sent it.
     Swap,
@@ -55,7 +55,7 @@ impl Reason {
     /// Whether the stack alone shows that the thread was held up, and was not waiting for work.
     pub fn is_lost(self) -> bool {
         use Kind::*;
-        // A child is among these because a shell waits for its child for good.
+        // `Child` is in this list because a shell may wait for its child indefinitely.
         !matches!(
             self.kind,
             Futex
@@ -100,7 +100,8 @@ fn is_on_mmap_lock(frames: &[Function]) -> bool {
     caller.is_some_and(|caller| caller.is_among(TAKE_MMAP_LOCK))
 }
 
-/// A write takes a lock of this kind for reading, and only a freeze takes it for writing.
+/// Every write takes the superblock's per-CPU rwsem for reading, and only a freeze takes it for
+/// writing. So a writer that waits for it is waiting for a frozen file system.
 fn is_on_frozen_file_system(frames: &[Function]) -> bool {
     let callers = frames.iter().skip_while(|frame| !frame.is_among(&["percpu_rwsem_wait"]));
     let mut callers = callers.filter(|frame| !frame.is_among(&["percpu_*"]));

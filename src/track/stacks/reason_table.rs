@@ -13,9 +13,11 @@ use crate::ftrace::stack::{FUTEX_FRAME, MUTEX_FRAME};
 #[derive(Clone, Copy)]
 pub enum Place {
     Anywhere,
-    /// The function also calls others, in which a thread may wait for anything.
+    /// The function must be the innermost frame, because it also calls other functions in which a
+    /// thread may wait for anything.
     Innermost,
-    /// The function has several callers, and decides only where the trace names none of them.
+    /// The function must be the only frame. It has several callers, so it decides the reason only
+    /// if the trace names none of them.
     Alone,
 }
 

@@ -5,7 +5,8 @@ use crate::event::{ProcessDetails, SECOND, TaskInfo};
 use crate::ftrace::Comm;
 use crate::track::scheduler::OpenState;
 
-/// A thread's last events can trail its end. After this long, its id must be another's.
+/// A thread's last events can come after its end. An event this long after the end must belong to a
+/// new thread with the same tid.
 const LAST_EVENTS_WITHIN: u64 = SECOND;
 /// A scan of /proc is dated from its start, so it can list a thread this long before its birth.
 const LISTED_EARLY_BY: u64 = 5 * SECOND;
@@ -38,8 +39,8 @@ impl Tasks {
         slot
     }
 
-    /// A name that a list gave after a thread's last event, and just before its id was reused, is
-    /// that of the id's next holder.
+    /// Undoes a process's rename if a list made it after the leader's last event and just before
+    /// the tid was reused. Such a name belongs to the tid's next holder.
     fn take_back_late_name(&mut self, old: Slot, now: u64) {
         let Thread { id, last_seen, process: Some(link), .. } = self[old] else { return };
         let process = &mut self.processes[link.index];
@@ -57,7 +58,7 @@ impl Tasks {
         self[old].late_listing.get_or_insert_with(|| Box::new(Listing { ts, info }));
     }
 
-    /// Tells apart the processes that have had this id.
+    /// Returns a number that distinguishes the processes that have had this pid.
     pub fn generation_of(&self, pid: i32) -> u32 {
         self.find(pid).map_or(0, |thread| thread.generation)
     }
@@ -85,7 +86,8 @@ impl Tasks {
         slot
     }
 
-    /// A first thread that has ended keeps its id for as long as its process lives.
+    /// Returns whether the thread leads a process that still has living threads. A leader that has
+    /// ended keeps its tid for as long as its process lives.
     #[cold]
     fn leads_living_threads(&self, slot: Slot) -> bool {
         let thread = &self[slot];
@@ -93,14 +95,16 @@ impl Tasks {
         led.is_some_and(|process| self.members(process).any(|member| !member.has_exited))
     }
 
-    /// The thread that the scheduler means by this id, which shows that it lives.
+    /// Returns the thread that a scheduler event means by this tid. Such an event shows that the
+    /// thread is alive.
     #[inline(always)]
     pub fn living(&mut self, tid: i32, comm: impl FnOnce() -> Comm, now: u64) -> Slot {
         let slot = self.holder(tid, now);
         if self[slot].ended_at.is_none() { slot } else { self.resume_or_replace(slot, comm(), now) }
     }
 
-    /// A thread can still wait and run after what looked like its end.
+    /// Handles a scheduler event for a thread that seemed to have ended. A thread can still wait
+    /// and run after its apparent end, so this decides between the same thread and a new one.
     #[cold]
     fn resume_or_replace(&mut self, slot: Slot, comm: Comm, now: u64) -> Slot {
         let thread = &mut self[slot];
@@ -116,14 +120,16 @@ impl Tasks {
     /// The earlier thread that a birth with this id shows to have ended.
     pub fn displaced_by_birth(&self, tid: i32, now: u64) -> Option<Slot> {
         let holder = self.find(tid)?;
-        // The kernel's saved names have no time, and are written after the events.
+        // Names from the kernel's `saved_cmdlines` have no timestamp, and are written after the
+        // events.
         let is_just_listed =
             holder.id.born == 0 || now.saturating_sub(holder.id.born) < LISTED_EARLY_BY;
         let is_this_thread = holder.last_seen == 0 && is_just_listed && !self.has_ended(holder);
         (!is_this_thread).then_some(holder.slot)
     }
 
-    /// `sibling` is the thread that made it, if they share a process.
+    /// Adds a thread that has just been born. `sibling` is the thread that created it, if the two
+    /// share a process.
     pub fn spawn(&mut self, tid: i32, comm: Comm, sibling: Option<i32>, now: u64) -> Slot {
         let slot = match self.displaced_by_birth(tid, now) {
             Some(old) => self.replace(old, now),
@@ -177,7 +183,8 @@ impl Tasks {
             // A list can name a zombie, or the id's next holder just before its birth.
             let lacks_a_name = process.is_none_or(|process| process.name.is_none());
             let is_about_it = lacks_a_name && !thread.is_freed;
-            // A list tells of a first thread twice, and the second time only as a thread.
+            // A list describes a leader twice, and the second entry has no process name. The first
+            // entry must be kept.
             let repeats = |earlier: &Listing| earlier.ts == now && info.process_name.is_none();
             if !self[slot].late_listing.as_deref().is_some_and(repeats) {
                 self[slot].late_listing = Some(Box::new(Listing { ts: now, info: info.clone() }));
@@ -215,8 +222,8 @@ impl Tasks {
         }
     }
 
-    /// Gives a process the whole name that some marker or layer has for it. One that has a name keeps it, unless
-    /// that is only an end of this one, which is all that the kernel has room for.
+    /// Gives a process the full name that a marker or a layer has for it. A process that has a name
+    /// keeps it, unless that name is the new one truncated to the kernel's 15 bytes.
     pub fn suggest_name(&mut self, process: ProcessLink, name: &str) {
         let comm = self.find(process.id.tid).map(|leader| leader.comm).unwrap_or_default();
         let known = &mut self.processes[process.index].name;
@@ -237,12 +244,13 @@ impl Tasks {
         let is_in = |text: &str| memchr::memmem::find(text.as_bytes(), comm.bytes()).is_some();
         let process = &mut self.processes[process.index];
         process.name.take_if(|name| comm.bytes().len() < 15 || !is_in(name));
-        // After `exec`, it would be that of the program before.
+        // After an `exec`, the command line would be that of the previous program.
         process.cmdline.take_if(|cmdline| !is_in(cmdline));
         process.cmdline_on_screen.take_if(|cmdline| !is_in(cmdline));
     }
 
-    /// Returns the process, unless the trace has already shown the next one with this id.
+    /// Marks the process as gone from /proc, and returns it. Returns `None` if it was already
+    /// marked, or if the pid now belongs to a later process.
     pub fn mark_gone(&mut self, pid: i32, last_seen: u64) -> Option<ProcessLink> {
         let was_there = |it: &ProcessLink| it.id.born <= last_seen.saturating_add(SECOND / 2);
         let process = self.find_process(pid).filter(was_there)?;

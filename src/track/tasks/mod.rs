@@ -22,22 +22,24 @@ use crate::ftrace::Comm;
 
 const CACHE_SIZE: usize = 4096;
 
-/// A thread for all time. A process has the identity of its first thread.
+/// Identifies a thread for all time, even if its tid is reused. A process has the `TaskId` of its
+/// leader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId {
     pub tid: i32,
-    /// When the trace first told of it, which is its birth if that was seen.
+    /// When the trace first mentioned the thread. That is its birth, if the birth was seen.
     pub born: u64,
 }
 
-/// A thread's place in the table, for as long as it has one. It is no identity.
+/// A thread's index in the table. Slots are reused, so a slot does not identify a thread for all
+/// time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProcessLink {
     pub id: TaskId,
-    /// Its place in the table of processes.
+    /// The process's index in the table of processes.
     pub index: usize,
 }
 
@@ -85,37 +87,42 @@ pub struct Thread {
     pub process: Option<ProcessLink>,
     pub open: OpenState,
     pub sums: Sums,
-    /// When an event last showed it, or 0.
+    /// When an event last showed the thread, or 0.
     pub last_seen: u64,
     /// How it last left a CPU.
     pub departure: Option<Departure>,
-    /// It has begun to exit, and may run and wait for a while yet.
+    /// The thread has begun to exit. It may still run and wait for a while.
     pub has_exited: bool,
     /// When its life ended. From then on it has no state.
     pub ended_at: Option<u64>,
-    /// The kernel has given its id back.
+    /// The kernel has freed the thread, so its tid can be reused.
     pub is_freed: bool,
     /// The thread that made it, if its birth was seen.
     pub parent: Option<TaskId>,
-    /// The kernel's, on which 120 is nice 0 and anything under 100 is real-time.
+    /// The priority on the kernel's scale, on which 120 is nice 0 and anything under 100 is
+    /// real-time.
     pub priority: Option<i16>,
     /// Whether its scheduling policy is SCHED_IDLE, which only /proc shows.
     pub has_idle_policy: bool,
     /// In `Labels::cgroups`.
     pub cgroup: Option<NameId>,
-    /// It was put in its cgroup alone, so what a list says of its process does not apply to it.
+    /// The thread was put in its cgroup by itself, so the cgroup that a list gives for its process
+    /// does not apply to it.
     pub has_own_cgroup: bool,
-    /// It was started in another cgroup than its parent's, which no event names.
+    /// The thread was started in a cgroup other than its parent's, with `CLONE_INTO_CGROUP`. The
+    /// birth event does not name that cgroup.
     pub is_born_in_other_cgroup: bool,
-    /// The innermost around it that has a limit, by `Limit`.
+    /// For each kind of `Limit`, the innermost cgroup around the thread that has such a limit.
     pub limits: [Option<LimitId>; 2],
-    /// What /proc last showed, if that had a lock's holder or fewer CPUs than all.
+    /// The latest sample from /proc. It is kept only if it names a lock's holder or a restricted
+    /// set of CPUs.
     pub sample: Option<Arc<WaitSample>>,
     /// The latest user stack that was taken off a CPU. A replay that starts within a long wait needs it.
     pub last_wait_stack: Option<Box<StackSample>>,
     /// How many threads that we know of had its id before it.
     pub generation: u32,
-    /// The kernel frees a thread late, so the id's last holder may yet be freed after this one's birth.
+    /// The previous holder of this tid had not been freed at this thread's birth. The kernel frees
+    /// threads late, so the next `sched_process_free` may be about that holder.
     pub follows_unfreed: bool,
     /// What a list said of its id after it had ended, which may be about the id's next holder.
     late_listing: Option<Box<Listing>>,
@@ -127,7 +134,7 @@ impl Thread {
         is_background(self.priority.map(i32::from), self.has_idle_policy)
     }
 
-    /// Its own id, while its process is unknown.
+    /// Returns the id of the thread's process, or the thread's own id while its process is unknown.
     pub fn process_id(&self) -> TaskId {
         self.process.map_or(self.id, |process| process.id)
     }
@@ -137,19 +144,20 @@ impl Thread {
 pub struct Process {
     /// The id is 0 in a free place.
     pub id: TaskId,
-    /// Where it is known to be longer than its first thread's.
+    /// The process's full name, if one is known. It may be longer than the leader's comm.
     pub name: Option<Arc<str>>,
-    /// When a list last changed that, and what it had been.
+    /// When a list last changed `name`, and the name before that.
     renamed: Option<(u64, Option<Arc<str>>)>,
     pub ppid: Option<i32>,
     pub cmdline: Option<Arc<str>>,
-    /// With all its arguments. Only a live dashboard has it.
+    /// The command line with all its arguments. Only a live dashboard has it.
     pub cmdline_on_screen: Option<Arc<str>>,
     /// /proc no longer has it.
     pub is_gone: bool,
-    /// In the table, whether ended or not.
+    /// How many of the process's threads are in the table, including those that have ended.
     pub thread_count: u32,
-    /// May also hold slots that have since left it.
+    /// The slots of the process's threads. The list may also hold slots that have since left the
+    /// process.
     members: Vec<Slot>,
 }
 
@@ -159,12 +167,13 @@ struct CacheEntry {
     slot: Slot,
 }
 
-/// Its id belongs at another place of the cache, so no search matches it.
+/// Returns an empty cache entry. Its tid maps to another index of the cache, so no lookup matches
+/// it.
 fn not_cached(place: usize) -> CacheEntry {
     CacheEntry { tid: place as i32 + 1, slot: Slot(0) }
 }
 
-/// Stands in front of the table of ids, to spare the scheduler's events a hash.
+/// A direct-mapped cache in front of `by_tid`, which saves a hash lookup for most scheduler events.
 #[derive(Clone)]
 pub struct Cache([CacheEntry; CACHE_SIZE]);
 
@@ -188,7 +197,7 @@ pub struct Tasks {
     free_processes: Vec<usize>,
     /// How many ended threads keep a slot.
     keep_ended: usize,
-    /// Of the processes with one thread, living and ended together.
+    /// The limit on single-threaded processes, living and ended together.
     process_limit: usize,
     added_since_trim: usize,
     /// The threads that the scheduler's fast path has enrolled, some of them more than once.
@@ -219,7 +228,7 @@ impl Tasks {
         self.threads.len()
     }
 
-    /// By index, with the free places.
+    /// Returns the table of processes, including its free entries.
     pub fn processes(&self) -> &[Process] {
         &self.processes
     }
@@ -229,12 +238,12 @@ impl Tasks {
         Some(&self[*self.by_tid.get(&tid)?])
     }
 
-    /// It may have ended.
+    /// Returns the thread, unless its tid has been reused. The thread may have ended.
     pub fn find_unless_reused(&self, id: TaskId) -> Option<&Thread> {
         self.find(id.tid).filter(|thread| thread.id == id)
     }
 
-    /// Slow for a thread whose id has since been reused.
+    /// Returns the thread even if its tid has been reused, though that case is slow.
     pub fn find_by_id(&self, id: TaskId) -> Option<&Thread> {
         self.find_unless_reused(id).or_else(|| self.threads().find(|thread| thread.id == id))
     }
@@ -252,12 +261,12 @@ impl Tasks {
         Some(&self.processes[thread.process?.index])
     }
 
-    /// Empty if it has none, or if its id has been reused.
+    /// Returns the process's name. It is empty if no name is known, or if the pid has been reused.
     pub fn process_name(&self, process: TaskId) -> String {
         self.find_unless_reused(process).map(|leader| self.name_of_led(leader)).unwrap_or_default()
     }
 
-    /// That of the process which this thread leads.
+    /// Returns the name of the process that this thread leads.
     pub fn name_of_led(&self, leader: &Thread) -> String {
         let long_name = self.process_of(leader).and_then(|process| process.name.as_deref());
         long_name.map_or_else(|| lossy(leader.comm.bytes()), String::from)
@@ -272,7 +281,8 @@ impl Tasks {
         thread.has_exited || self.process_of(thread).is_some_and(|process| process.is_gone)
     }
 
-    /// The latest holder of a positive id, which may have ended. A new thread if there is none.
+    /// Returns the latest holder of a positive tid, which may have ended. Adds a new thread if the
+    /// tid has had no holder.
     #[inline(always)]
     fn holder(&mut self, tid: i32, now: u64) -> Slot {
         let cached = self.cache.0[tid as usize % CACHE_SIZE];
@@ -326,7 +336,8 @@ impl Tasks {
         self.move_to(slot, process);
     }
 
-    /// For a pid that a thread only claims. In a PID namespace, it may be anyone's or nobody's.
+    /// Like `join`, for a pid that the thread merely claims in a marker. In a PID namespace, that
+    /// pid may belong to any thread or to none.
     pub fn join_if_possible(&mut self, slot: Slot, pid: i32, now: u64) {
         let cannot_lead = |holder: &Thread| match holder.process {
             Some(process) => process.id != holder.id || self.processes[process.index].is_gone,

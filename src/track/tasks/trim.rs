@@ -3,12 +3,15 @@
 use super::{CACHE_SIZE, Slot, Tasks, Thread, not_cached};
 use crate::event::ThreadState;
 
-/// Threads that have not been seen to end. Past this, those idle for longest are let go.
+/// The limit on threads that have not been seen to end. Past this, those idle for longest are
+/// removed.
 const MAX_THREADS: usize = 250_000;
-/// A process's row takes 3 KB, and a few bytes of a compressed file can claim one. A real process
-/// takes more of its file than this.
+/// A file may add one process for each this many of its bytes. A process's row takes 3 KB of
+/// memory, and a few bytes of a compressed file can claim a process. A real process takes more of
+/// its file than this.
 const FILE_BYTES_FOR_A_PROCESS: usize = 40;
-/// A file of any size may have as many as the kernel's old default for `pid_max`.
+/// A file of any size may have this many processes, which is the kernel's old default for
+/// `pid_max`.
 const LEAST_PROCESS_LIMIT: usize = 32_768;
 
 impl Tasks {
