@@ -1,9 +1,9 @@
-//! A set of numbers, at a bit each. Millions fit the cache.
+//! A set of numbers that takes one bit for each. A set of millions fits in the CPU's cache.
 
 pub struct Bits(Vec<u64>);
 
 impl Bits {
-    /// For numbers below `end`.
+    /// Makes an empty set that can hold the numbers below `end`.
     pub fn new(end: u32) -> Self {
         Self(vec![0; end.div_ceil(64) as usize])
     }
@@ -12,7 +12,7 @@ impl Bits {
         self.0[number as usize / 64] >> (number % 64) & 1 == 1
     }
 
-    /// Returns whether it is new.
+    /// Adds the number, and returns whether it was not in the set before.
     pub fn insert(&mut self, number: u32) -> bool {
         let is_new = !self.contains(number);
         self.0[number as usize / 64] |= 1 << (number % 64);

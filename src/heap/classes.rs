@@ -12,14 +12,16 @@ pub struct ClassSummary {
     pub name: String,
     pub count: u64,
     pub self_bytes: u64,
-    /// What its instances dominate, with one that another dominates counted once.
+    /// The size of all that the class's instances dominate. An instance that is dominated by
+    /// another instance is counted only once.
     pub retained_bytes: u64,
 }
 
 #[derive(Debug)]
 pub struct ClassTotals {
     pub by_class: Vec<ClassSummary>,
-    /// With classes of one name taken as one, since only the name carries over to another dump.
+    /// Here classes with the same name are merged, since only the name identifies a class in
+    /// another dump.
     pub by_name: Vec<ClassSummary>,
 }
 
@@ -28,7 +30,7 @@ struct Tally {
     count: u64,
     self_bytes: u64,
     retained_bytes: u64,
-    /// Where the subtree of its last outermost instance ends.
+    /// The position in the preorder at which the subtree of the last outermost instance ends.
     covered_until: u32,
 }
 
@@ -43,7 +45,8 @@ impl Tally {
     }
 }
 
-/// The tree's numbers, ordered so that each subtree is one run, and by number those runs' lengths.
+/// Returns the tree's node numbers in preorder, in which each subtree is contiguous. Also returns
+/// the size of each subtree, indexed by node number.
 fn preorder(tree: &Tree) -> (Vec<u32>, Vec<u32>) {
     let links = || {
         (0..tree.dominators.len())
@@ -53,7 +56,7 @@ fn preorder(tree: &Tree) -> (Vec<u32>, Vec<u32>) {
     };
     let mut sizes = vec![1; tree.dominators.len()];
     links().rev().for_each(|(number, above)| sizes[above] += sizes[number]);
-    // For each, where its next child's run starts.
+    // For each node, `next` is the position at which the subtree of its next child starts.
     let (mut next, mut order) = (vec![1u32; sizes.len()], vec![0; sizes.len()]);
     for (number, above) in links() {
         order[next[above] as usize] = number as u32;
@@ -64,7 +67,7 @@ fn preorder(tree: &Tree) -> (Vec<u32>, Vec<u32>) {
 }
 
 impl ClassTotals {
-    /// `retained` goes by the tree's numbers.
+    /// `retained` is indexed by the tree's node numbers.
     pub fn new(dump: &HeapDump, tree: &Tree, retained: &[u64]) -> Self {
         let mut firsts = HashMap::new();
         let first_of_name: Vec<usize> = (dump.classes.iter().enumerate())
@@ -76,7 +79,7 @@ impl ClassTotals {
         let (order, sizes) = preorder(tree);
         let (mut places, mut gathered) = (1.., Vec::new());
         for chunk in order[1..].chunks(4096) {
-            // Gathered first, so that the cache misses overlap.
+            // The figures are gathered in a loop of their own, so that the cache misses overlap.
             gathered.extend(chunk.iter().map(|&number| number as usize).map(|number| {
                 let object = tree.objects[number];
                 (

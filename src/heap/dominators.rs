@@ -13,15 +13,18 @@ use crate::event::heap::ObjectIndex;
 /// No object has number 0, so it also marks "not seen" and the end of a list.
 const TOP: u32 = 0;
 const CHUNK: usize = 4096;
-/// How many nodes' predecessors are brought into the cache at once, and how far up from each.
+/// The predecessors of `WARMED_NODES` nodes are prefetched at once, each with up to `WARMED_STEPS`
+/// of its ancestors.
 const WARMED_NODES: u32 = 512;
 const WARMED_STEPS: usize = 8;
 
 /// The reachable objects by number, each after its dominator.
 pub struct Tree {
-    /// Number 0 is one past the last object.
+    /// The object for each node number. Node 0, the root above all roots, gets the index one past
+    /// the last object.
     pub objects: Vec<ObjectIndex>,
-    /// As numbers. An object's is usually close to its own, which the cache likes.
+    /// Each node's immediate dominator, as a node number. The two numbers are usually close, which
+    /// gives good cache locality.
     pub dominators: Vec<u32>,
 }
 
@@ -36,7 +39,7 @@ pub fn tree(graph: &StrongGraph, reached: impl Fn(usize)) -> Tree {
 }
 
 struct Search {
-    /// By number.
+    /// The object for each node number.
     objects: Vec<ObjectIndex>,
     parents: Vec<u32>,
 }
@@ -80,7 +83,8 @@ impl Search {
     }
 }
 
-/// Without each node's parent in the search, which is most of them and is known already.
+/// Returns each node's predecessors. The node's parent in the search is left out, because such
+/// edges are the majority and `parents` already has them.
 fn predecessors(graph: &StrongGraph, objects: &[ObjectIndex], parents: &[u32]) -> Groups {
     let mut numbers = vec![TOP; graph.dump.objects().len()];
     (0..).zip(objects).skip(1).for_each(|(number, &object)| numbers[object as usize] = number);
@@ -94,7 +98,7 @@ fn predecessors(graph: &StrongGraph, objects: &[ObjectIndex], parents: &[u32]) -
                 break;
             }
         }
-        // Look-ups that no branch waits for can all miss the cache at once.
+        // No branch depends on these look-ups, so their cache misses can overlap.
         chunk.iter_mut().for_each(|pair| pair.0 = numbers[pair.0 as usize]);
         let mut kept = 0;
         for index in 0..chunk.len() {
@@ -116,8 +120,9 @@ fn immediate_dominators(
 ) -> Vec<u32> {
     let count = parents.len();
     let mut forest = Forest::new(parents);
-    // The nodes that wait for their semidominator's turn form lists. Until a node's wait is over,
-    // its entry in `dominators` is the next in its list.
+    // Each node has a bucket: a linked list of the nodes whose semidominator it is. They wait there
+    // until the loop reaches that node. While a node is in a bucket, its entry in `dominators`
+    // links to the next node of the bucket.
     let mut first_waiting = vec![TOP; count];
     let mut dominators = vec![TOP; count];
     for node in (0..count as u32).rev() {
@@ -127,11 +132,12 @@ fn immediate_dominators(
         let mut waiting = first_waiting[node as usize];
         while waiting != TOP {
             let least = forest.least_above(waiting, node);
-            // With a lesser semidominator on the way, the two share a dominator not yet known.
+            // If a node on the path has a lesser semidominator, it has the same dominator as the
+            // waiting node. That dominator is not known yet, so the last loop fills it in.
             let answer = if least.semidominator < node { least.node } else { node };
             waiting = std::mem::replace(&mut dominators[waiting as usize], answer);
         }
-        // Only later turns shorten the way up from this node.
+        // Only later iterations compress this node's path, so its ancestor is still its parent.
         let parent = forest.nodes[node as usize].ancestor;
         let offers = predecessors.get(node).iter().map(|&from| {
             if from <= node { from } else { forest.least_above(from, node).semidominator }
@@ -143,7 +149,7 @@ fn immediate_dominators(
             true => parent,
             false => std::mem::replace(&mut first_waiting[semidominator as usize], node),
         };
-        // Its own list is done with, which leaves a place to remember this.
+        // This node's bucket has been emptied, so its slot is reused to store the semidominator.
         first_waiting[node as usize] = semidominator;
         if node % 65_536 == 0 {
             reached(((count as u64 - u64::from(node)) * 100 / count as u64) as usize);
@@ -168,11 +174,11 @@ struct Least {
 #[derive(Clone, Copy)]
 struct Shortcut {
     ancestor: u32,
-    /// From this node up to, but without, `ancestor`.
+    /// The least node on the path from this node up to `ancestor`, not including `ancestor`.
     least: Least,
 }
 
-/// The search tree, with shortcuts over the nodes whose turn has been.
+/// The search tree, with path compression over the nodes that have been processed.
 struct Forest {
     nodes: Vec<Shortcut>,
     climbed: Vec<u32>,
@@ -184,8 +190,9 @@ impl Forest {
         Self { nodes: parents.into_iter().map(shortcut).collect(), climbed: Vec::new() }
     }
 
-    /// Reads the start of the way up from each node, and changes nothing. One climb waits for memory
-    /// at every step, but many that go side by side wait together.
+    /// Prefetches the first ancestors of each node in `starts`, and changes nothing. A single walk
+    /// up the tree misses the cache at every step. When many walks advance together, their misses
+    /// overlap.
     fn warm(&mut self, starts: &[u32], current: u32) {
         for chunk in starts.chunks(CHUNK) {
             self.climbed.extend(chunk);
@@ -199,7 +206,8 @@ impl Forest {
         }
     }
 
-    /// The least among `node` and those of its ancestors that are numbered after `current`.
+    /// Returns the node with the least semidominator among `node` and those of its ancestors that
+    /// are numbered after `current`.
     fn least_above(&mut self, mut node: u32, current: u32) -> Least {
         while self.nodes[node as usize].ancestor > current {
             self.climbed.push(node);

@@ -12,8 +12,9 @@ pub struct Groups {
 impl Groups {
     /// Groups `(key, value)` pairs, whose keys are below `keys`, keeping their order.
     pub fn new(keys: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
-        // Counted two places up, each entry serves as the cursor of the list before it, and so
-        // ends as the start of its own.
+        // Each key is counted at index `key + 2`. After the prefix sum, the entry at `key + 1` is
+        // the write cursor of that key's list. When the list is full, that entry has become the
+        // start of the next list.
         let mut starts = vec![0u32; keys + 2];
         pairs.clone().for_each(|(key, _)| starts[key as usize + 2] += 1);
         let mut total = 0;
@@ -31,9 +32,9 @@ impl Groups {
         Self { starts, values }
     }
 
-    /// The heaviest first, and equals by value.
+    /// Sorts each list by descending weight. Values of equal weight are in ascending order.
     pub fn sort_each(&mut self, weight: impl Fn(u32) -> u64) {
-        // One number compares without a branch, where a pair would not.
+        // The key is one integer, because that is compared without a branch and a pair is not.
         let sort_key = |&value: &u32| u128::from(!weight(value)) << 32 | u128::from(value);
         let mut keyed = Vec::new();
         for ends in self.starts.windows(2).filter(|ends| ends[1] - ends[0] > 1) {

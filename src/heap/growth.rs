@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{Analysis, ClassSummary};
 use crate::diff::pair_up;
 
-/// The later figures of a class less the earlier.
+/// A class's figures in the later dump minus those in the earlier dump.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClassGrowth {
     pub name: String,

@@ -25,9 +25,10 @@ pub struct Leak {
 pub struct Leaks {
     /// Most retained first.
     pub found: Vec<Leak>,
-    /// Why there may be others, and the fix.
+    /// The reason why there may be more leaks than were found, and how the user can fix that.
     pub doubt: Option<&'static str>,
-    /// Made only for a dump in which something may have leaked.
+    /// The paths through strictly strong references. They are computed only if something may have
+    /// leaked.
     paths: Option<ShortestPaths>,
 }
 
@@ -65,7 +66,7 @@ impl Leaks {
         Self { paths: Some(paths), ..leaks }
     }
 
-    /// Whether nothing can be said, not even that there are none.
+    /// Returns whether no leak was found, but the dump cannot prove that there are none.
     pub fn are_unknown(&self) -> bool {
         self.found.is_empty() && self.doubt.is_some()
     }

@@ -38,7 +38,7 @@ pub struct ObjectSummary<'a> {
     pub class_name: &'a str,
     pub id: u64,
     pub self_bytes: u64,
-    /// Its own size and that of all it dominates. 0 for garbage.
+    /// The object's own size plus the size of all that it dominates. It is 0 for garbage.
     pub retained_bytes: u64,
 }
 
@@ -46,7 +46,8 @@ pub struct ObjectSummary<'a> {
 #[derive(Debug)]
 pub struct Analysis {
     dump: Arc<HeapDump>,
-    /// By object, with one more at the end for the root above all roots.
+    /// Retained sizes, indexed by object. One more entry at the end is for the root above all
+    /// roots.
     retained: Vec<u64>,
     /// Keyed like `retained`.
     children: Groups,
@@ -58,11 +59,12 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn new(dump: Arc<HeapDump>, progress: &Progress) -> Self {
-        // The steps are roughly their shares of the time.
+        // Each step's share of the progress is roughly its share of the time.
         let reached = |percent| progress.set(percent, 100);
         reached(0);
         let graph = StrongGraph::new(&dump);
-        // Both halves mostly wait for memory.
+        // The shortest paths and the dominator tree are computed in parallel, since both mostly
+        // wait for memory.
         let (paths, (retained, children, instances, totals)) = thread::scope(|scope| {
             let paths = scope.spawn(|| ShortestPaths::new(&graph));
             let tree = dominators::tree(&graph, |percent| reached(percent * 70 / 100));
@@ -86,12 +88,13 @@ impl Analysis {
         self.retained[self.dump.objects().end as usize]
     }
 
-    /// Those with a reachable instance, most retained first. Two loaders' classes may share a name.
+    /// Returns the classes that have a reachable instance, most retained first. Classes from two
+    /// class loaders may have the same name.
     pub fn classes(&self) -> &[ClassSummary] {
         &self.totals.by_class
     }
 
-    /// Classes of one name from several loaders are one here.
+    /// Like `classes`, but classes with the same name from several class loaders are merged.
     pub fn classes_by_name(&self) -> &[ClassSummary] {
         &self.totals.by_name
     }
@@ -123,7 +126,7 @@ impl Analysis {
         self.end_of_path(object, usize::MAX)
     }
 
-    /// Only the steps that are nearest the object.
+    /// Like `path`, but returns only the `most_steps` steps that are nearest the object.
     pub fn end_of_path(&self, object: ObjectIndex, most_steps: usize) -> Option<Path> {
         let of_leak = self.leaks.path(&self.dump, object, most_steps);
         of_leak.or_else(|| self.paths.to(&self.dump, object, most_steps))
@@ -134,7 +137,8 @@ impl Analysis {
     }
 }
 
-/// Retained sizes by object, then children, instances and class totals.
+/// Returns the retained size of each object, the children of each object, the instances of each
+/// class, and the class totals.
 fn measure(
     dump: &HeapDump,
     tree: Tree,
@@ -157,7 +161,8 @@ fn measure(
     let objects = tree.objects[1..].iter().copied();
     let dominators = tree.dominators[1..].iter().map(|&number| tree.objects[number as usize]);
     let mut children = Groups::new(retained.len(), dominators.zip(objects));
-    // In the dump's own order, which the cache likes better than the tree's.
+    // The objects are visited in the dump's own order, which has better cache locality than the
+    // tree's.
     let mut reachable = Bits::new(dump.objects().end);
     tree.objects[1..].iter().for_each(|&object| _ = reachable.insert(object));
     drop(tree);

@@ -54,7 +54,7 @@ impl Path {
         rest.iter().map(|&(object, reference)| Step { via: self.via(object, reference), object })
     }
 
-    /// False if only its end was asked for, and it is longer.
+    /// Returns false if only the end of the path was asked for, and the whole path is longer.
     pub fn starts_at_root(&self) -> bool {
         self.arrivals.first().is_some_and(|&(_, reference)| reference == ROOT)
     }

@@ -8,15 +8,17 @@ const REFERENT: &str = "java.lang.ref.Reference.referent";
 const ZOMBIE: &str = "java.lang.ref.FinalizerReference.zombie";
 /// Holds an object while its finalizer runs.
 const FINALIZING: &str = "java.lang.Daemons$FinalizerDaemon.finalizingObject";
-/// Each holds what a cleaner is to run. The collector clears the cleaner's referent to say that this
-/// is due, and the cleaner lets go of it once it has run.
+/// Each of these fields holds the action that a cleaner is to run. The garbage collector clears the
+/// cleaner's referent to signal that the action is due. The cleaner releases the action once it has
+/// run.
 const CLEANING_ACTIONS: [&str; 2] =
     ["sun.misc.Cleaner.thunk", "jdk.internal.ref.CleanerImpl$PhantomCleanableRef.action"];
 
 pub struct StrongGraph<'a> {
     pub dump: &'a HeapDump,
     pub roots: Vec<ObjectIndex>,
-    /// The references that are not strong. Worked out once, since it takes four look-ups.
+    /// The references that are not strong. They are computed once, since testing a reference takes
+    /// four look-ups.
     weak: Bits,
 }
 
@@ -33,7 +35,8 @@ impl<'a> StrongGraph<'a> {
         graph
     }
 
-    /// Without anything that the collector may let go of by itself.
+    /// Builds the graph without any root or reference that the garbage collector may release by
+    /// itself.
     pub fn strict(dump: &'a HeapDump) -> Self {
         use ClassKind::{FinalizerReference, PhantomReference, SoftReference, WeakReference};
         let kinds = [SoftReference, WeakReference, FinalizerReference, PhantomReference];
@@ -52,28 +55,29 @@ impl<'a> StrongGraph<'a> {
         self.dump.references(object).filter(|&reference| self.is_strong(reference))
     }
 
-    /// The objects that nothing keeps alive, and one object of each cycle that nothing else does.
+    /// Returns the objects that nothing refers to strongly, and one object of each cycle that
+    /// nothing outside it keeps alive.
     fn unreferenced(&self) -> Vec<ObjectIndex> {
-        // No start is reachable from an earlier one, so going back over them drops exactly those
-        // that are reachable from any.
-        let starts = self.starts_of_floods(self.dump.objects());
-        let mut roots = self.starts_of_floods(starts.into_iter().rev());
+        // After the first pass, no start is reachable from an earlier start. So a second pass in
+        // reverse order drops exactly the starts that are reachable from any other.
+        let starts = self.search_starts(self.dump.objects());
+        let mut roots = self.search_starts(starts.into_iter().rev());
         roots.reverse();
         roots
     }
 
     /// The candidates that cannot be reached from those before them.
-    fn starts_of_floods(&self, candidates: impl Iterator<Item = ObjectIndex>) -> Vec<ObjectIndex> {
+    fn search_starts(&self, candidates: impl Iterator<Item = ObjectIndex>) -> Vec<ObjectIndex> {
         let mut seen = Bits::new(self.dump.objects().end);
-        let (mut starts, mut sorter) = (Vec::new(), Vec::new());
+        let (mut starts, mut to_visit) = (Vec::new(), Vec::new());
         for candidate in candidates {
             if seen.insert(candidate) {
                 starts.push(candidate);
-                sorter.push(candidate);
+                to_visit.push(candidate);
             }
-            while let Some(object) = sorter.pop() {
+            while let Some(object) = to_visit.pop() {
                 let targets = self.references(object).map(|reference| self.dump.target(reference));
-                sorter.extend(targets.filter(|&target| seen.insert(target)));
+                to_visit.extend(targets.filter(|&target| seen.insert(target)));
             }
         }
         starts

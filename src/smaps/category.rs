@@ -2,7 +2,8 @@
 
 use super::Mapping;
 
-/// One category for each mapping: `dumpsys meminfo`'s in an Android process, ours elsewhere.
+/// Returns one category for each mapping. An Android process gets the categories of `dumpsys
+/// meminfo`, and any other process gets our own.
 pub fn categories(mappings: &[Mapping]) -> Vec<&'static str> {
     let marks = ["/system/", "/apex/", "[anon:dalvik-", "[anon:scudo:", "[anon:libc_malloc]"];
     let on_android = mappings.iter().any(|mapping| starts(&mapping.name, &marks));
@@ -31,7 +32,7 @@ fn starts(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// As libmeminfo decides it.
+/// Returns the category that Android's libmeminfo would give.
 fn android(name: &str) -> &'static str {
     const JIT: [&str; 3] =
         ["/dev/ashmem/jit-zygote-cache", "/memfd:jit-cache", "/memfd:jit-zygote-cache"];

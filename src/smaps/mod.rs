@@ -71,13 +71,14 @@ impl Usage {
         self.zip(other, sum)
     }
 
-    /// These figures, with the older ones where these have none.
+    /// Returns these figures, with each missing one taken from `older`.
     pub fn or(self, older: Self) -> Self {
         self.zip(older, Option::or)
     }
 
-    /// Without the parts of RSS that are larger than RSS. Figures are read at different times, or
-    /// for different mappings, and such a part is known to be wrong.
+    /// Returns the figures without any part of RSS that is larger than RSS itself. Such a part must
+    /// be wrong, which happens because figures are read at different times, or for different
+    /// mappings.
     pub fn consistent(self) -> Self {
         let within_rss =
             |part: Option<u64>| part.filter(|&kb| self.rss.is_none_or(|rss| kb <= rss));
@@ -111,7 +112,8 @@ impl Usage {
             .try_fold(0u64, |total, part| Some(total.saturating_add(part?)))
     }
 
-    /// What a leak grows: memory that only this process holds and that can't be dropped.
+    /// Returns the memory that a leak makes grow: pages that only this process holds and that the
+    /// kernel can't drop.
     pub fn held(&self) -> Option<u64> {
         sum(Some(self.private_dirty?), self.swap)
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::{Mapping, Usage};
 
-/// As many as a recording's packet may hold. The kernel's default limit is 65,530.
+/// This is as many mappings as a recording's packet may hold. The kernel's default limit is 65,530.
 const MAX_MAPPINGS: usize = 1_000_000;
-/// The kernel writes several hundred bytes for a mapping in smaps, and this many in `maps`. Past a
-/// first few, a text may have no more mappings than that allows, as each takes memory.
+/// The kernel writes several hundred bytes for each mapping in `smaps`, and at least this many in
+/// `maps`. Each parsed mapping takes memory. So beyond `FIRST_FEW_MAPPINGS`, a text may have only
+/// one mapping for this many bytes.
 const SHORTEST_HEADER: usize = 40;
 const FIRST_FEW_MAPPINGS: usize = 4096;
 
@@ -35,7 +36,7 @@ pub fn is_smaps(text: &[u8]) -> bool {
     first.is_some_and(|line| header(line, None).is_some())
 }
 
-/// For a file that someone has saved, with any line ends.
+/// Parses a file that someone has saved, which may have any kind of line end.
 pub fn parse(text: &[u8]) -> Parsed {
     parse_lines(saved_lines(&String::from_utf8_lossy(text)), text.len())
 }
@@ -50,7 +51,8 @@ pub fn check_last_mapping(mappings: &[Mapping]) -> Result<(), SmapsError> {
     }
 }
 
-/// For the kernel's own text, in which a carriage return is part of a file's name.
+/// Parses text that comes straight from the kernel, in which a carriage return is part of a file's
+/// name.
 pub fn parse_from_kernel(text: &[u8]) -> Parsed {
     parse_lines(String::from_utf8_lossy(text).lines(), text.len())
 }

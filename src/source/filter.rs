@@ -27,12 +27,13 @@ struct State {
     end: Option<u64>,
     /// Empty to keep every event.
     patterns: Arc<[String]>,
-    /// What those must meet.
+    /// The condition that the events which match the patterns must meet.
     condition: Option<Arc<Condition>>,
     /// Whether each schema met so far is kept, and its `group/name`.
     is_kept: Vec<bool>,
     names: Vec<String>,
-    /// What all the events say of threads' names, and what a reader of the kept ones knows.
+    /// Threads' names as all the events give them, and as they are known to a reader that sees only
+    /// the kept events.
     true_thread_names: ThreadNames,
     told_thread_names: ThreadNames,
     /// What the options say of the source, until it has been put in a batch.
@@ -59,7 +60,7 @@ impl Filter {
 }
 
 impl<F> Filter<F> {
-    /// The same filter, as far on as this one is, over another feed.
+    /// Returns a filter with the same settings and progress as this one, over another feed.
     pub fn of<G>(&self, feed: G) -> Filter<G> {
         Filter { feed, state: self.state.clone() }
     }
@@ -97,7 +98,8 @@ impl State {
         out.records.retain(|_| is_kept.next().unwrap_or(false));
         out.side_events.extend(missing_names);
         out.side_events.sort_by_key(|&(ts, _)| ts);
-        // What is left out was not seen, and its figures must not read as 0.
+        // The events that are filtered out must not be listed as enabled, or their figures would
+        // read as 0 instead of unknown.
         for (_, side_event) in &mut out.side_events {
             if let SideEvent::Enabled(events) = side_event {
                 events.retain(|name| self.is_chosen(name));
@@ -133,7 +135,8 @@ impl State {
             && self.condition.as_ref().is_none_or(|it| it.holds(&candidate))
     }
 
-    /// Whether each record is kept, and the names that those need and that only dropped ones give.
+    /// Returns whether each record is kept. Also returns side events with the thread names that
+    /// kept records need and that only dropped records give.
     fn choose_records(&mut self, batch: &Batch) -> (Vec<bool>, Vec<(u64, SideEvent)>) {
         let mut is_kept = Vec::with_capacity(batch.records.len());
         let mut missing = Vec::new();
@@ -161,7 +164,8 @@ impl State {
                     self.told_thread_names.set(record.tid, name);
                     let name = Some(lossy(name.bytes()));
                     let task = TaskInfo { tid: record.tid, name, ..TaskInfo::default() };
-                    // Just before its event, but without making the batch start any earlier.
+                    // The name is dated just before its event, but must not make the batch start
+                    // any earlier.
                     let ts = if is_first { 0 } else { record.ts - 1 };
                     missing.push((ts, SideEvent::Tasks(vec![task])));
                 }

@@ -5,9 +5,10 @@
 
 use crate::event::{Record, Row};
 
-/// Of each pass. With more, the places that a pass writes to no longer fit the nearest cache.
+/// The number of buckets in each pass. With more, the places that a pass writes to no longer fit in
+/// the L1 cache.
 const BUCKETS: usize = 512;
-/// Fewer are sorted sooner than the buckets are set up.
+/// With fewer records than this, a comparison sort is faster than setting up the buckets.
 const LEAST_RECORDS: usize = 256;
 
 /// This is a record or a row.
@@ -38,13 +39,13 @@ impl Timed for Row {
     }
 }
 
-/// Records that tie in this keep their order.
+/// Returns the sort key. Records with equal keys keep their order.
 fn key<T: Timed>(record: &T) -> (u64, u16) {
     (record.ts(), record.cpu())
 }
 
 pub struct RadixSort<T> {
-    /// Kept only for its memory.
+    /// A buffer that is kept only to reuse its allocation.
     scratch: Vec<T>,
 }
 
@@ -63,7 +64,8 @@ impl<T> Clone for RadixSort<T> {
 impl<T: Timed> RadixSort<T> {
     /// By time, and then by CPU.
     pub fn sort(&mut self, records: &mut [T]) {
-        /// A copy of more would add much to the memory that a dense file takes.
+        /// The sort needs a copy of the records. For more than this many, the copy would add too
+        /// much to the memory that a dense file takes.
         const MOST_RECORDS: usize = 1 << 18;
         let is_in_order = |one: &T, next: &T| one.ts() < next.ts() || key(one) <= key(next);
         if records.is_sorted_by(is_in_order) {
@@ -82,8 +84,8 @@ impl<T: Timed> RadixSort<T> {
         }
         self.scratch.resize(self.scratch.len().max(records.len()), records[0]);
         let scratch = &mut self.scratch[..records.len()];
-        deal(records, scratch, low_counts, low);
-        deal(scratch, records, high_counts, high);
+        scatter(records, scratch, low_counts, low);
+        scatter(scratch, records, high_counts, high);
         sort_within_steps(records, steps);
     }
 }
@@ -111,7 +113,12 @@ impl Steps {
 
 /// Copies records in the order of their buckets, and within each as they were.
 #[inline(always)]
-fn deal<T: Timed>(from: &[T], to: &mut [T], counts: [u32; BUCKETS], bucket: impl Fn(&T) -> usize) {
+fn scatter<T: Timed>(
+    from: &[T],
+    to: &mut [T],
+    counts: [u32; BUCKETS],
+    bucket: impl Fn(&T) -> usize,
+) {
     let (mut places, mut total) = (counts, 0);
     for place in &mut places {
         (*place, total) = (total, total + *place);
@@ -123,7 +130,8 @@ fn deal<T: Timed>(from: &[T], to: &mut [T], counts: [u32; BUCKETS], bucket: impl
     }
 }
 
-/// Few steps hold more than one record, so it is quickest to look for two that are out of order.
+/// Sorts the records within each time step. Few steps hold more than one record, so it is quickest
+/// to look for neighbours that are out of order.
 fn sort_within_steps<T: Timed>(mut rest: &mut [T], steps: Steps) {
     let is_reversed = |pair: &[T]| pair[0].ts() >= pair[1].ts() && key(&pair[0]) > key(&pair[1]);
     while let Some(at) = rest.windows(2).position(is_reversed) {

@@ -9,15 +9,17 @@ use crate::event::{Batch, Feed, Replay};
 
 /// How many batches the thread may be ahead by.
 const DEPTH: usize = 3;
-/// Several batches of this size would add too much memory, so after one the thread stops.
+/// Several batches of this size would take too much memory. So after one such batch the thread
+/// stops, and the caller's thread reads the rest.
 const LARGE_BATCH_BYTES: usize = 8 << 20;
 
-/// The replay is ahead of whoever takes its batches. So what they need to know of it, such as how
-/// far it had got, is noted just after each batch is read, and comes with that.
+/// The replay runs ahead of the consumer of its batches. So whatever the consumer needs to know
+/// about the replay, such as its progress, is noted just after each batch is read. The note is
+/// delivered with that batch.
 pub struct ReadAhead<Note> {
-    /// Of the batch that was given last.
+    /// The note of the batch that was returned last.
     pub note: Note,
-    /// The thread has it while there is one.
+    /// This is `None` while the second thread owns the reader.
     reader: Option<Reader<Note>>,
     thread: Option<Thread<Note>>,
 }
@@ -37,7 +39,7 @@ struct Thread<Note> {
 }
 
 impl ReadAhead<f64> {
-    /// Its note is how much has been read.
+    /// Reads ahead, and notes with each batch the fraction of the file that has been read.
     pub fn new(replay: Box<dyn Replay>) -> Self {
         Self::noting(replay, Box::new(|_, replay| replay.fraction()))
     }

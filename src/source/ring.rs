@@ -44,7 +44,7 @@ impl Formats {
 #[derive(Clone, Copy, Default)]
 pub struct CpuStream {
     pub cpu: u16,
-    /// Nothing earlier is still to come.
+    /// The time that this CPU has reached. No earlier event is still to come.
     pub reached: u64,
     /// All that the CPU has lost, if its `stats` file is known.
     pub lost_in_stats: Option<u64>,
@@ -101,14 +101,14 @@ struct Binding {
 
 const UNBOUND: Binding = Binding { schema: 0, min_len: u32::MAX, tid_offset: None, tried: false };
 
-/// The binding of an event that has its thread in the usual place.
+/// The binding for the fast path, which takes events whose tid is at `USUAL_TID_OFFSET`.
 #[derive(Clone, Copy)]
 struct FastBinding {
     schema: u16,
     min_len: u16,
 }
 
-/// No short event is that long.
+/// Marks an event id that has no fast path. No short event is long enough to pass this `min_len`.
 const NOT_FAST: FastBinding = FastBinding { schema: 0, min_len: u16::MAX };
 
 /// Where a page is from, and where it lies among the payloads.
@@ -138,8 +138,8 @@ impl Origin {
     }
 }
 
-/// Takes events for as long as they are short and of a known format. On its own, the loop's state
-/// fits the registers.
+/// The fast path: makes records for as long as the events are short and of a known format. It is
+/// not inlined, so that the loop's state fits in registers.
 #[inline(never)]
 fn add_fast(events: &mut Events, fast: &[FastBinding], origin: Origin, records: &mut Vec<Record>) {
     let mut place = *events;
@@ -310,8 +310,9 @@ impl PageDecoder {
         side_events.push(cpu_stream.gap(None, cpu_stream.reached.saturating_add(1)));
     }
 
-    /// Parses the format of an event that is met for the first time. `None`, and counted, for an
-    /// event that has no good format or is too short for it.
+    /// Returns an event's binding, and parses its format the first time that its id is seen. An
+    /// event that has no good format, or is too short for its format, is counted as bad and gives
+    /// `None`.
     fn bind(&mut self, payload: &[u8], side_events: &mut Vec<(u64, SideEvent)>) -> Option<Binding> {
         let id = u32_at(payload, 0) as u16;
         let index = usize::from(id);

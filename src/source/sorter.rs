@@ -36,7 +36,7 @@ impl Sorter {
         has_enough_records || has_enough_side_events || self.is_full()
     }
 
-    /// Of what it holds.
+    /// Returns the size of the events that the sorter holds.
     pub fn bytes(&self) -> usize {
         self.batch.bytes()
     }
@@ -50,8 +50,9 @@ impl Sorter {
         self.cut_at(until, true, out);
     }
 
-    /// The same, but the later records go too, with the events that were encoded beside them. A record
-    /// must not come later in a file than those, as a reader needs it to tell their threads.
+    /// Like `cut`, but also moves the later records, together with the events that were encoded
+    /// beside them. In a file, a record must not come after those events, because a reader needs
+    /// the record to tell their threads.
     pub fn cut_with_encoded(
         &mut self,
         until: u64,
@@ -66,7 +67,8 @@ impl Sorter {
 
     fn cut_at(&mut self, until: u64, keeps_later_records: bool, out: &mut Batch) {
         let until = if self.is_full() { u64::MAX } else { until.max(self.cut_at) };
-        // Nearly all is due, so all is moved at once and the rest is copied back.
+        // Nearly everything is due, so the whole batch is moved at once and the remainder is copied
+        // back.
         out.clear();
         mem::swap(&mut self.batch, out);
         self.batch.schemas = out.schemas.clone();

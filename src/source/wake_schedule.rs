@@ -1,5 +1,6 @@
-//! Waking up costs more than a quiet second's events do, so each thread wakes once a second, and
-//! in the order in which they hand their work on.
+//! Schedules the threads' wake-ups. A wake-up costs more than the events of a quiet second do, so
+//! each thread wakes once a second. The threads wake in the order in which work passes between
+//! them.
 
 use std::time::{Duration, Instant};
 

@@ -11,19 +11,20 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-/// A place in a list that only grows, so that the handler can walk it without a lock.
+/// An entry in the list of guarded mappings. The list only grows, so that the signal handler can
+/// walk it without a lock.
 #[derive(Default)]
 struct Entry {
     is_taken: AtomicBool,
     start: AtomicUsize,
-    /// 0 unless the mapping exists.
+    /// The mapping's length, or 0 while the entry has no mapping.
     len: AtomicUsize,
     has_faulted: AtomicBool,
     next: OnceLock<Box<Entry>>,
 }
 
 static FIRST_ENTRY: OnceLock<Box<Entry>> = OnceLock::new();
-/// What SIGBUS did before, which is Rust's check for a stack overflow.
+/// The SIGBUS action from before ours was installed, which is Rust's check for a stack overflow.
 static EARLIER_ACTION: OnceLock<nix::Result<SigAction>> = OnceLock::new();
 
 /// Guards a mapping until it is dropped.

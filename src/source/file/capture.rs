@@ -18,13 +18,13 @@ use crate::ftrace::{format, tables};
 use crate::source::live::Tracefs;
 use crate::source::ring::{CpuStream, Formats, PageDecoder};
 
-/// The longest real one is `saved_tgids`, which can list 4 million threads.
+/// The longest real text file is `saved_tgids`, which can list 4 million threads.
 pub const MAX_TEXT_FILE_BYTES: u64 = 64 << 20;
 
 /// Where a capture's files are.
 pub trait Folder {
     fn text(&mut self, name: &str) -> Result<Vec<u8>>;
-    /// As `group/name`.
+    /// Returns the events, as `group/name`.
     fn events(&self) -> Vec<String>;
     /// The names of the folders in `per_cpu`, such as `cpu0`.
     fn cpu_folders(&self) -> Vec<String>;
@@ -38,7 +38,8 @@ struct OnDisk<'a> {
     path: &'a Path,
     copy: Tracefs,
     files: &'a mut Files,
-    /// With device and inode, so that links to one file count once.
+    /// The device, inode and size of each file of pages. The first two make links to one file count
+    /// once.
     sizes: FxHashSet<(u64, u64, usize)>,
 }
 
@@ -72,7 +73,7 @@ impl Folder for OnDisk<'_> {
 
 pub fn open(path: &Path, files: &mut Files) -> Result<Saved> {
     let copy = Tracefs::at(path);
-    // Reading the real thing would block, and take another tracer's events.
+    // Reading a live tracefs would block, and would consume another tracer's events.
     ensure!(
         !copy.is_mounted(),
         "it is a live tracefs; to trace with it, use --tracefs and no SOURCE"
@@ -137,7 +138,7 @@ fn optional(folder: &mut dyn Folder, name: &str) -> Vec<u8> {
     folder.text(name).unwrap_or_default()
 }
 
-/// A pipe or a device in its place would never end.
+/// Reads a regular file only, because reading a pipe or a device might never end.
 fn read_text_file(path: &Path) -> Result<Vec<u8>> {
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
     let mut text = Vec::new();

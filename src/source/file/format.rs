@@ -25,7 +25,8 @@ impl Format {
         } else if smaps::is_smaps(start) {
             Some(Self::Smaps)
         } else if let Some(form) = text::form_of(start) {
-            // Before Perfetto's, which has no mark, and which text after a blank line can resemble.
+            // Text is tested before Perfetto's format. That format has no magic number, and text
+            // that starts with a blank line can resemble it.
             Some(Self::Text(form))
         } else {
             is_trace(start).then_some(Self::Perfetto)

@@ -27,11 +27,12 @@ pub fn ensure_unchanged() -> Result<()> {
 }
 
 pub struct MappedFile {
-    /// It comes before `map`, and so is dropped first.
+    /// This field comes before `map`, so that it is dropped first.
     guard: Guard,
     map: Mmap,
-    /// A copy. A cut within that page raises no signal, and a file that is written afresh may be
-    /// long enough again before we next read it. A file that only grows keeps these bytes.
+    /// A copy of the file's last page, to detect the changes that raise no SIGBUS. A truncation
+    /// within that page raises none. A file that is rewritten may be long enough again before we
+    /// next read it. A file that only grows keeps these bytes.
     last_page: Vec<u8>,
 }
 
@@ -48,7 +49,8 @@ impl MappedFile {
     }
 
     fn has_changed(&self) -> bool {
-        // Reading the end is what raises the fault, so that comes first.
+        // Reading the end of the mapping is what raises the fault, so the comparison must come
+        // first.
         !self.map.ends_with(&self.last_page) || self.guard.has_faulted()
     }
 }
@@ -82,7 +84,7 @@ impl Files {
     pub fn watch(name: String, open: impl FnOnce(&mut Self) -> Result<Saved>) -> Result<Saved> {
         let mut files = Self::default();
         let saved = open(&mut files);
-        // Any other error may only follow from this one.
+        // This is checked first, because any other error may be a consequence of the change.
         ensure!(!files.have_changed(), "{CHANGED}; {FIX}");
         let saved = saved?;
         // A heap dump or a smaps file has been read whole by now.
@@ -113,11 +115,12 @@ struct Source {
     files: Files,
 }
 
-/// Ends at the first batch that may have been made from changed bytes, and leaves that out.
+/// A replay that ends when one of its files changes. The first batch that may have been made from
+/// changed bytes is discarded.
 struct Watched {
     replay: Box<dyn Replay>,
     source: Arc<Source>,
-    /// What the last good batch reached.
+    /// The time that the last good batch reached.
     until: u64,
     has_stopped: bool,
 }

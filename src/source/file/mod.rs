@@ -141,7 +141,7 @@ fn read_rest(mut pipe: impl Read, mut chunk: Vec<u8>) -> Result<Bytes> {
     spool.finish()
 }
 
-/// A source with warnings before it.
+/// A replay that sends some warnings with its first batch.
 struct Warned {
     warnings: Vec<String>,
     replay: Box<dyn Replay>,
@@ -177,7 +177,7 @@ impl Replay for Warned {
     }
 }
 
-/// A source with no time in it.
+/// A source that has only side events and no timeline.
 #[derive(Clone, Default)]
 struct SideEvents(Vec<SideEvent>);
 

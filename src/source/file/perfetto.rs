@@ -11,7 +11,8 @@ use crate::perfetto::decode::{Damage, Decoder, Entry, Index, TrackEvents};
 use crate::perfetto::heap_graph::{HeapReader, memory_needed};
 use crate::source::sorter::Sorter;
 
-/// Heap graphs stay in memory, where they may take this much and this many times the file's size.
+/// Heap graphs stay in memory. Together they may take `HEAP_ALLOWANCE` plus `MAX_HEAP_RATIO` times
+/// the file's size.
 const HEAP_ALLOWANCE: usize = 64 << 20;
 const MAX_HEAP_RATIO: usize = 100;
 /// Packets are nearly in the order of their times, so pages this far back are seldom read again.
@@ -23,7 +24,7 @@ struct Trace {
     file: Bytes,
     packets: Arc<[Entry]>,
     next: usize,
-    /// Those that the index found, and how many of them have been sent.
+    /// The side events that the index found. `next_side_event` counts those that have been sent.
     side_events: Arc<[(u64, SideEvent)]>,
     next_side_event: usize,
     track_events: Arc<TrackEvents>,
@@ -32,7 +33,7 @@ struct Trace {
     sorter: Sorter,
     end: u64,
     warned: bool,
-    /// The pages of the file before this have been let go.
+    /// The file's pages before this offset have been released from memory.
     released: usize,
 }
 
@@ -91,7 +92,7 @@ fn read_heaps(
             reader.push(packet.sequence, packet.ts, graph);
             Ok(())
         });
-        // The index has already met any other damage in these.
+        // The index has already reported any other damage in these packets.
         if let Err(damage @ Damage::HeapRatio(_)) = read {
             out.side_events.push((0, warning(entry.place.start, &damage)));
             break;

@@ -37,7 +37,8 @@ fn open(pipe: File, progress: &Progress) -> Result<Piped> {
         offset: 0,
         ended: false,
     };
-    // Our header is a few bytes long, so a longer first packet is someone else's.
+    // The header packet of our own recordings is a few bytes long, so a longer first packet is from
+    // another recorder.
     while stream.unread.len() < 256 && stream.first_packet().is_none() && stream.fill()? {}
     let mut first = Batch::default();
     if let Some(packet) = stream.first_packet().map(<[u8]>::to_vec)

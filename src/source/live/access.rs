@@ -15,7 +15,7 @@ use crate::ftrace::tables;
 pub const LOCKED_DOWN: &str = "the kernel is locked down for confidentiality, which forbids tracing \
     even to root; reboot with lockdown at `integrity` or off";
 
-/// The fix for a refusal that comes of who we are.
+/// Returns the fix for a refusal that is due to our privileges.
 pub fn more_rights() -> &'static str {
     if geteuid().is_root() {
         "root is confined here, so run outside the container or security policy"
@@ -31,7 +31,8 @@ pub fn to_remount(tracefs: &Path) -> Option<String> {
     is_read_only.then(|| format!("it is read-only, so run `sudo mount -o remount,rw {folder}`"))
 }
 
-/// Securityfs says so, if it is mounted.
+/// Returns whether securityfs reports lockdown for confidentiality. It is false if securityfs is
+/// not mounted.
 pub fn is_lockdown_declared() -> bool {
     let levels = read_setting(Path::new("/sys/kernel/security/lockdown")).unwrap_or_default();
     tables::selected(&levels) == Some("confidentiality")

@@ -28,8 +28,9 @@ pub struct Addresses {
 enum Replacement {
     Zero,
     Hash,
-    /// A path need not end in a NUL, and a kprobe then copies the kernel's stack after it too. This is where
-    /// the size of its `sockaddr_un` lies.
+    /// Zeroes the bytes after a socket's path. The path need not end in a NUL, and a kprobe then
+    /// also copies the kernel stack that follows it. The number is the offset of the field that
+    /// holds the size of the `sockaddr_un`.
     ZeroPastSize(u32),
 }
 
@@ -70,7 +71,8 @@ impl Addresses {
                         continue;
                     }
                     (Replacement::Zero, _) | (_, 0) => 0,
-                    // The upper half of all numbers is where addresses are.
+                    // Kernel addresses have the top bit set, so the shift keeps a hash from looking
+                    // like one.
                     (Replacement::Hash, address) => self.secret.hash_one(address) >> 1,
                 };
                 let bytes =

@@ -16,7 +16,7 @@ use crossbeam_channel::bounded;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-/// Less than the time that a signal leaves us to clean up in.
+/// This is shorter than the time that we have for cleaning up after a signal.
 const TIME_LIMIT: Duration = Duration::from_secs(8);
 
 pub fn is_android() -> bool {
@@ -24,7 +24,8 @@ pub fn is_android() -> bool {
     *HAS_PROPERTIES
 }
 
-/// Android's own folder comes first, since `PATH` may be unset, or a terminal app's.
+/// Finds a program. Android's own folder is searched first, since `PATH` may be unset or may be
+/// that of a terminal app.
 fn find(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = [PathBuf::from("/system/bin")].into_iter().chain(env::split_paths(&path));
@@ -64,9 +65,10 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<Printed> {
     Ok(Printed { out, err })
 }
 
-/// `None` if it had to be killed.
+/// Runs a command. Returns `None` if it had to be killed for exceeding the time limit.
 fn output_within(mut command: Command, limit: Duration) -> Result<Option<Output>> {
-    // In a group of its own, a second Ctrl-C does not reach it in the middle of the clean-up.
+    // The child gets its own process group, so that a second Ctrl-C does not reach it in the middle
+    // of the clean-up.
     command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let child = command.spawn()?;
     let group = Pid::from_raw(child.id() as i32);
@@ -74,7 +76,8 @@ fn output_within(mut command: Command, limit: Duration) -> Result<Option<Output>
     thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
     let Ok(output) = ended.recv_timeout(limit) else {
         let _ = killpg(group, Signal::SIGKILL);
-        // So that it changes nothing after we have looked. One stuck in the kernel is left.
+        // Wait for the child to die, so that it changes nothing after we have read the properties.
+        // A child that is stuck in the kernel is left behind.
         let _ = ended.recv_timeout(Duration::from_secs(1));
         return Ok(None);
     };

@@ -28,21 +28,22 @@ pub enum Request {
     Explain(Option<i32>),
     /// From the reader: these threads have woken some that are in question.
     Follow(Vec<i32>),
-    /// From the reader: the budget allows this, or the trigger's count needs filling up.
+    /// From the reader: set the stack trigger again, because the budget now allows these waits or
+    /// the trigger's count is running out.
     Arm(Allowed),
     Stop,
 }
 
-/// It holds nothing in the kernel. Only `abandon` and `watch_own_children` wait for the run's threads,
-/// so the screen may call the rest.
+/// A handle on a live run. It holds no kernel resource. Only `abandon` and `watch_own_children`
+/// wait for the run's threads, so the UI thread may call the other methods.
 #[derive(Clone)]
 pub struct Control {
-    /// Unbounded. Requests come at the pace of a user's keys.
+    /// The channel is unbounded, which is safe because requests come at the pace of a user's keys.
     pub(super) requests: Sender<Request>,
     pub(super) shared: Weak<Shared>,
     /// The folder of the buffer in use, if there is one.
     pub(super) files: Option<Tracefs>,
-    /// Closes when the kernel is as it was.
+    /// This channel closes when the kernel's settings have been restored.
     pub(super) cleaned_up: Receiver<()>,
     pub(super) sampling: Option<Sampling>,
 }

@@ -15,21 +15,21 @@ use crate::source::wake_schedule::receive;
 
 /// By default the kernel takes a CPU from a real-time thread once a second.
 const PATIENCE: Duration = Duration::from_millis(1500);
-/// A CPU that is shared fairly gives a thread its turn sooner than this.
-const USUAL_WAIT: Duration = Duration::from_millis(30);
+/// A CPU that is shared fairly gives a thread a time slice sooner than this.
+const FAIR_WAIT: Duration = Duration::from_millis(30);
 /// After this long, a visitor is left waiting for its CPU and another goes on to the next.
 const HEAD_START: Duration = Duration::from_millis(2);
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// The online CPUs on which an ordinary thread gets no turn, as when a real-time one never sleeps.
-/// The kernel's own workers are ordinary threads.
+/// Returns the online CPUs on which an ordinary thread gets no time, as when a real-time thread
+/// never sleeps. The kernel's own workers are ordinary threads.
 pub fn starved_cpus(cpus: &[u16]) -> Vec<u16> {
     visit(cpus, PATIENCE)
 }
 
-/// The CPUs that one thread may be keeping to itself, if only for a while.
+/// Returns the CPUs that one thread may be monopolizing, even if only for a while.
 pub fn slow_cpus(cpus: &[u16]) -> Vec<u16> {
-    visit(cpus, USUAL_WAIT)
+    visit(cpus, FAIR_WAIT)
 }
 
 /// Causes a context switch on each CPU that we may use. Only a switch shows what a CPU is running,
@@ -66,7 +66,8 @@ fn visit(cpus: &[u16], patience: Duration) -> Vec<u16> {
     }
     collect(&mut waiting, &mut free, patience);
 
-    // A thread needs a turn even to end, and the process can't end before it.
+    // A thread needs CPU time even to exit, and the process can't exit before its threads. So the
+    // visitors are moved off the starved CPUs.
     let starved: Vec<u16> = waiting.keys().copied().collect();
     if let Ok(mut others) = sched_getaffinity(THIS_THREAD) {
         for &cpu in &starved {

@@ -267,7 +267,8 @@ fn process_memory() -> Check {
     }
 }
 
-/// This and the next are tried on the doctor's own process, which is about to end.
+/// This check and `locked_memory` try the change on the doctor's own process, which is about to
+/// end.
 fn oom_killer() -> Check {
     const NAME: &str = "OOM protection";
     if protection::avoid_oom_killer() {

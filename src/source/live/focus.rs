@@ -1,4 +1,5 @@
-//! The threads whose ordinary sleeps get stacks: those in question, and their culprits.
+//! The threads whose interruptible sleeps get stacks: the threads that the user asked about, and
+//! their culprits. A culprit is a thread that woke one of them or kept it from a CPU.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,14 +7,16 @@ use std::ops::RangeInclusive;
 
 use crate::source::proc;
 
-/// Followed at one time, beyond those that were asked about.
+/// The most culprits that are followed at one time, in addition to the threads that were asked
+/// about.
 const MAX_CULPRITS: usize = 256;
-/// Changing the kernel's filter leaves a moment without stacks, so the other threads of a culprit's
-/// process are taken with it, if they are no more than this.
+/// No stacks are taken while the kernel's filter is being changed. To need fewer changes, a
+/// culprit's whole process is added with it, if that has no more threads than this.
 const MAX_SIBLINGS: usize = 16;
 /// The kernel's filter must fit in a page.
 const MAX_RANGES: usize = 64;
-/// A filter can't follow a fork, so it takes in this many of the ids that will be given out next.
+/// A filter can't follow a fork, so it also covers this many of the thread ids that the kernel will
+/// allocate next.
 const NEXT_IDS: i32 = 4096;
 const NEXT_IDS_FOR_COMMAND: i32 = 1 << 22;
 
@@ -36,7 +39,8 @@ pub struct Focus {
     culprits: BTreeSet<i32>,
     unborn: Option<RangeInclusive<i32>>,
     pub allowed: Allowed,
-    /// It changes when another page is opened, whose threads take the place of the last one's.
+    /// This number changes when another page is opened. The threads of that page then replace those
+    /// of the previous page.
     pub question: u32,
 }
 
@@ -56,7 +60,7 @@ impl Focus {
         is_new || self.chosen.contains(&tid) || self.culprits.contains(&tid)
     }
 
-    /// Those that are known by their ids.
+    /// Returns the threads in focus that are listed by id, without the range of future ids.
     pub fn threads(&self) -> Vec<i32> {
         self.chosen.union(&self.culprits).copied().collect()
     }
@@ -79,7 +83,7 @@ impl Focus {
         self.refresh();
     }
 
-    /// Whether so many ids have been given out that `refresh` is due.
+    /// Returns whether the kernel has allocated so many thread ids that `refresh` is due.
     pub fn is_stale(&self) -> bool {
         let is_used_up = |unborn: &RangeInclusive<i32>| {
             !(unborn.start() - 1..unborn.start() + NEXT_IDS / 16).contains(&last_id())
@@ -138,7 +142,8 @@ fn last_id() -> i32 {
     text.split_ascii_whitespace().last().and_then(|id| id.parse().ok()).unwrap_or(0)
 }
 
-/// Covers ids that are in order. The nearest neighbours are joined until the ranges are few enough.
+/// Returns ranges that cover the ids, which must be sorted. The nearest neighbours are joined until
+/// there are at most `MAX_RANGES` ranges.
 fn ranges(ids: &[i32]) -> Vec<RangeInclusive<i32>> {
     let mut steps = Vec::from_iter(ids.windows(2).map(|pair| pair[1] - pair[0]));
     steps.sort_unstable_by(|one, other| other.cmp(one));

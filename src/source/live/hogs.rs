@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::focus::Focus;
 use crate::event::{MILLISECOND, Record, SECOND};
 
-/// A thread is followed once it has kept those in focus waiting this long, within a second.
+/// A thread is followed once it has kept threads in focus waiting for this long within one second.
 const LEAST_NS: u64 = 20 * MILLISECOND;
 
 #[derive(Default)]
@@ -19,12 +19,13 @@ pub struct Hogs {
 }
 
 impl Hogs {
-    /// The thread is in focus.
+    /// Notes that a thread has become runnable. The thread must be in focus.
     pub fn note_runnable(&mut self, tid: i32, ts: u64) {
         self.runnable_since.entry(tid).or_insert(ts);
     }
 
-    /// Returns the thread that the switch leaves, if that has now been in the way for long.
+    /// Handles a context switch. Returns the outgoing thread, if that has now kept threads in focus
+    /// waiting for `LEAST_NS`.
     pub fn switch(
         &mut self,
         record: &Record,

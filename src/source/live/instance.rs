@@ -25,8 +25,8 @@ pub struct Instance {
     pub tracefs: Tracefs,
     /// Unique to this run, even among PID namespaces.
     pub name: String,
-    /// Closing it, as dying does, makes the kernel stop tracing and free the buffer. Until then
-    /// nobody can remove the instance.
+    /// When this file is closed, which also happens if we die, the kernel stops tracing and frees
+    /// the buffer. While it is open, nobody can remove the instance.
     free_buffer: Option<File>,
 }
 
@@ -56,14 +56,16 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // Closing `free_buffer` shrinks the buffer, for which the kernel waits for every CPU. It
-        // leaves that out while a `trace` file is open, and removing the instance frees all anyway.
+        // Closing `free_buffer` shrinks the buffer, and to do that the kernel waits for every CPU.
+        // The kernel skips the shrinking while a `trace` file is open. Removing the instance frees
+        // the whole buffer anyway.
         let shrinking_blocked = sched_getcpu()
             .ok()
             .and_then(|cpu| File::open(self.tracefs.path(&format!("per_cpu/cpu{cpu}/trace"))).ok());
         self.free_buffer = None;
         drop(shrinking_blocked);
-        // Someone may have a file of it open for a moment. Failing that, the next run removes it.
+        // Someone may have one of the instance's files open for a moment, so the removal is
+        // retried. If it still fails, the next run removes the instance.
         let remove = || match fs::remove_dir(self.tracefs.root()) {
             Err(cause) if cause.kind() == ErrorKind::ResourceBusy => None,
             _ => Some(()),
@@ -85,7 +87,7 @@ pub fn remove_dead_if_allowed(top: &Tracefs) {
 
 fn remove_dead(top: &Tracefs) {
     for name in instance_name::list_ours(top) {
-        // The kernel refuses while the owner lives.
+        // The kernel refuses to remove an instance while its owner is alive.
         let _ = fs::remove_dir(top.path("instances").join(name));
     }
     probes::remove_orphans(top);

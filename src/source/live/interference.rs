@@ -16,7 +16,8 @@ use super::writes::{PID_FILES, Setting, Writes};
 use crate::event::{Gap, GapReason, MILLISECOND, SideEvent};
 use crate::ftrace::tables;
 
-/// A little less than the reader's longest wait, so that each of its slowest rounds has one.
+/// This is a little less than the reader's longest wait, so that even its slowest rounds each
+/// include a check.
 const ROUTINE_CHECK_EVERY: u64 = 900 * MILLISECOND;
 const MAX_NOTICES: usize = 32;
 const TAKEN: &str =
@@ -24,13 +25,14 @@ const TAKEN: &str =
 
 type SideEvents = Vec<(u64, SideEvent)>;
 
-/// What a look means for the reader, from the least to the most.
+/// What the result of `look` means for the reader, in order of severity.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     None,
     /// The buffer may have been emptied or resized.
     BufferChanged,
-    /// It has been emptied, and what has just been read may be on another clock.
+    /// The clock was changed. That empties the buffer, and the events that have just been read may
+    /// be on the other clock.
     ClockChanged,
     /// Reading consumes events, so it must stop once another tracer has the top-level buffer.
     Taken,
@@ -50,7 +52,7 @@ pub struct Interference {
     event_list: OpenSetting,
     listed_events: Option<String>,
 
-    /// What kept every CPU from being seen at the last look.
+    /// The settings that, at the last look, were hiding events on all CPUs.
     lasting: BTreeSet<Setting>,
     is_kept_to_pids: bool,
     masked_cpus: Vec<u16>,
@@ -59,7 +61,8 @@ pub struct Interference {
     /// The switches may have changed since they were last checked, which was at `checked_at`.
     is_check_due: bool,
     checked_at: u64,
-    /// The ends of the latest gaps of all CPUs, and of the masked ones.
+    /// The end of the latest gap that covers all CPUs, and of the latest gap on the CPUs outside
+    /// `tracing_cpumask`.
     gap_end: u64,
     masked_gap_end: u64,
     notices_given: BTreeSet<String>,
@@ -93,7 +96,8 @@ impl Interference {
         interference
     }
 
-    /// Readable when there is reason to look.
+    /// Returns a descriptor that becomes readable when a setting has been written, so that `look`
+    /// should be called.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.writes.descriptor()
     }
@@ -116,7 +120,8 @@ impl Interference {
             self.is_check_due = true;
         }
 
-        // What has ended since the last look has lasted for some of this time too.
+        // A condition that has ended since the last look still held for part of the time since
+        // then.
         let lasting = self.read_lasting(shared);
         changed.extend(mem::replace(&mut self.lasting, lasting));
         changed.extend(&self.lasting);
@@ -145,7 +150,8 @@ impl Interference {
             notices.into_iter().for_each(|notice| self.tell(notice, sent_until, out));
             self.checked_at = check_began;
         }
-        // No look follows this one, and the takeover may have come after the settings were read.
+        // This is the last look, and the takeover may have come after the settings were read. So
+        // they are read again.
         if is_taken {
             changed.extend(self.writes.take());
             changed.extend(self.read_lasting(shared));
@@ -197,10 +203,11 @@ impl Interference {
             self.cpus.iter().copied().filter(|&cpu| is_left_out(&mask, cpu)).collect();
     }
 
-    /// What keeps every CPU from being seen now.
+    /// Returns the settings that are now hiding events on all CPUs.
     fn read_lasting(&self, shared: &Shared) -> BTreeSet<Setting> {
         let is_off_now = self.tracing_on.read().is_some_and(|on| on == "0");
-        // Asked second, so that our own stop is never taken for someone else's.
+        // This is read after `tracing_on`, so that our own stop is never mistaken for someone
+        // else's.
         let is_off = shared.was_off_at_stop.get().copied().unwrap_or(is_off_now);
         let clocks = self.clock.read().unwrap_or_default();
         let has_other_clock = tables::selected(&clocks).is_some_and(|it| it != self.our_clock);
@@ -238,14 +245,14 @@ impl Interference {
             ),
             Setting::Buffer => ("emptied or resized", "the buffer", "some events may be missing"),
             Setting::TextPipe => ("read", "trace_pipe", "the events that they took are missing"),
-            // The tracer says which, unless the change was undone at once.
+            // `check_switches` reports which events changed, unless the change was undone at once.
             Setting::Events => return None,
         };
         let folder = self.files.root().display();
         Some(format!("someone else has {what} {file} in {folder}; {consequence}"))
     }
 
-    /// Each line is given once.
+    /// Sends a notice, unless the same one has been sent before or there have been too many.
     fn tell(&mut self, notice: String, ts: u64, out: &mut SideEvents) {
         let has_room = self.notices_given.len() < MAX_NOTICES || notice == TAKEN;
         if has_room && self.notices_given.insert(notice.clone()) {

@@ -11,7 +11,8 @@ use nix::unistd::geteuid;
 
 use super::tracefs::read_setting;
 
-/// The first that we can write to is used: root's, a phone's, then anyone's.
+/// The first folder that we can write to is used. They are root's, a phone's, and two that anyone
+/// can write to.
 const FOLDERS: [&str; 4] = ["/run", "/data/local/tmp", "/dev/shm", "/tmp"];
 
 /// Lines of a key and a value. Entries from before the last boot are ignored.

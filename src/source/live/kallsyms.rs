@@ -59,7 +59,8 @@ fn hides_from_root() -> Option<String> {
     read_setting(Path::new(RESTRICTION)).filter(|value| value.parse().is_ok_and(|it: u32| it > 1))
 }
 
-/// The sole right among tracetops to change the setting. Dropping it undoes what the journal holds.
+/// A lock that lets only one tracetop change `kptr_restrict`. Dropping it restores the value that
+/// the journal holds.
 pub struct Restriction {
     journal: Journal,
     _lock: Flock<File>,
@@ -82,7 +83,8 @@ impl Restriction {
     fn lower() -> Option<Self> {
         let mut restriction = Self::lock()?;
         let (path, value) = (Path::new(RESTRICTION), hides_from_root()?);
-        // Some vendors' kernels start with a value that no write can restore. That one is left alone.
+        // Some vendors' kernels start with a value that no write can restore. Writing the current
+        // value back detects that, and the setting is then left alone.
         write_setting(path, &value).ok()?;
         restriction.journal.add("was", &value);
         write_setting(path, SHOWN_TO_ROOT).ok()?;

@@ -23,11 +23,13 @@ struct Tables {
     functions: Option<SymbolTable>,
     /// It is read when an event first needs a name that `functions` does not give.
     all: Option<SymbolTable>,
-    /// As they were just before the tables were read. `None` until one has been.
+    /// The modules that were loaded just before the tables were read. It is `None` until a table
+    /// has been read.
     modules: Option<Modules>,
-    /// New modules whose addresses may have been another's in the events that are being read.
+    /// Newly loaded modules whose addresses may have belonged to another module in the events that
+    /// are being read.
     doubtful: BTreeSet<String>,
-    /// Events from this time on are free of that doubt.
+    /// Events from this time on can be named from the `doubtful` modules.
     doubt_ends: u64,
 }
 

@@ -71,7 +71,8 @@ use crate::event::{Batch, Demand, Feed, Packer, SideEvent, System};
 use crate::ftrace::Symbols;
 use crate::perfetto::encode::PageEncoder;
 
-/// Batches between the reader and whoever takes them. The kernel's buffer is the real queue.
+/// How many batches may wait between the reader and its consumer. The kernel's buffer is the real
+/// queue.
 const BATCHES_IN_FLIGHT: usize = 1;
 const SIDE_EVENTS_IN_FLIGHT: usize = 64;
 
@@ -105,8 +106,9 @@ impl Live {
         // Android's own event holds an address, which must become a name even if nothing is explained.
         let needs_names = evidence != Evidence::None
             || tracer.as_ref().is_some_and(|it| it.is_on("sched/sched_blocked_reason"));
-        tracer.iter_mut().for_each(Tracer::resume_usual_priority);
-        // Before tracing, as listing them takes long enough to keep others waiting.
+        tracer.iter_mut().for_each(Tracer::restore_priority);
+        // The symbols are loaded before tracing starts, and after the priority is restored, because
+        // loading them takes long enough to keep other threads waiting.
         let has_names = needs_names && symbols.load_functions();
         if let Some(tracer) = tracer.as_mut().filter(|_| evidence != Evidence::None) {
             tracer.prepare_stacks(has_names);
@@ -205,7 +207,8 @@ impl Live {
         };
         let (run, side_events) = (Arc::downgrade(&shared), side_event_sender.clone());
         let show_what_runs = move || {
-            // A keeper that was preempted just before tracing began may never be switched again.
+            // A real-time thread that was preempted just before tracing began may never be switched
+            // again.
             keepers.watch();
             let Some(now) = run.upgrade().map(|shared| shared.now()) else { return };
             for side_event in keepers.take_running(&mut cpus) {
@@ -236,7 +239,8 @@ impl Live {
             has_stacks,
             states_read_at: None,
         };
-        // It is made first so that, if a thread can't start, dropping it ends the earlier ones.
+        // `Live` is made before the threads, so that if one thread can't start, dropping `Live`
+        // ends the earlier ones.
         let mut live = Self { control, batches, spares, cut_short, threads: Vec::new() };
         live.threads.push(spawn("tracetop-cpus", show_what_runs)?);
         live.threads.push(spawn("tracetop-read", || reader.run())?);
@@ -245,7 +249,7 @@ impl Live {
     }
 }
 
-/// `None` where the run goes on with /proc alone.
+/// Returns `None` if the run goes on with /proc alone.
 fn prepare_if_possible(
     options: &Options,
     symbols: &Arc<KernelSymbols>,
@@ -280,7 +284,8 @@ fn prepare(options: &Options, symbols: &Arc<KernelSymbols>) -> Result<(Tracer, P
     Ok((tracer, pipes))
 }
 
-/// What a run begins with. They are few enough to fit in the channel, which nobody reads yet.
+/// Returns the side events that a run begins with. They must fit in the channel, which nobody reads
+/// yet.
 fn opening_side_events(
     tracer: Option<&mut Tracer>,
     sampler: &Sampler,
@@ -288,7 +293,8 @@ fn opening_side_events(
     clock: ClockId,
     mut notices: Vec<String>,
 ) -> Vec<SideEvent> {
-    // The trace has the first namespace's pids, and in any other we can't learn ours.
+    // The trace has the pids of the initial PID namespace. From any other namespace we can't learn
+    // our pid there.
     let own_pid = (!proc::is_in_pid_namespace()).then(|| process::id() as i32);
     let cgroup_hierarchy = sampler.cgroup_hierarchy();
     let has_filter = options.filter.is_some();

@@ -12,9 +12,10 @@ use crate::source::proc::{WholeCmdlines, is_in_pid_namespace};
 pub enum Evidence {
     #[default]
     None,
-    /// Stacks, and the limits that cgroups meet.
+    /// Stacks and the limits that cgroups hit are gathered, beside the run's other work.
     Beside,
-    /// The run is for nothing else. Interrupts and sockets are traced too, and no process is held up for its PSS.
+    /// The run's only purpose is to explain waits. Interrupts and sockets are traced too. PSS is
+    /// not read, since that holds up the process.
     Only,
 }
 
@@ -52,7 +53,7 @@ pub struct Options {
     pub no_sampling: bool,
     /// Keep every argument of each process's command line in recordings and JSON.
     pub cmdlines: bool,
-    /// A screen will ask for what is costly while it shows it.
+    /// The run has a screen, which requests costly data only while it shows that data.
     pub has_screen: bool,
     /// The events only go to a recording, which has no limit on its size.
     pub is_only_recorded: bool,
@@ -69,7 +70,8 @@ pub struct Options {
     pub evidence: Evidence,
     /// Whether a command is about to be started, whose threads are in question as those of `pids` are.
     pub has_command: bool,
-    /// For what can't wait for a batch, since it is the start or the end that is held up.
+    /// Prints a message at once. It is for messages that can't wait for a batch, because the start
+    /// or the end of the run is held up.
     pub tell: Option<Tell>,
 }
 
@@ -96,7 +98,7 @@ impl Options {
         !self.pids.is_empty() || self.cgroup.is_some() || self.has_command
     }
 
-    /// Returns what is traced throughout.
+    /// Returns the on-demand groups of events that stay on for the whole run.
     pub(super) fn demands(&self) -> BTreeSet<Demand> {
         let explains = |has_question: bool| {
             !self.only

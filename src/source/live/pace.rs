@@ -33,7 +33,8 @@ impl Pace {
         self.early_wakeups < MAX_EARLY_WAKEUPS
     }
 
-    /// Sets the next wait after a round at `now` found the fullest buffer `fill` full, from 0 to 1.
+    /// Sets the next wait after a round at `now`. `fill` is how full the fullest buffer was, from 0
+    /// to 1.
     pub fn adjust(&mut self, now: u64, fill: f64, woken_by_kernel: bool) {
         if woken_by_kernel {
             self.early_wakeups = if fill < NEARLY_EMPTY { self.early_wakeups + 1 } else { 0 };

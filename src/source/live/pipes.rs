@@ -21,14 +21,15 @@ use crate::source::proc::Uname;
 use crate::source::ring::{CpuStream, PageDecoder, Route};
 use crate::source::sorter::Sorter;
 
-/// One system call reads about this much from a CPU, where its events need not stay in place.
+/// One system call reads about this much from a CPU, unless the pages are read straight into a
+/// batch.
 const BYTES_A_READ: usize = 64 << 10;
 
 struct Pipe {
     /// `None` for a CPU that had no buffer yet.
     file: Option<File>,
     cpu_stream: CpuStream,
-    /// In this round.
+    /// The bytes that have been read in this round.
     bytes_read: usize,
 }
 
@@ -173,8 +174,8 @@ impl Pipes {
         true
     }
 
-    /// Takes up a buffer that someone else has emptied or resized. Returns whether the size of its
-    /// pages has changed, in which case those just read may have been misread.
+    /// Adapts to a buffer that someone else has emptied or resized. Returns whether its page size
+    /// has changed. If it has, the pages that were just read may have been misread.
     pub fn follow_buffer(&mut self) -> bool {
         for Pipe { cpu_stream, .. } in &mut self.pipes {
             // Emptying it starts the kernel's count of losses afresh.

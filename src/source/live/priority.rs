@@ -11,22 +11,22 @@ const LEAST_NICE: i32 = -20;
 pub struct RaisedPriority {
     /// On Linux a nice value belongs to one thread.
     tid: id_t,
-    usual_nice: i32,
+    original_nice: i32,
 }
 
 impl RaisedPriority {
     pub fn new() -> Option<Self> {
         let tid = gettid().as_raw() as id_t;
         // SAFETY: it takes only integers. It can't fail for our own thread, so -1 is a value.
-        let usual_nice = unsafe { libc::getpriority(PRIO_PROCESS, tid) };
+        let original_nice = unsafe { libc::getpriority(PRIO_PROCESS, tid) };
         set_nice(tid, LEAST_NICE).ok()?;
-        Some(Self { tid, usual_nice })
+        Some(Self { tid, original_nice })
     }
 }
 
 impl Drop for RaisedPriority {
     fn drop(&mut self) {
-        let _ = set_nice(self.tid, self.usual_nice);
+        let _ = set_nice(self.tid, self.original_nice);
     }
 }
 

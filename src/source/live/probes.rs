@@ -12,7 +12,8 @@ use super::{Tracefs, instance_name};
 
 const FILE: &str = "kprobe_events";
 pub const OF_FAULTS: [&str; 2] = ["fault_begin", "fault_end"];
-/// Faults that can be in progress at once, which is the kernel's limit. They sleep on I/O.
+/// The kretprobe's `maxactive`: how many faults can be in progress at once. Faults sleep on I/O, so
+/// this is the most that the kernel allows.
 const MAX_ACTIVE: u32 = 4096;
 
 /// In Android's Linux 5.15 the first is an inline wrapper of the second, which speculative faults
@@ -26,7 +27,8 @@ pub const PARTIAL: &str = "fault timing is partial, as this kernel handles many 
 pub struct Probes {
     top: Tracefs,
     group: String,
-    /// They stay defined when off, which costs nothing and keeps their event ids.
+    /// The probes that are defined. A probe stays defined while it is off, which costs nothing and
+    /// keeps its event id.
     defined: BTreeSet<&'static str>,
 }
 
@@ -84,8 +86,8 @@ fn add_probes([begin, end]: &[String; 2], mut add: impl FnMut(&str) -> Result<()
             .or_else(|_| add(&format!("p:{begin} {function}")))?;
         add(&format!("r{MAX_ACTIVE}:{end} {function} result=$retval:u32"))
     };
-    let [usual, on_android] = FUNCTIONS;
-    add_both(usual).or_else(|cause| add_both(on_android).map_err(|_| cause))
+    let [upstream, on_android] = FUNCTIONS;
+    add_both(upstream).or_else(|cause| add_both(on_android).map_err(|_| cause))
 }
 
 /// Android's kernels up to Linux 5.10 first try `__handle_speculative_fault`, which our probes

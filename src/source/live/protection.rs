@@ -15,7 +15,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::tracefs::{read_setting, write_setting};
 
 const SCORE_FILE: &std::ffi::CStr = c"/proc/self/oom_score_adj";
-/// Last in line. At -1000 we could not be killed even if nothing else were left.
+/// This makes us the OOM killer's last choice. At -1000 we could not be killed even if nothing else
+/// were left.
 const PROTECTED_SCORE: i32 = -999;
 
 /// The `oom_score_adj` that we were started with, once it has been lowered.
@@ -43,8 +44,8 @@ pub fn avoid_oom_killer() -> bool {
 /// that limit is infinite or does not bind us.
 pub fn lock_memory() -> nix::Result<()> {
     let (limit, hard_limit) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
-    // With a limit of 0 the kernel agrees only if we are exempt. Our list of capabilities would not
-    // tell, as those of a user namespace don't count.
+    // With a limit of 0, `mlockall` succeeds only if we are exempt from the limit. Our list of
+    // capabilities would not tell us that, as capabilities in a user namespace don't count.
     if limit != RLIM_INFINITY {
         setrlimit(Resource::RLIMIT_MEMLOCK, 0, hard_limit)?;
     }

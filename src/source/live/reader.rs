@@ -31,14 +31,15 @@ use crate::source::wake_schedule::WakeSchedule;
 
 /// How often a reader that can't send looks whether the run has been abandoned.
 const ABANDON_CHECK: Duration = Duration::from_millis(200);
-/// Each batch costs two context switches, and there are four of them in memory.
+/// Each batch costs two context switches, and four batches are in memory at a time.
 const BATCH_BYTES: usize = 256 << 10;
-/// The first batch waits for the list of processes, so that a recording has it however soon it is
-/// cut off. Past this much it goes without.
+/// The first batch is held back until the list of processes arrives, so that a recording has that
+/// list however soon it is cut off. Past this size, the batch is sent without the list.
 const FIRST_BATCH_BYTES: usize = 16 << 20;
 
 pub struct Reader {
-    /// These two come before `shared`, since an instance can't be removed while its files are open.
+    /// `pipes` and `interference` come before `shared`, so that they are dropped first. An instance
+    /// can't be removed while its files are open.
     pub pipes: Option<Pipes>,
     pub interference: Option<Interference>,
     pub shared: Arc<Shared>,
@@ -57,7 +58,7 @@ pub struct Reader {
     pub side_events: Receiver<(u64, SideEvent)>,
     pub batches: Sender<Batch>,
     pub spares: Receiver<Batch>,
-    /// Set if it ends with events still unread.
+    /// This is set if the reader ends with events still unread.
     pub cut_short: Arc<AtomicBool>,
     /// The time that the last batch reached. `None` before the first.
     pub sent_until: Option<u64>,
@@ -81,7 +82,8 @@ impl Reader {
         let mut pace = Pace::new(self.shared.now());
         let mut waking = Waking::Ours;
         loop {
-            // Someone who never stops writing must not keep us awake.
+            // After a wake-up for interference, the next wait ignores inotify. Otherwise a process
+            // that keeps writing to the settings would keep us awake.
             waking = self.wait(&pace, waking != Waking::Interference);
             let is_last = self.shared.is_last_round.load(Relaxed);
             let now = self.shared.now();
@@ -108,7 +110,8 @@ impl Reader {
         while let Some(pipes) = &mut self.pipes {
             let is_held = awaits_list && self.sent_until.is_none();
             let batch_bytes = if is_held { FIRST_BATCH_BYTES } else { BATCH_BYTES };
-            // Culprits are looked for among records.
+            // Culprits are found only in records, so events are not packed into rows while any
+            // thread is in focus.
             let packer = self.packer.as_mut().filter(|_| self.shared.focus().is_empty());
             let route = self.encoder.as_mut().map(Route::Encoder).or(packer.map(Route::Packer));
             let Some(reached) = pipes.drain(sorter, route, batch_bytes) else {
@@ -125,10 +128,10 @@ impl Reader {
         self.send(sorter, until, true)
     }
 
-    fn wait(&self, pace: &Pace, heeds_interference: bool) -> Waking {
+    fn wait(&self, pace: &Pace, polls_inotify: bool) -> Waking {
         let watch = |fd| PollFd::new(fd, PollFlags::POLLIN);
         let mut watched = vec![watch(self.wake_pipe.as_fd())];
-        let interference = self.interference.as_ref().filter(|_| heeds_interference);
+        let interference = self.interference.as_ref().filter(|_| polls_inotify);
         watched.extend(interference.and_then(Interference::descriptor).map(watch));
         let first_pipe = watched.len();
         if let Some(pipes) = &self.pipes

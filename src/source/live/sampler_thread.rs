@@ -22,7 +22,8 @@ use crate::source::wake_schedule::{WakeSchedule, receive};
 
 /// Reading every thread's state is costly, and a machine that loses events is busy already.
 const STATES_AT_MOST_EVERY: u64 = 3 * SECOND;
-/// A gap that ended more recently is probably one of several, and the next would undo the reading.
+/// A gap that ended more recently than this is probably one of several. The next gap would make the
+/// thread states unknown again.
 const QUIET_AFTER_GAP: u64 = 500 * MILLISECOND;
 
 pub struct SamplerThread {
@@ -36,9 +37,10 @@ pub struct SamplerThread {
     pub keep_faults: bool,
     /// What else is traced throughout, whatever is on screen.
     pub kept_demands: BTreeSet<Demand>,
-    /// Whether interrupts are traced unasked. Each packet makes several, so they share the budget of sockets.
+    /// Whether interrupts are traced although the user did not ask for them. Each packet causes
+    /// several, so they are paused together with sockets.
     pub may_pause_interrupts: bool,
-    /// Whether sockets are traced, or would be but for their budget.
+    /// Whether sockets are traced, or are only paused by their budget.
     pub needs_sockets: bool,
     /// What is read for as long as it is on screen, or always.
     pub wanted: Wanted,
@@ -52,7 +54,8 @@ impl SamplerThread {
     pub fn run(mut self) {
         // If this thread panics, the run ends and cleans up like any other.
         let _end = EndOnDrop(self.shared.clone());
-        // A wait that is under way may end before the scan does.
+        // Waits are read before the scan of /proc, because a wait that is under way may end before
+        // the scan does.
         self.send_waits(&[]);
         self.needs_sockets = self.kept_demands.contains(&Demand::Sockets);
         // The first batch waits for the scan, so this list comes before every event that needs it.
@@ -96,7 +99,8 @@ impl SamplerThread {
                 }
             }
         }
-        // Only now is it sure that a runnable thread's CPU has been seen, and which waits never end.
+        // Waits are read again at the end. Only now is it certain that the CPU of each runnable
+        // thread has been seen, and which waits never ended.
         self.send_waits(self.sampler.not_asleep());
         if self.wanted.evidence {
             self.send_sockets(self.shared.now());
@@ -182,7 +186,7 @@ impl SamplerThread {
         });
     }
 
-    /// Of the threads in focus, and these others.
+    /// Reads from /proc and sends the current waits of the threads in focus, and of `others`.
     fn send_waits(&self, others: &[i32]) {
         if self.wanted.evidence {
             let focus = self.shared.focus();
@@ -206,7 +210,7 @@ impl SamplerThread {
                 let _ = self.side_events.send((self.shared.backdated(), notice));
             }
         }
-        // They may have begun a wait that the trigger did not see.
+        // The threads in focus may have begun a wait that the trigger did not see.
         self.send_waits(&[]);
     }
 

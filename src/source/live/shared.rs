@@ -41,7 +41,8 @@ pub struct Shared {
     pub is_last_round: AtomicBool,
     /// Nobody is taking batches, and the run must end regardless.
     pub is_abandoned: AtomicBool,
-    /// Nothing is sent. It is the last field, so the channel closes after the tracer has cleaned up.
+    /// Nothing is sent on this channel. It is the last field, so the channel closes after the
+    /// tracer has cleaned up.
     pub _closes_when_clean: Sender<()>,
 }
 
@@ -51,13 +52,15 @@ impl Shared {
         read_clock(self.clock).min(self.stopped.load(Relaxed))
     }
 
-    /// A time for a side event that is early enough for the reader's next round to pass it on.
+    /// Returns a time for a side event that is early enough for the reader to send the event in its
+    /// next round.
     pub fn backdated(&self) -> u64 {
         let readable = read_clock(self.clock).saturating_sub(READ_DELAY);
         readable.clamp(self.started, self.stopped.load(Relaxed))
     }
 
-    /// Only the first call counts. What has been sent before it is there for the reader to take.
+    /// Notes the time of the first list of processes. Only the first call counts. The side events
+    /// that were sent before the call are then visible to the reader.
     pub fn note_listed(&self, ts: u64) {
         let _ = self.listed_at.compare_exchange(u64::MAX, ts, Release, Relaxed);
     }

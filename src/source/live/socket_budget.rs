@@ -5,7 +5,8 @@ use crossbeam_channel::Sender;
 use super::control::Request;
 use crate::event::{Batch, Demand, EventGroup, SECOND, SideEvent};
 
-/// For each CPU. An event takes about 2,000 instructions in all, so this is a few percent of its time.
+/// The limit for each CPU. An event takes about 2,000 instructions in all, so this is a few percent
+/// of a CPU's time.
 const MAX_EVENTS_A_SECOND: u64 = 20_000;
 const PAUSE: u64 = 5 * SECOND;
 const OVER_BUDGET: &str = "sockets carry too many messages to trace them all, so they are traced for \

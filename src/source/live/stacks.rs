@@ -18,11 +18,12 @@ use crate::ftrace::{Field, Kind, Place, Schema, Symbol, Symbols, stack, u32_at};
 pub const FUTEX_EVENT: &str = "syscalls/sys_enter_futex";
 /// It is traced only where the kernel gives no stacks, to tell which sleeps lie within a call.
 pub const FUTEX_EXIT_EVENT: &str = "syscalls/sys_exit_futex";
-/// Each takes a few microseconds, so this many are a few percent of one CPU.
+/// Each stack takes a few microseconds, so this many take a few percent of one CPU.
 const MAX_STACKS_A_SECOND: u64 = 10_000;
-/// How long the budget bites before the next try.
+/// After the budget is exceeded, stacks are restricted for this long before all are tried again.
 const PAUSE: u64 = 10 * SECOND;
-/// The kernel stops by itself after this many, in case we are killed or fall behind.
+/// The trigger's count. The kernel stops taking stacks after this many, in case we are killed or
+/// fall behind.
 pub const STACKS_IN_ONE_ARMING: u64 = 200_000;
 const MAX_LINES: u64 = MAX_CALLER_NUMBER / 4;
 const MAX_REMEMBERED: usize = 16_384;
@@ -35,7 +36,7 @@ enum Use {
     Stack {
         callers: Field,
     },
-    /// Android's own, with an address.
+    /// Android's own `sched_blocked_reason`, whose caller is an address.
     BlockedReason {
         tid: Field,
         caller: Field,
@@ -65,7 +66,8 @@ pub struct Stacks {
     kernel: Arc<KernelSymbols>,
     /// Whether a sleep is known to be on a futex only by lying within a `futex` call.
     goes_by_calls: bool,
-    /// The lines, as the symbols of our own schema.
+    /// Each distinct stack is one line of function names. The lines are stored as the symbols of
+    /// our own schema.
     lines: Arc<Symbols>,
     pub schema: u16,
     /// Those of our events that the user asked for too, which stay as they are.
@@ -73,18 +75,20 @@ pub struct Stacks {
     /// By schema.
     uses: Vec<Use>,
     numbers: FxHashMap<String, u64>,
-    /// By the addresses' bytes, and a last one that says whether it waits for a mutex.
+    /// A cache of line numbers. The key is the bytes of a stack's addresses, followed by one byte
+    /// that says whether the thread waits for a mutex.
     by_addresses: FxHashMap<Vec<u8>, u64>,
     key: Vec<u8>,
     /// The threads that have made a `futex` call and not waited since, and whether it was for a lock.
     futex_calls: FxHashMap<i32, bool>,
-    /// Records that are to follow the switches of their time.
+    /// New records that are to be inserted after the switches with the same timestamp.
     added: Vec<Record>,
     hogs: Hogs,
-    /// By CPU, the thread that last sent over TCP there, and whether a client has got data from it since. A
-    /// soft interrupt delivers an answer on this machine, and it runs in the sender's thread.
+    /// By CPU: the thread that last sent over TCP there, and whether a client has received data
+    /// from it since. When both ends are on this machine, a softirq delivers the answer, and it
+    /// runs in the sender's thread.
     senders: FxHashMap<u16, (i32, bool)>,
-    /// Threads that woke one in focus or kept it from its CPU, and are not in it.
+    /// The threads outside the focus that woke a thread in focus or kept it from its CPU.
     pub culprits: BTreeSet<i32>,
     pub since_arming: u64,
     budget: Budget,
@@ -95,7 +99,7 @@ struct Budget {
     /// Stacks and futex calls, since the start of this second.
     count: u64,
     second_start: u64,
-    bit_at: Option<u64>,
+    exceeded_at: Option<u64>,
 }
 
 impl Stacks {
@@ -120,7 +124,7 @@ impl Stacks {
         }
     }
 
-    /// Of the records that it makes.
+    /// Returns the schema of the `sched_blocked_reason` records that this module makes.
     pub fn own_schema(&self) -> Schema {
         let field = |name: &str, offset, size, kind| Field {
             name: name.into(),
@@ -168,7 +172,7 @@ impl Stacks {
         })
     }
 
-    /// For when a module has come or gone.
+    /// Clears the cache of addresses. It must be called when a module has been loaded or unloaded.
     pub fn forget_addresses(&mut self) {
         self.by_addresses.clear();
     }
@@ -276,7 +280,8 @@ impl Stacks {
                 }
                 (record.tid, number, io_wait)
             }
-            // It stays even with no name, since its flag tells a wait for I/O from any other.
+            // The record is kept even if its caller has no name, since its flag tells a wait for
+            // I/O from any other.
             Use::BlockedReason { tid, caller, io_wait } => {
                 let (number, _) = self.number_of(&caller.bits(payload).to_le_bytes(), 8, false);
                 let io_wait = io_wait.as_ref().is_some_and(|flag| flag.bits(payload) != 0);
@@ -287,7 +292,7 @@ impl Stacks {
         true
     }
 
-    /// A record of our own schema, at the time and place of another.
+    /// Makes a record of our own schema, with the time and CPU of the record `at`.
     fn reason(
         &self,
         at: &Record,
@@ -302,7 +307,8 @@ impl Stacks {
         Record { offset, len: 16, schema: self.schema, ..*at }
     }
 
-    /// The number of the line for these addresses, or 0, and whether they wait for I/O.
+    /// Returns the number of the line of names for these addresses, or 0 if there is none. Also
+    /// returns whether the stack shows a wait for I/O.
     fn number_of(&mut self, addresses: &[u8], width: usize, is_locking: bool) -> (u64, bool) {
         const IO_WAIT: u64 = 1 << 63;
         self.key.clear();
@@ -346,7 +352,8 @@ impl Stacks {
         })
     }
 
-    /// Which waits may have stacks from now on. The first time that they are fewer, the batch says so.
+    /// Returns which waits may have stacks from now on. The first time that the budget is exceeded,
+    /// a notice is added to the batch.
     pub fn check_budget(
         &mut self,
         allowed: Allowed,
@@ -356,16 +363,16 @@ impl Stacks {
         let (budget, now) = (&mut self.budget, batch.until);
         let elapsed = now.saturating_sub(budget.second_start);
         if budget.count > MAX_STACKS_A_SECOND * elapsed.div_ceil(SECOND).clamp(1, 2) {
-            if budget.bit_at.is_none() {
+            if budget.exceeded_at.is_none() {
                 batch.side_events.push((now, SideEvent::Notice(OVER_BUDGET.into())));
             }
-            *budget = Budget { count: 0, second_start: now, bit_at: Some(now) };
+            *budget = Budget { count: 0, second_start: now, exceeded_at: Some(now) };
             let had_sleeps = allowed == Allowed::All && has_focus;
             return if had_sleeps { Allowed::Uninterruptible } else { Allowed::None };
         }
         if elapsed >= SECOND {
             (budget.count, budget.second_start) = (0, now);
         }
-        if budget.bit_at.is_some_and(|at| now < at + PAUSE) { allowed } else { Allowed::All }
+        if budget.exceeded_at.is_some_and(|at| now < at + PAUSE) { allowed } else { Allowed::All }
     }
 }

@@ -1,4 +1,4 @@
-//! What to tell the user of a CPU that gives the kernel's workers no turn.
+//! What to tell the user about a CPU on which the kernel's workers get no time to run.
 //!
 //! To resize a buffer the kernel waits for a worker on every CPU. No signal ends that wait, and
 //! nobody can open a file of tracefs meanwhile.
@@ -12,8 +12,8 @@ use super::cpu_visit::starved_cpus;
 use crate::source::wake_schedule::receive;
 
 pub const FIX: &str = "stop that thread, or make it an ordinary one with `chrt --other -p 0 TID`";
-/// The kernel seldom takes longer over anything that we ask.
-const USUAL_WAIT: Duration = Duration::from_secs(2);
+/// The kernel seldom takes longer than this over any request of ours.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Shows the user one line at once.
 pub type Tell = fn(&str);
@@ -23,7 +23,8 @@ pub fn describe(starved: &[u16]) -> String {
     format!("a thread keeps all others off CPU {}", numbers.join(", "))
 }
 
-/// While it lives, a long wait that a starved CPU would account for is explained, once.
+/// While this value lives, a thread watches for a long wait. If a starved CPU would account for the
+/// wait, the thread tells the user, once.
 pub struct WaitExplainer {
     closes_when_done: Option<Sender<()>>,
     thread: Option<JoinHandle<()>>,
@@ -36,7 +37,7 @@ impl WaitExplainer {
             receive(&done, Some(Instant::now() + time)) == Err(RecvTimeoutError::Timeout)
         };
         let explain = move || {
-            while is_waiting_after(USUAL_WAIT) {
+            while is_waiting_after(EXPLAIN_AFTER) {
                 let starved = starved_cpus(&cpus);
                 if !starved.is_empty() && is_waiting_after(Duration::ZERO) {
                     let cause = describe(&starved);

@@ -10,7 +10,7 @@ use super::focus::{Allowed, Focus};
 use super::stacks::{STACKS_IN_ONE_ARMING, Stacks};
 use crate::event::{Batch, MILLISECOND, SECOND, SideEvent};
 
-/// A chain has at most this many steps, and each may be found in a request of its own.
+/// A chain of culprits has at most this many steps, and each step may need a request of its own.
 const QUICK_REQUESTS: u32 = 8;
 const QUICK_PAUSE: u64 = 150 * MILLISECOND;
 const SLOW_PAUSE: u64 = 5 * SECOND;
@@ -21,9 +21,9 @@ const SEARCH_WAIT_MS: u16 = 100;
 pub struct Steering {
     pub stacks: Stacks,
     requests: Sender<Request>,
-    /// As last asked for.
+    /// The value that was last requested from the sampler thread.
     allowed: Allowed,
-    /// Of the requests to follow culprits, since the focus was last empty.
+    /// The number of requests to follow culprits since the focus was last empty.
     request_count: u32,
     changed_at: u64,
     is_searching: bool,
@@ -47,7 +47,7 @@ impl Steering {
 
     pub fn take(&mut self, batch: &mut Batch, focus: &Focus) {
         self.stacks.rewrite(batch, focus);
-        // The kernel counts the stacks that we never read too.
+        // Lost events may have been stacks, which also use up the trigger's count.
         for (_, side_event) in &batch.side_events {
             if let SideEvent::Loss(loss) = side_event {
                 self.stacks.since_arming += loss.events.unwrap_or(STACKS_IN_ONE_ARMING);

@@ -6,7 +6,8 @@ use super::catalogue::{MARKER_EVENT, group_switch};
 use super::writes::Writes;
 use super::{Tracefs, probes};
 
-/// Each takes a file descriptor. The trackers' events come first, and are far fewer.
+/// Each watched event takes a file descriptor. The trackers' events are watched first, and are far
+/// fewer than this.
 const MAX_WATCHED: usize = 128;
 const SWITCH_EVENT: &str = "sched/sched_switch";
 /// What an event's `filter` reads when it has none.
@@ -16,7 +17,8 @@ const NO_FILTER: &str = "none";
 pub struct Switches {
     /// As tracefs names them.
     pub on: BTreeSet<String>,
-    /// The events that have a filter which is not ours. What is left of them measures nothing.
+    /// The events that have someone else's filter. The records that pass it are not enough to
+    /// measure anything.
     thinned: BTreeSet<String>,
     watched: Vec<WatchedEvent>,
 }
@@ -65,7 +67,8 @@ impl Switches {
         self.on.contains(event) && !self.thinned.contains(event)
     }
 
-    /// Other tracers switch every event off as they start, and then a few on.
+    /// Returns whether most of our events are off. That indicates another tracer, since those
+    /// switch every event off as they start, and then a few on.
     pub fn are_most_off(&self, files: &Tracefs) -> bool {
         let ours = self.watched.iter().filter(|watched| self.on.contains(&watched.name));
         let switches: Vec<_> =
@@ -74,7 +77,7 @@ impl Switches {
         off * 2 > switches.len()
     }
 
-    /// Takes over what the kernel says now.
+    /// Reads the kernel's current switches and filters, adopts them, and returns what has changed.
     pub fn read(&mut self, files: &Tracefs) -> Changes {
         let on = self.read_on(files);
         let is_thinned = |watched: &&WatchedEvent| {

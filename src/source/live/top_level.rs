@@ -39,7 +39,8 @@ impl TopLevel {
     /// if that would stop someone's tracing.
     pub fn while_stopped<T>(top: &Tracefs, work: impl FnOnce() -> T) -> Result<T> {
         let is_running = || top.read("tracing_on").is_none_or(|on| on != "0");
-        // Another tracetop that has the buffer stopped is most likely doing the same, and soon done.
+        // If another tracetop holds the lock with the buffer stopped, it is most likely in this
+        // function too and will soon be done. So the lock is retried.
         let lock = || Some(Self::lock(top)).filter(|locked| locked.is_ok() || is_running());
         let mut stopped = retry(lock).unwrap_or_else(|| Self::lock(top))?;
         if is_running() {
@@ -107,7 +108,8 @@ impl TopLevel {
         let text = self.top.read(file)?;
         Some(match file {
             CLOCK => tables::selected(&text)?.into(),
-            // No write can make it unused again.
+            // A buffer that has never been used can't be returned to that state, so the size that
+            // it would grow to is restored instead.
             SIZE => self.top.promised_size_kb().unwrap_or(text),
             // A filter that is not set.
             _ if text == "none" => "0".into(),
@@ -118,19 +120,20 @@ impl TopLevel {
         })
     }
 
-    /// Other tracers set the size and the clock as they start, and ours is a size nobody picks.
+    /// Returns whether another tracer has taken the buffer. Other tracers set the size and the
+    /// clock as they start, and we set a size that nobody else picks.
     pub fn is_taken(&self) -> bool {
         [SIZE, CLOCK].iter().any(|file| self.was_changed(file))
     }
 
-    /// By someone else, since we set it.
+    /// Returns whether someone else has changed the setting since we set it.
     fn was_changed(&self, file: &str) -> bool {
         let ours = self.journal.get(&format!("{OURS}{file}"));
         ours.is_some_and(|ours| self.current(file).is_some_and(|now| now != ours))
     }
 
-    /// Leaves the settings to their new owner, but for our filters. Perfetto never resets those,
-    /// and they would thin its trace.
+    /// Leaves the settings to their new owner, but removes our filters. Perfetto never resets
+    /// filters, so ours would drop events from its trace.
     pub fn abandon(&mut self) {
         self.restore(|file| is_filter(file) && !self.was_changed(file));
         self.journal.discard();
@@ -209,8 +212,9 @@ fn enabled_event(top: &Tracefs, groups: &[&'static EventGroup]) -> Option<String
     if let Some(list) = top.read("set_event") {
         return list.lines().next().map(|event| event.replacen(':', "/", 1));
     }
-    // Each refusal is logged on a phone, so only the folders that its shell may use are tried.
-    // Those hold the first choice of each of our own events, and what other tracers mostly use.
+    // A phone logs each refusal, so only the folders that its shell may use are tried. Those hold
+    // the first alternative of each of our own events, and the events that other tracers mostly
+    // use.
     let entries = catalogue::defaults(groups).flat_map(|group| group.events);
     let mut folders: Vec<_> = entries.filter_map(|entry| entry.split('/').next()).collect();
     folders.extend(["binder", "block", "irq", "kmem", "filemap", "oom"]);

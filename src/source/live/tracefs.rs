@@ -57,7 +57,8 @@ impl Tracefs {
         }
     }
 
-    /// Before Linux 4.1 it was part of debugfs.
+    /// Returns whether this folder is on tracefs, or on debugfs, of which tracefs was a part before
+    /// Linux 4.1.
     pub fn is_mounted(&self) -> bool {
         statfs(&self.0)
             .is_ok_and(|fs| [TRACEFS_MAGIC, DEBUGFS_MAGIC].contains(&fs.filesystem_type()))
@@ -87,7 +88,7 @@ impl Tracefs {
         can_write(&self.path(file))
     }
 
-    /// The names in one of its folders, sorted.
+    /// Returns the sorted names of the subfolders of one of its folders.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).into_iter().flatten().flatten();
         let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
@@ -163,7 +164,7 @@ fn how_to_mount() -> String {
 pub struct OpenSetting(Option<File>);
 
 impl OpenSetting {
-    /// No more than its first page.
+    /// Reads at most the first 4 KiB of the setting.
     pub fn read(&self) -> Option<String> {
         let mut bytes = [0; 4096];
         let len = self.0.as_ref()?.read_at(&mut bytes, 0).ok()?;
@@ -171,8 +172,9 @@ impl OpenSetting {
     }
 }
 
-/// The kernel makes the text of many files anew for each call, and answers only the first call for
-/// some. `fs::read` begins with a very small one.
+/// Reads a file, starting with one large `read`. The kernel generates the text of many files anew
+/// for each call, and for some it answers only the first call. `fs::read` is unsuitable because it
+/// begins with a very small call.
 fn read_at_once(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut bytes = vec![0; 4096];
@@ -193,7 +195,7 @@ pub fn write_setting(path: &Path, value: &str) -> Result<()> {
     written.with_context(|| format!("cannot write `{value}` to {}", path.display()))
 }
 
-/// Asks by opening it, since `access` does not know what SELinux will say to a write.
+/// Tests by opening the file, since `access` does not know whether SELinux will allow a write.
 pub fn can_write(path: &Path) -> bool {
     OpenOptions::new().write(true).open(path).is_ok()
 }

@@ -12,7 +12,7 @@ use super::journal::Journal;
 use super::lock::{retry, try_lock};
 use super::tracefs::{can_write, read_setting, write_setting};
 
-/// Tensor's, the Pixel 4's and Qualcomm's.
+/// The switch's path on Tensor, on the Pixel 4 and on Qualcomm's kernels.
 const PLACES: [&str; 3] = [
     "/sys/kernel/perf_debug_tp/enable",
     "/sys/kernel/debug/perf_debug_tp/enable",
@@ -26,7 +26,7 @@ pub struct VendorSwitch {
     path: &'static Path,
     /// `None` until it is first locked.
     lock: Option<Flock<File>>,
-    /// Kept in case no journal could be written.
+    /// Whether we turned the switch on. The journal says so too, but it may not have been writable.
     turned_on: bool,
 }
 
@@ -44,7 +44,8 @@ impl VendorSwitch {
     }
 
     pub fn turn_on(&mut self) -> Result<()> {
-        // The first to come has it alone until the switch is on, and the others wait for that.
+        // The first tracetop holds the lock exclusively until the switch is on, and the others wait
+        // for that.
         retry(|| self.try_lock(EXCLUSIVE).or_else(|| self.try_lock(SHARED)));
         let is_off = read_setting(self.path).is_some_and(|value| value == "0");
         if is_off && can_write(self.path) {

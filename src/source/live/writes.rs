@@ -1,4 +1,4 @@
-//! Hears of other processes' writes to our buffer's settings, through inotify.
+//! Detects other processes' writes to our buffer's settings, through inotify.
 //!
 //! Reading a setting now and then would miss a change that is undone between two readings, and
 //! nothing that can be read says that a buffer was emptied.
@@ -50,7 +50,7 @@ const FILES: [(&str, Setting); 11] = [
 
 pub struct Writes {
     files: Tracefs,
-    /// `None` where the kernel lacks it or refuses. Then no write is noticed.
+    /// This is `None` if the kernel lacks inotify or refuses it. Then no write is noticed.
     inotify: Option<Inotify>,
     /// Never held while the kernel changes a setting.
     state: Mutex<State>,
@@ -119,8 +119,8 @@ impl Writes {
         mem::take(&mut self.collect().written)
     }
 
-    /// Makes a write of our own to this file, which is not reported. The kernel can take long over
-    /// it, so writes to other files meanwhile still are.
+    /// Makes a write of our own to this file, without reporting it as interference. The write can
+    /// take long, so writes to other files are still reported meanwhile.
     pub fn ours<T>(&self, file: &str, write: impl FnOnce() -> T) -> T {
         self.collect().ours = Some(file.into());
         let result = write();
@@ -134,7 +134,8 @@ impl Writes {
         while let Some(Ok(notifications)) = self.inotify.as_ref().map(Inotify::read_events) {
             for notification in notifications {
                 if notification.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
-                    // It may have been anything, and this has the gravest consequences.
+                    // The lost notifications may have been for any setting, so the worst case is
+                    // assumed: a change of clock.
                     written.insert(Setting::Clock);
                 } else if !notification.mask.contains(AddWatchFlags::IN_IGNORED)
                     && let Some(watch) = watches.get(&notification.wd)

@@ -6,7 +6,7 @@ use nix::time::ClockId;
 
 use super::read_clock;
 
-/// For the first and last passes, which a short report depends on.
+/// The allowance of the first and last passes, on which a short report depends.
 const LARGE: Duration = Duration::from_millis(300);
 
 pub struct Budget {
@@ -20,7 +20,7 @@ pub struct Budget {
 pub struct Allowance {
     clock: ClockId,
     start_ns: u64,
-    /// With what had been overspent.
+    /// The length of the allowance, from which `overspent` has not been subtracted.
     length: Duration,
     overspent: Duration,
 }

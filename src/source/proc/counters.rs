@@ -105,8 +105,8 @@ impl Group {
 
     fn advance_to(&mut self, now: Totals) -> Option<CpuCounts> {
         let last = std::mem::replace(&mut self.last, now);
-        // When someone else needs the counters too, the kernel takes turns. A count is then scaled
-        // up from the time that it was running to the whole time.
+        // When someone else needs the counters too, the kernel multiplexes them. A count is then
+        // scaled up from the time that it was running to the whole time.
         let enabled_ns = u128::from(now.enabled_ns.saturating_sub(last.enabled_ns));
         let running_ns = u128::from(now.running_ns.saturating_sub(last.running_ns));
         if running_ns == 0 {
@@ -121,7 +121,8 @@ impl Group {
         })
     }
 
-    /// `None` once the kernel has stopped the group, which breaks it up and stops its clock.
+    /// Returns `None` once the kernel has stopped the group. Stopping breaks the group up and stops
+    /// its clock.
     fn read_totals(&mut self) -> Option<Totals> {
         let mut words = [[0; 8]; 5];
         let len = self.cycles.read(words.as_flattened_mut()).ok()?;

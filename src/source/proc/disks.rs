@@ -15,9 +15,10 @@ pub struct Disks {
     /// Every device in /proc/diskstats. Unlike /proc/partitions, that has the hidden disks on which a
     /// multipath NVMe namespace does its I/O.
     devices: Vec<DiskName>,
-    /// /proc/partitions when they were listed. It is cheaper to read, and changes with most of them.
+    /// The text of /proc/partitions when `devices` was listed. That file is cheaper to read than
+    /// /proc/diskstats, and it changes when most kinds of device come or go.
     partitions: String,
-    /// By name, those that had requests when the counters were last read.
+    /// The disks that had requests in flight when the counters were last read, by name.
     busy: BTreeMap<String, Busy>,
     pub counted_at: Option<u64>,
 }
@@ -25,12 +26,12 @@ pub struct Disks {
 #[derive(Clone, Copy)]
 struct Busy {
     completed: u64,
-    /// Of the first reading with that many completed.
+    /// The time and the requests in flight at the first reading that had this value of `completed`.
     first: Stuck,
 }
 
 impl Disks {
-    /// `None` if they are as they were.
+    /// Returns the list of disks, or `None` if it has not changed since it was last sent.
     pub fn read(&mut self) -> Option<SideEvent> {
         let partitions = read_text("/proc/partitions").unwrap_or_default();
         if partitions != self.partitions {
@@ -88,7 +89,7 @@ fn parse_device(line: &str, name_at: usize) -> Option<DiskName> {
     (device != 0).then_some(DiskName { device, name, stuck: None })
 }
 
-/// Its name, how many requests it has completed, and how many it has now.
+/// Returns a disk's name, how many requests it has completed, and how many are in flight.
 fn parse_counters(line: &str) -> Option<(&str, u64, u32)> {
     /// Reads, writes, discards and flushes. Older kernels lack the last two.
     const COMPLETED: [usize; 4] = [3, 7, 14, 18];

@@ -15,13 +15,15 @@ use super::machine::first_number;
 use super::read_into;
 use crate::source::wake_schedule::receive;
 
-/// What is read later than this is given by the next call.
+/// `read` waits this long for the thread. A frequency that arrives later is returned by the next
+/// call.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Frequencies {
-    /// Each asks for one round of reads, and is dropped when that is done.
+    /// Each request asks for one round of reads. The thread drops the request when that round is
+    /// done.
     requests: Sender<Sender<()>>,
-    /// By CPU: read and not yet taken, or 0.
+    /// The frequency of each CPU that has been read and not yet taken, or 0.
     khz: Arc<[AtomicU32]>,
 }
 
@@ -45,7 +47,7 @@ impl Frequencies {
                 }
             }
         };
-        // It is never joined, as it may be stuck in a read.
+        // The thread is never joined, as it may be stuck in a read.
         thread::Builder::new().name("tracetop-freq".into()).spawn(serve).ok()?;
         Some(Self { requests, khz })
     }

@@ -17,7 +17,8 @@ use crate::smaps;
 
 /// A little under the sampler's period, so that a quick read is made on every pass.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-/// A read that took longer is not repeated at the end of a run without cause.
+/// A read that took longer than this is not repeated early at the end of a run, unless the
+/// process's memory has changed.
 const SLOW: Duration = Duration::from_secs(1);
 
 pub struct Mappings {
@@ -34,7 +35,8 @@ struct LastRead {
 }
 
 impl LastRead {
-    /// The last pass reads a process even before its time, unless it is slow and unchanged.
+    /// Returns whether to read the process now. The last pass reads it early, unless reading it is
+    /// slow and its memory is unchanged.
     fn is_due(&self, pass: Pass, stat: &Stat) -> bool {
         let is_slow_and_unchanged = self.was_slow && self.memory_signs == stat.memory_signs();
         Instant::now() >= self.next_due || (pass == Pass::Last && !is_slow_and_unchanged)
@@ -50,7 +52,7 @@ pub fn is_chosen(chosen: &[String], pid: i32, name: &str) -> bool {
 }
 
 impl Mappings {
-    /// A name may yet appear, but a number that isn't there is a mistake.
+    /// Fails if a pid does not exist. Names are not checked, since such a process may start later.
     pub fn new(chosen: &[String]) -> Result<Self> {
         for pid in chosen.iter().filter(|word| word.parse::<i32>().is_ok()) {
             ensure!(

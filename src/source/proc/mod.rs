@@ -71,7 +71,7 @@ const IN_NAMESPACE: &str = "in a PID namespace, the trace's pids are not those i
 const IN_CGROUP_NAMESPACE: &str = "in a container, the trace's cgroups are not those in /sys, so \
                                    there are none to show; run on the host, or with `--cgroupns=host`";
 
-/// For what is costly to read and is not on screen.
+/// The interval for reading data that is costly and is not on screen.
 pub const SLOW_PERIOD: u64 = 10 * SECOND;
 
 /// The occasion on which /proc is read.
@@ -101,7 +101,8 @@ pub struct Wanted {
     pub process_memory: bool,
     pub cmdlines: bool,
     pub whole_cmdlines: WholeCmdlines,
-    /// These two are read in every pass if they are wanted, and otherwise now and then.
+    /// Cgroups and interrupts are read in every pass if their flag is set, and otherwise only now
+    /// and then.
     pub cgroups: bool,
     pub interrupts: bool,
 }

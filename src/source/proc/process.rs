@@ -18,15 +18,15 @@ pub struct Process {
     pub details: ProcessDetails,
     /// Its command line could not be read when that was last tried.
     pub lacks_cmdline: bool,
-    /// Of its folder in /proc.
+    /// The inode of the process's folder in /proc.
     pub inode: u64,
-    /// The time and the number of the last scan that found it.
+    /// The time and the number of the last scan that found this process.
     pub last_seen: u64,
     pub last_scan: u64,
     /// Its end has been reported. /proc may still list it, as a zombie.
     pub is_gone: bool,
     pub threads: FxHashSet<i32>,
-    /// Those that were in SCHED_IDLE when last read.
+    /// The threads that were in SCHED_IDLE when they were last read.
     pub idle_threads: FxHashSet<i32>,
     /// Each thread's cgroup, as last read. It is empty while they are all in one.
     pub thread_cgroups: Vec<(i32, String)>,
@@ -34,7 +34,8 @@ pub struct Process {
     /// Its figures are sent again by the next scan even if unchanged, to show that growth is 0.
     pub needs_second_sample: bool,
     pub last_rollup: Option<RollupRead>,
-    /// What `stat` has shown since then. `None` if its memory seems not to have changed.
+    /// How `stat` has changed since the last rollup. It is `None` if the memory seems not to have
+    /// changed.
     pub memory_change: Option<MemoryChange>,
 }
 
@@ -53,7 +54,7 @@ pub struct MemoryChange {
 }
 
 impl Process {
-    /// Takes in what `self.stat` says of its memory, given the one before.
+    /// Updates the memory figures from `self.stat`. `old` is the previous reading.
     pub fn update_memory(&mut self, old: &Stat) {
         let stat = &self.stat;
         if !stat.has_memory() || stat.memory_signs() == old.memory_signs() {
@@ -63,7 +64,8 @@ impl Process {
         change.faults += stat.faults.saturating_sub(old.faults);
         change.rss_kb += stat.rss_kb.abs_diff(old.rss_kb);
         self.memory.size = Some(stat.size_kb);
-        // The rollup's RSS is exact and this one is an estimate, so it replaces only a stale one.
+        // The rollup's RSS is exact and the RSS in `stat` is an estimate. So the estimate is used
+        // only if there is no rollup or RSS has changed.
         let has_rollup = self.memory.pss.is_some();
         if !has_rollup || stat.rss_kb != old.rss_kb {
             self.memory.rss = Some(stat.rss_kb);

@@ -22,9 +22,10 @@ pub struct Processes {
     pub known: FxHashMap<i32, Process>,
     /// The threads that were blocked, running or runnable when states were last read.
     pub not_asleep: Vec<i32>,
-    /// The one that gives each process's cgroup.
+    /// The hierarchy from which each process's cgroup is read.
     pub hierarchy: Option<Hierarchy>,
-    /// Those of the processes that scans have found running, until someone takes them.
+    /// The cgroups of the processes that scans have found running. They accumulate until the caller
+    /// takes them.
     pub running_cgroups: FxHashSet<String>,
     /// How many scans have begun.
     scans: u64,
@@ -55,7 +56,7 @@ impl Processes {
     pub fn scan(&mut self, wanted: Wanted, forks: Option<u64>, sink: &mut dyn Sink) {
         self.scans += 1;
         let mut scan = Scan::new(wanted, sink);
-        // A kernel thread has no memory, so only these can change.
+        // A kernel thread has no memory, so only its CPU time and its state can change.
         let reads_kernel_threads = wanted.cpu_time || wanted.thread_states;
         for entry in self.list(forks) {
             // Another process with the same pid would have a new inode.
@@ -78,7 +79,8 @@ impl Processes {
         // A process that was missed may have been alive until a moment ago.
         let end = sink.now();
         self.known.retain(|&pid, process| {
-            // If only the listing had failed, the next would make a second process of it.
+            // A process that the scan missed is checked directly. If only the listing had failed,
+            // the next scan would otherwise report it as a new process.
             let is_there = process.last_scan == self.scans
                 || Stat::of_process(pid).is_some_and(|stat| stat.started == process.stat.started);
             if !process.is_gone && (!is_there || process.stat.is_dead()) {
@@ -89,8 +91,9 @@ impl Processes {
         });
     }
 
-    /// While the count of forks stands still there is no new process, and /proc need not be listed.
-    /// A fork is counted a moment before /proc shows it, so the count must stand for two scans.
+    /// Lists the processes. While the kernel's count of forks is unchanged there is no new process,
+    /// and /proc need not be listed. A fork is counted a moment before /proc shows it, so the count
+    /// must be unchanged for two scans.
     fn list(&mut self, forks: Option<u64>) -> Vec<Entry> {
         let is_settled = forks.is_some() && self.earlier_forks == [forks; 2];
         self.earlier_forks = [self.earlier_forks[1], forks];
@@ -117,7 +120,8 @@ impl Processes {
         process.inode = entry.inode;
         process.last_seen = scan.start;
         process.last_scan = self.scans;
-        // A zombie stays in /proc until its parent waits for it. To name it again would revive it.
+        // A zombie stays in /proc until its parent waits for it. Sending its name again would make
+        // it appear alive.
         if process.is_gone {
             self.known.insert(pid, process);
             return;
@@ -209,7 +213,8 @@ impl Processes {
         has_changed
     }
 
-    /// The trace can't tell a first thread's move from its whole process's, so any change sends all.
+    /// Reads each thread's cgroup. The trace can't tell a move of the main thread from a move of
+    /// its whole process, so after any change the cgroups of all the other threads are sent.
     fn read_thread_cgroups(&self, pid: i32, process: &mut Process, scan: &mut Scan) {
         let Some((hierarchy, path)) = self.hierarchy.zip(process.details.cgroup.as_ref()) else {
             return;
@@ -319,8 +324,9 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Names go first, so that each state is of a thread that is known. They are dated before they
-    /// were read, so that a rename or an exit in the trace meanwhile has the last word.
+    /// Sends names before states, so that each state is of a known thread. The names are dated
+    /// before they were read, so that a rename or an exit that the trace shows meanwhile takes
+    /// precedence.
     fn send_threads(&mut self) {
         let read_by = self.sink.now();
         // A thread with a cgroup of its own must not first be given its process's.

@@ -18,7 +18,7 @@ use super::{Pass, Sink, read_into};
 use crate::event::{ProcessSample, SideEvent};
 use crate::smaps::{self, Usage};
 
-/// For all rollups, each second.
+/// The time for reading all rollups, each second.
 const BUDGET: Duration = Duration::from_millis(20);
 
 /// After a read, a process is left alone for this many times as long as the read took.
@@ -46,7 +46,8 @@ impl Rollups {
         let start = Instant::now();
         let known = processes.known.iter_mut();
         let mut due: Vec<_> = known.filter(|(_, process)| is_due(process, pass, start)).collect();
-        // The changed come first, then those read longest ago, then the largest.
+        // Processes whose memory has changed come first, then those that were read longest ago,
+        // then the largest.
         due.sort_by_key(|(_, process)| {
             let read_at = process.last_rollup.map(|read| read.at);
             (process.memory_change.is_none(), read_at, Reverse(process.stat.rss_kb))

@@ -32,7 +32,8 @@ struct Candidate {
 }
 
 impl Keepers {
-    /// Lists them, and watches them until it is clear which are running.
+    /// Lists the runnable real-time threads on these CPUs, and watches them until it is clear which
+    /// are running.
     pub fn find(cpus: &[u16]) -> Self {
         if cpus.is_empty() {
             return Self::default();
@@ -104,7 +105,8 @@ impl Candidate {
         };
         let read_stat = || Stat::of_thread(pid, tid).filter(is_candidate);
         read_stat()?;
-        // The counts are read first, so that they cover all that the reading after them says.
+        // The switch counts are read before `stat`, so that any switch after that reading changes
+        // them.
         let switches = switches(pid, tid)?;
         let stat = read_stat()?;
         Some(Self { pid, tid, cpu: stat.cpu?, stat, switches, has_run: false })

@@ -7,11 +7,12 @@ use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::event::SECOND;
 
-/// Memory can shrink unseen, and one fault can bring a huge page.
+/// A scan is made at least this often, because memory can shrink without a fault, and a single
+/// fault can map a huge page.
 const LONGEST_PAUSE: u64 = 4 * SECOND;
 const FEW_FAULTS: u64 = 64;
 
-/// Since boot.
+/// The kernel's counts since boot, whose growth shows that a scan may find something new.
 #[derive(Clone, Copy)]
 struct Signs {
     forks: u64,
@@ -22,7 +23,8 @@ struct Signs {
 pub struct ScanPace {
     last: Option<Signs>,
     scanned_at: u64,
-    /// A process is looked at twice when it is new, and /proc may show it only after its fork.
+    /// Whether the counts were also unchanged at the last scan. A new process needs two scans, and
+    /// /proc may show it only some time after its fork was counted.
     was_still: bool,
 }
 

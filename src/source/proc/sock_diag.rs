@@ -42,7 +42,8 @@ pub fn traffic(pid: i32, most: usize) -> FxHashMap<u64, Traffic> {
     all
 }
 
-/// A socket stays in the namespace in which it was made, so only a passing thread has to go there.
+/// Opens a netlink socket in a process's network namespace. A socket stays in the namespace in
+/// which it was made, so only a short-lived thread has to enter that namespace.
 fn open_in_namespace_of(pid: i32) -> Option<File> {
     let open = move || {
         let path = |process: &str| format!("/proc/{process}/ns/net");

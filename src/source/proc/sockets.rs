@@ -12,9 +12,10 @@ use super::{all_processes, numbered_entries, process_of, read_text, threads_besi
 use crate::event::text::lossy;
 use crate::event::{Listener, MILLISECOND, SocketList, Unanswered, UnixServer};
 
-/// Each of these takes a few microseconds to read. Those of the threads in question are read first.
+/// Each descriptor takes a few microseconds to read. Those of the threads in question are read
+/// first.
 const MAX_DESCRIPTORS: usize = 100_000;
-/// Of each table of each network namespace. The kernel lists listeners first.
+/// The limit for each table of each network namespace. The kernel lists listeners first.
 const MAX_ROWS: usize = 100_000;
 const MAX_UNANSWERED: usize = 4096;
 const MAX_THREADS_SEARCHED: usize = 256;
@@ -115,7 +116,8 @@ fn add_tcp(pid: i32, holders: &Holders, ts: u64, now: &dyn Fn() -> u64, list: &m
     list.unanswered.extend(unanswered.take(room));
 }
 
-/// If the client has spoken last, returns how long ago that was, and whether the server has ever spoken.
+/// If the client sent data last, returns how long ago that was, and whether the server has ever
+/// sent data.
 fn waited_ms(traffic: &Traffic, is_server: bool) -> Option<(u32, bool)> {
     let sent = (traffic.ms_since_sending, traffic.segments_sent);
     let received = (traffic.ms_since_receiving, traffic.segments_received);
@@ -161,8 +163,9 @@ fn address(word: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?))
 }
 
-/// An accepted socket has its listener's path, and a client's has none. Nor have the two of a `socketpair`,
-/// whose inodes are neighbours.
+/// Finds the processes that serve Unix sockets. An accepted socket has its listener's path, and a
+/// client's socket has no path. The two ends of a `socketpair` have no path either, and are
+/// recognised by their consecutive inodes.
 fn unix_servers(lines: impl Iterator<Item = String>, holders: &Holders) -> Vec<UnixServer> {
     const STREAM: &str = "0001";
     const ACCEPTS_CONNECTIONS: &str = "00010000";

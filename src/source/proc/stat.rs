@@ -28,7 +28,7 @@ pub struct Stat {
     pub ppid: i32,
     pub is_zombie: bool,
     pub is_kernel_thread: bool,
-    /// The kernel's, on which 120 is nice 0.
+    /// The kernel's priority, on the scale where 120 is nice 0.
     pub priority: Option<i32>,
     /// Whether its scheduling policy is SCHED_IDLE.
     pub has_idle_policy: bool,
@@ -37,7 +37,7 @@ pub struct Stat {
     pub faults: u64,
     pub cpu_ns: u64,
     pub threads: u64,
-    /// Tells a process from an earlier one with its pid.
+    /// The start time, which tells a process from an earlier one with the same pid.
     pub started: u64,
     pub size_kb: u64,
     pub rss_kb: u64,
@@ -49,8 +49,8 @@ pub struct Stat {
 impl Stat {
     pub fn of_process(pid: i32) -> Option<Self> {
         let read = || Self::read(&format!("/proc/{pid}/stat"));
-        // A task that is released in mid-read counts no threads. After `exec` from another thread,
-        // the process lives on.
+        // A task that is released during the read shows 0 threads. The file is then read again,
+        // because after an `exec` from another thread the process lives on.
         let stat = read().filter(|stat| stat.threads > 0).or_else(read)?;
         if stat.has_memory() || stat.threads <= 1 {
             return Some(stat);
@@ -118,12 +118,12 @@ impl Stat {
         }
     }
 
-    /// Kernel threads and zombies have none of their own.
+    /// Returns whether the task has an address space. Kernel threads and zombies have none.
     pub fn has_memory(&self) -> bool {
         self.size_kb > 0
     }
 
-    /// One of these changes when its memory does.
+    /// Returns the figures of which at least one changes when the process's memory changes.
     pub fn memory_signs(&self) -> [u64; 3] {
         [self.faults, self.rss_kb, self.size_kb]
     }

@@ -11,7 +11,7 @@ use super::{Sink, cpu_count, numbered_entries, read_text};
 use crate::event::{SideEvent, ThreadState, WaitSample};
 use crate::ftrace::stack;
 
-/// In one reading. A machine with more stuck threads than this shows its trouble in these.
+/// The most threads in one reading. If more are stuck, this many are enough to show the trouble.
 const MAX_THREADS: usize = 4096;
 const THREADS_PER_SIDE_EVENT: usize = 64;
 
@@ -122,8 +122,9 @@ fn writers(locks: &str) -> Vec<(i32, String)> {
     locks.lines().filter_map(writer).collect()
 }
 
-/// SQLite never waits for a lock in the kernel. It sleeps, and tries again. Returns the one other process that
-/// has locked a file which this one has open. To `stat` those files could hang with their file system.
+/// Returns the one other process that has locked a file which this process has open. This is for
+/// SQLite, which never waits for a lock in the kernel, but sleeps and tries again. The inodes come
+/// from `fdinfo`, because a `stat` of the files could hang if their file system does.
 fn writer_of_open_file(pid: i32, writers: &[(i32, String)]) -> Option<i32> {
     const MOST_FILES: usize = 1024;
     let others = Vec::from_iter(writers.iter().filter(|(writer, _)| *writer != pid));

@@ -1,4 +1,4 @@
-//! What each class makes of its instances: their name, shape and references.
+//! Decodes objects by their class, which gives their name, shape and references.
 
 use std::collections::HashMap;
 use std::iter::successors;
@@ -18,12 +18,12 @@ const ENDLESS: &str = "a class has endless superclasses, so its inherited fields
 const MISFIT: &str = "some objects have no class that fits them, so their sizes and references \
                       are unsure; take the dump again";
 
-/// For an object whose class alone decides its size.
+/// The length that is stored for an object whose class alone decides its size.
 const NO_LENGTH: u64 = 0;
 
 struct Description {
     class: ClassIndex,
-    /// A place in `Classes::described`.
+    /// The superclass, as an index into `Classes::described`.
     superclass: Option<usize>,
     /// The references that this class declares, by their offset among its own values.
     references: Vec<(u64, FieldIndex)>,
@@ -31,17 +31,20 @@ struct Description {
     file_bytes: u64,
     fields: Fields,
     has_hidden_fields: bool,
-    /// With inherited fields.
+    /// The length of an instance's values in the file, including inherited fields.
     total_file_bytes: u64,
-    /// An instance keeps its class and so its loader alive. Android has a field for that.
+    /// An instance keeps its class alive, and so also the class's loader. On Android every object
+    /// already has a field that refers to its class.
     needs_class_reference: bool,
     is_finalizer_daemon: bool,
     own_rule: Option<Rule>,
-    /// Its own or an ancestor's, with where that class's values start among an instance's.
+    /// The lifecycle rule of this class or of its nearest ancestor that has one. The number is the
+    /// offset of that class's values among an instance's values.
     rule: Option<(Rule, u64)>,
 }
 
-/// One text in the file can be part of any number of names, so their total needs a bound.
+/// Limits the total length of class and field names, because one string in the file can be part of
+/// any number of names.
 struct NameBudget(usize);
 
 impl NameBudget {
@@ -125,7 +128,8 @@ impl<'a> Classes<'a> {
             is_finalizer_daemon: finalizers::is_daemon(&name),
             own_rule: Rule::of_class(&name, record, survey),
             rule: None,
-            // Its shape needs its ancestors, which may come later.
+            // The shape depends on the class's ancestors, which may come later, so `inherit` sets
+            // it.
             class: self.add_class(name, kind, Shape::Undescribed, builder),
             superclass: self.described_by_id.get(&record.superclass_id).copied(),
             references,
@@ -305,7 +309,7 @@ impl<'a> Classes<'a> {
     }
 }
 
-/// The kind that a class hands down to its subclasses.
+/// Returns the kind that this class has by its name. Its subclasses inherit the kind.
 fn own_kind(name: &str) -> ClassKind {
     match name.strip_prefix("java.lang.ref.") {
         Some("SoftReference") => ClassKind::SoftReference,

@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use super::records::Root;
 use crate::event::heap::{HeapBuilder, RootKind};
 
-/// On Android each of these has one instance, which refers to its thread and to what it is finalizing.
-/// On a JVM the instance is the thread itself.
+/// The classes of the finalizer daemons. On Android each has one instance, which refers to its
+/// thread and to the object that is being finalized. On a JVM the instance is the thread itself.
 const DAEMONS: [&str; 5] = [
     "java.lang.Daemons$FinalizerDaemon",
     "java.lang.Daemons$FinalizerWatchdogDaemon",
@@ -26,7 +26,8 @@ pub fn is_daemon(class_name: &str) -> bool {
 pub struct Finalizers {
     /// The ids of the daemons, and of what they refer to.
     pub objects: HashSet<u64>,
-    /// These wait until the end of the dump, since the daemons may come after them.
+    /// The roots that belong to a thread. They are held back until the end of the dump, since the
+    /// daemons may come after them.
     roots_of_threads: Vec<Root>,
 }
 
@@ -38,7 +39,8 @@ impl Finalizers {
         }
     }
 
-    /// Adds the roots of threads. Those on a finalizer's stack get the kind that says so.
+    /// Adds the roots that belong to threads. Those on a finalizer's stack get
+    /// `RootKind::Finalizing`.
     pub fn finish(self, builder: &mut HeapBuilder) {
         let is_thread = |root: &Root| root.kind == RootKind::ThreadObject;
         let threads = self.roots_of_threads.iter().filter(|root| is_thread(root));

@@ -71,7 +71,7 @@ pub fn android_size(shape: Shape, length: u64) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HotSpot {
     pub header_bytes: u64,
-    /// With the length.
+    /// The size of an array's header, including its length field.
     array_header_bytes: u64,
     pub reference_bytes: u64,
     pub alignment: u64,
@@ -111,7 +111,7 @@ impl HotSpot {
         Self::all(id_bytes, Self::USUAL_ALIGNMENT)[0]
     }
 
-    /// With the fields packed, and none hidden.
+    /// Returns an object's size, assuming that its fields are packed and that none is hidden.
     pub fn size(self, shape: Shape, length: u64) -> u64 {
         let unaligned = match shape {
             Shape::Instance { fields, .. } | Shape::ClassObject(fields) => {
@@ -126,7 +126,8 @@ impl HotSpot {
         self.align(unaligned)
     }
 
-    /// What static fields add to a class object. References come first, and a hole after them stays.
+    /// Returns the bytes that static fields add to a class object. References come first, and any
+    /// alignment hole after them stays unused.
     pub fn static_bytes(self, statics: Fields) -> u64 {
         let references = statics.references * self.reference_bytes;
         let start = references.next_multiple_of(statics.widest_primitive.max(1));

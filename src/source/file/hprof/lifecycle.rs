@@ -30,7 +30,8 @@ pub enum Rule {
         manager: Place,
         called: Place,
     },
-    /// No field of a service says that it was destroyed. `heap/leaks.rs` looks for it among those that run.
+    /// No field of a service says that it was destroyed. Instead, `heap/leaks.rs` checks whether it
+    /// is among the running services.
     Service,
     /// Obfuscation has renamed the fields, or the release is too old to have them.
     FieldsMissing,
@@ -64,7 +65,8 @@ impl Rule {
         Some(rule.unwrap_or(Self::FieldsMissing))
     }
 
-    /// `values` begin with those that the rule's class declares. `None` for one that is in use.
+    /// Returns `None` for an object that is still in use. `values` must begin with the values that
+    /// the rule's class declares.
     pub fn judge(self, values: &[u8]) -> Option<Lifecycle> {
         let is_set = |place: Place| big_endian(&values[place.offset..][..place.bytes]) != 0;
         match self {

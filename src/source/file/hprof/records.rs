@@ -40,7 +40,7 @@ pub struct ClassRecord {
     pub protection_domain_id: u64,
     pub instance_bytes: u64,
     pub statics: Vec<(Field, u64)>,
-    /// Those declared by this class alone.
+    /// The instance fields that this class declares, without inherited ones.
     pub fields: Vec<Field>,
 }
 
@@ -48,7 +48,7 @@ pub struct ClassRecord {
 pub struct Root {
     pub id: u64,
     pub kind: RootKind,
-    /// The serial number of the thread that it is, or whose stack holds it.
+    /// The serial number of the thread that this root is, or of the thread whose stack holds it.
     pub thread: Option<u64>,
 }
 
@@ -180,7 +180,8 @@ fn heap_record<'a>(cursor: &mut Cursor<'a>) -> Result<Record<'a>, Damage> {
             }
             Record::PrimitiveArray { id, element, length: length as u32 }
         }
-        // The runtime also lists each zygote and image object as a root, so the heap adds nothing.
+        // This record names the heap that the next objects are in. That is not needed, because the
+        // runtime also lists each zygote and image object as a root.
         ANDROID_HEAP_INFO => cursor.take(4 + cursor.id_bytes).map(|_| Record::Ignored)?,
         ANDROID_UNREACHABLE => cursor.id().map(|_| Record::Ignored)?,
         _ => root_record(tag, cursor)?,

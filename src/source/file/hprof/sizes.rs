@@ -19,7 +19,8 @@ const MAX_HIDDEN_BYTES: u64 = 1024;
 /// A collector's regions are multiples of this, and each may end in a few unused bytes.
 const SMALLEST_REGION: u64 = 256 << 10;
 
-/// `shapes` goes by class. Until now, each object of `dump` has its length in place of its size.
+/// `shapes` is indexed by class. On entry, each object of `dump` has its length in place of its
+/// size.
 pub fn assign(dump: &mut HeapDump, shapes: &[Shape], survey: &Survey) {
     if survey.is_android {
         return dump.resize_objects(|class, length| android_size(shapes[class as usize], length));
@@ -37,7 +38,7 @@ pub fn assign(dump: &mut HeapDump, shapes: &[Shape], survey: &Survey) {
 /// The least room that was found for each kind of object.
 struct Rooms<'a> {
     shapes: &'a [Shape],
-    /// By class, for those whose objects are all of one size.
+    /// The least room by class, for the classes whose objects all have one size.
     of_classes: Vec<Option<u64>>,
     /// By class and length.
     of_arrays: HashMap<(ClassIndex, u64), u64>,
@@ -47,7 +48,8 @@ struct Rooms<'a> {
 
 impl<'a> Rooms<'a> {
     fn measure(dump: &HeapDump, shapes: &'a [Shape]) -> Self {
-        // Some collectors dump in the order of references, and class objects always come apart.
+        // The objects must be sorted: some collectors dump them in the order of references, and
+        // class objects are always dumped separately.
         let mut by_address: Vec<_> = dump.objects().collect();
         by_address.sort_by_key(|&object| dump.id(object));
 
@@ -101,14 +103,14 @@ impl<'a> Rooms<'a> {
         fit
     }
 
-    /// By class, the sizes that the addresses give better than the fields do.
+    /// Returns, by class, the sizes that are known better from the addresses than from the fields.
     fn measured_sizes(&self, layout: HotSpot) -> Vec<Option<u64>> {
         let smallest_object = layout.align(layout.header_bytes);
         let class_object_bytes = self.class_object_bytes(layout);
         let hidden_bytes = self.hidden_bytes(layout);
         let measure = |(&shape, &room): (&Shape, &Option<u64>)| match shape {
-            // Spare room that no object would fit in is this one's: older JVMs leave holes among
-            // inherited fields.
+            // Spare room that is too small for any object belongs to this object, because older
+            // JVMs leave holes among inherited fields.
             Shape::Instance { hidden_fields_from: None, .. } => {
                 room.filter(|&room| room < layout.size(shape, 0) + smallest_object)
             }
@@ -149,7 +151,7 @@ impl<'a> Rooms<'a> {
     }
 }
 
-/// How well a layout explains the rooms, in kinds of object.
+/// How well a layout explains the measured rooms. Each kind of object counts once.
 #[derive(Default)]
 struct Fit {
     exact: usize,

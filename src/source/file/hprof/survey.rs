@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 use super::records::{ClassRecord, Header, Record, Records, Root};
 use crate::event::heap::RootKind;
 
-/// A field of every Android object. It outlives `hprof-conv`, which the version number does not.
+/// Every Android object has this field. It still identifies an Android dump after `hprof-conv`,
+/// which changes the version number.
 const ANDROID_HEADER_FIELD: &[u8] = b"shadow$_klass_";
 
 pub struct Survey<'a> {

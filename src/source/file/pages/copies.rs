@@ -11,16 +11,19 @@ use rustc_hash::FxHashMap;
 use crate::event::{Event, MICROSECOND, MILLISECOND};
 use crate::ftrace::Kind;
 
-/// One bit of a mask each.
+/// Each buffer takes one bit of a `u128` mask.
 pub const MAX_BUFFERS: usize = u128::BITS as usize;
 /// How long after an event its copy may come. It takes microseconds, unless the CPU is a guest's
 /// and its host runs something else.
 const MAX_DELAY: u64 = 100 * MILLISECOND;
-/// The same, if other events of its kind came between the two. An interrupt can do that.
+/// The longest delay of a copy if other events of the same kind came between the two. An interrupt
+/// can cause that.
 const MAX_DELAY_PAST_OTHERS: u64 = 100 * MICROSECOND;
-/// Of one kind on one CPU. A coarse clock can give many the same time.
+/// How many events of one kind are remembered for one CPU. A coarse clock can give many events the
+/// same time.
 const MAX_RECENT: usize = 64;
-/// CPUs times kinds of event. Past this, those in use are learned afresh.
+/// There is one list for each CPU and kind of event. Past this many lists, all are cleared and
+/// those in use are built again.
 const MAX_LISTS: usize = 1 << 16;
 
 #[derive(Clone, Default)]
@@ -68,7 +71,8 @@ impl Copies {
     }
 }
 
-/// Of the fields alone, since the padding between them and after a string is never written.
+/// Hashes the thread id and the fields, not the raw payload. The kernel never writes the padding
+/// between fields or after a string.
 fn hash_contents(Event { record, schema, payload }: Event) -> u64 {
     let mut hasher = DefaultHasher::new();
     record.tid.hash(&mut hasher);

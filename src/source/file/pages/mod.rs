@@ -37,13 +37,14 @@ struct Pages {
     /// The streams that have more, by the time that they have reached.
     unfinished: BinaryHeap<Reverse<(u64, usize)>>,
     sorter: Sorter,
-    /// It is set once rows are allowed, unless each record has to be changed after it is decoded.
+    /// This is set once rows are allowed, unless each record has to be changed after it is decoded.
     packer: Option<Packer>,
     time_map: Arc<TimeMap>,
-    /// With several buffers. A record in the sorter then has its stream's index for its `cpu`.
+    /// This is set only if there are several buffers. A record in the sorter then has the index of
+    /// its stream in its `cpu` field.
     copies: Option<Copies>,
     allowance: usize,
-    /// The last cut left too much in the sorter, so the next takes all.
+    /// Whether the last cut left too much in the sorter. If it did, the next cut takes everything.
     is_overfull: bool,
     has_been_overfull: bool,
     failed_streams: usize,
@@ -104,7 +105,8 @@ pub fn saved_tasks(cmdlines: &[u8], tgids: &[u8]) -> SideEvent {
 }
 
 impl Pages {
-    /// The time that the stream has reached, or `None` at its end.
+    /// Reads a stream's next page. Returns the time that the stream has reached, or `None` at its
+    /// end.
     fn read_page(&mut self, index: usize) -> Option<u64> {
         let room = self.allowance / self.streams.len();
         let stream = &mut self.streams[index];

@@ -33,7 +33,7 @@ struct Chunks {
     codec: Codec,
     file: Bytes,
     unread: Range<usize>,
-    /// How many are unread.
+    /// How many chunks are unread.
     count: u32,
 }
 
@@ -66,7 +66,7 @@ impl Chunks {
 }
 
 impl Stream {
-    /// A copy keeps the chunk that it has expanded.
+    /// Returns the memory that a clone takes, which includes the chunk that is currently expanded.
     pub fn weight(&self) -> usize {
         size_of::<Self>() + if self.chunks.is_some() { self.bytes.len() } else { 0 }
     }
@@ -101,7 +101,8 @@ impl Stream {
         }
     }
 
-    /// `room` is how much this stream may hold expanded. After an error, nothing is left.
+    /// `room` is the most bytes that this stream may hold in expanded form. After an error, the
+    /// stream has no more pages.
     pub fn next_page(&mut self, room: usize) -> Result<Option<&[u8]>> {
         while self.unread.is_empty() {
             let Some(chunks) = self.chunks.as_mut().filter(|chunks| chunks.count > 0) else {

@@ -1,6 +1,6 @@
 //! From the times in a file's pages to those that `trace-cmd report` prints.
 
-/// Its steps are taken in this order.
+/// The conversion of timestamps. Its steps are applied in the order of the fields.
 #[derive(Default)]
 pub struct TimeMap {
     pub to_host: GuestClock,
@@ -37,7 +37,7 @@ impl TimeMap {
         self.to_host.samples.is_empty() && self.scale.is_none() && self.offset_ns == 0
     }
 
-    /// Time 0 means before everything, and stays so. No other time becomes it.
+    /// Time 0 means "before everything", so it is left unchanged. No other time is mapped to 0.
     pub fn apply(&self, cpu: u16, ts: u64) -> u64 {
         if ts == 0 {
             return 0;

@@ -33,7 +33,8 @@ impl<'a> Body<'a> {
             return Self::without_colon(body, name, rest);
         };
         let text = text.trim_ascii_start();
-        // The kernel prints the function that wrote it, with any suffix that the compiler added.
+        // For a marker, the kernel prints the function that wrote it, with any suffix that the
+        // compiler added.
         let is_writer = name.starts_with(MARKER) || name == b"0" || name.starts_with(b"0x");
         Some(match name {
             _ if is_writer && !(is_report && is_drivers_event(text)) => Self::Marker(text),

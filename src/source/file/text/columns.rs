@@ -17,7 +17,7 @@ const MAX_NAMES_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EventLine<'a> {
-    /// With the padding, and any instance's name.
+    /// The text before the tid: the thread's name, with its padding and any instance's name.
     names: &'a [u8],
     name_width: usize,
     pub tid: i32,
@@ -27,13 +27,14 @@ pub struct EventLine<'a> {
     pub cpu: u64,
     /// Empty where there is no such column.
     pub flags: &'a [u8],
-    /// `None` from a clock that counts something other than time.
+    /// This is `None` if the trace's clock counts something other than time.
     pub ts: Option<u64>,
     pub body: &'a [u8],
 }
 
 impl<'a> EventLine<'a> {
-    /// A name can hold anything, so it ends at the first dash after which all the columns follow.
+    /// Parses an event's line. A thread's name can hold any character, so it is taken to end at the
+    /// first dash after which all the columns follow.
     #[inline]
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         if line.len() > MAX_LINE_BYTES || line.starts_with(b"#") {
@@ -110,8 +111,9 @@ impl<'a> EventLine<'a> {
         numbers::id(self.tgid.trim_ascii()).filter(|&tgid| tgid > 0)
     }
 
-    /// The bits of `common_flags` that tell of an interrupt, and that of interrupts being off, which
-    /// shows that a waking has its flags. Kernels differ in the letter's place.
+    /// Returns the bits of `common_flags` for interrupt context and for interrupts being disabled.
+    /// The latter bit shows that a waking has its flags. The letters are matched at any position,
+    /// because kernels differ in where they print them.
     pub fn interrupt_flags(&self) -> u8 {
         let bits = |letter: &u8| match letter {
             b'd' | b'D' => 0x01,
@@ -150,7 +152,7 @@ fn time(text: &[u8]) -> Option<(Option<u64>, &[u8])> {
             let unit = NS_OF_LAST_DIGIT.get(digits.len() - rest.len() - 1)?;
             (whole.checked_mul(SECOND)?.checked_add(fraction * unit)?, rest)
         }
-        // The kernel's latency format follows it with a mark for the delay.
+        // The kernel's latency format has one more character after `us`, which marks the delay.
         [b'u', b's', _, rest @ ..] => (whole.checked_mul(MICROSECOND)?, rest),
         _ => return Some((None, rest)),
     };

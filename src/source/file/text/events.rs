@@ -18,7 +18,8 @@ use crate::ftrace::{Field, Kind, Place, Schema};
 use crate::perfetto::from_text::UNREAD_TEXT;
 use crate::perfetto::switch_states::SWITCH_FORMAT;
 
-/// Kinds of event. A kernel has about 2,000 tracepoints, and each `trace_printk` looks like one.
+/// The most distinct event names. A kernel has about 2,000 tracepoints, and each `trace_printk`
+/// looks like another.
 const MAX_NAMES: usize = 8192;
 /// How many lines a known event may take, as it does when a thread's name holds a line feed.
 const MAX_JOINED_LINES: usize = 4;
@@ -30,12 +31,13 @@ const CPU_AT: usize = 2;
 /// The span of the text that no pattern has read, of a marker, or of a stack.
 const REST_AT: usize = 8;
 
-/// Where a record is from. Its own `cpu` is 0 until it has been sorted.
+/// Returns the buffer and the CPU that a record is from. The record's own `cpu` field is 0 until it
+/// has been sorted.
 pub fn buffer_and_cpu(payload: &[u8]) -> (u8, u16) {
     (payload[BUFFER_AT], u16::from_le_bytes([payload[CPU_AT], payload[CPU_AT + 1]]))
 }
 
-/// An event with one name.
+/// What is known about the events that have one name.
 struct Named {
     group: &'static str,
     name: String,
@@ -56,7 +58,7 @@ pub struct Events {
     stack_schema: Option<u16>,
     pub schemas: Schemas,
     payload: Vec<u8>,
-    /// For the user, and not yet sent.
+    /// The warnings for the user that have not been sent yet.
     warnings: Vec<String>,
 }
 
@@ -157,7 +159,7 @@ impl Events {
     }
 
     fn read_marker(&mut self, text: &[u8]) -> Read {
-        // The kernel ends each with a line feed.
+        // The kernel ends each marker with a line feed.
         put_span(&mut self.payload, REST_AT, text);
         self.payload.push(b'\n');
         self.payload[REST_AT + 4..][..4].copy_from_slice(&(text.len() as u32 + 1).to_le_bytes());
@@ -196,7 +198,7 @@ impl Events {
                 return Some(Read { schema, more_lines });
             }
         }
-        // Every kernel prints these alike, so this one is damaged.
+        // Every kernel prints the scheduler's events alike, so one that fits no pattern is damaged.
         (named.group != "sched").then(|| self.keep_text(&named, text, &[]))
     }
 
@@ -232,7 +234,8 @@ impl Events {
         Some(self.finish_fields(named, index, &others))
     }
 
-    /// For an event that fits the pattern with this index. Returns its schema.
+    /// Completes the payload of an event that fits the pattern with this index. Returns the event's
+    /// schema.
     fn finish_fields(&mut self, named: &Named, index: usize, rest: &[u8]) -> u16 {
         put_span(&mut self.payload, REST_AT, rest);
         let pattern = &named.patterns[index];
@@ -253,7 +256,8 @@ impl Events {
         schema
     }
 
-    /// Its text goes on over the lines that are indented, unless they are damaged events.
+    /// Stores an event's text unparsed. The text continues over the indented lines that follow,
+    /// unless those are damaged events.
     fn keep_text(&mut self, named: &Named, text: &[u8], more: &[&[u8]]) -> Read {
         let mut room = MAX_LINE_BYTES;
         let goes_on = |line: &&&[u8]| {
@@ -286,7 +290,8 @@ impl Events {
         self.add_schema(group, name, vec![rest_field(UNREAD_TEXT, Kind::Text)], &print_fmt)
     }
 
-    /// `None` once there are too many.
+    /// Looks up an event name, and adds it if it is new. Returns `None` once there are too many
+    /// names.
     fn named(&mut self, name: &[u8]) -> Option<Arc<Named>> {
         if let Some(named) = self.by_name.get(name) {
             return Some(named.clone());

@@ -7,11 +7,12 @@ use memchr::memmem;
 use super::{Form, form_of};
 use crate::source::file::Bytes;
 
-/// How a block of data starts in the later form, and the one string of the earlier.
+/// Newer pages hold their data in blocks that start with `BLOCK`. Older pages hold it in one
+/// JavaScript string that starts with `STRING`.
 const BLOCK: &[u8] = b"<script class=\"trace-data\"";
 const STRING: &[u8] = b"var linuxPerfData = \"";
 const BLOCK_END: &[u8] = b"</script>";
-/// A page has one for each of systrace's agents.
+/// A page has one block for each of systrace's agents.
 const MAX_BLOCKS: usize = 256;
 /// How much of the file is searched before its memory is let go.
 const WINDOW_BYTES: usize = 4 << 20;

@@ -3,8 +3,9 @@
 use super::pattern::Pattern;
 use crate::perfetto::layout::group_of;
 
-/// Events, and the patterns that their text may fit. The first that fits is taken, so one that
-/// starts another comes after it. Their fields are also read from `name=value` pairs in any order.
+/// Events, and the patterns that their text may fit. The first pattern that fits is taken, so a
+/// pattern that is a prefix of another must come after it. The fields are also read from
+/// `name=value` pairs in any order.
 #[rustfmt::skip]
 const KNOWN: &[(&str, &[&str])] = &[
     ("sched/sched_switch", &[
@@ -218,6 +219,7 @@ pub fn look_up(name: &str) -> (&'static str, Vec<Pattern>) {
 fn both_forms(text: &'static str) -> [Pattern; 2] {
     let pattern = Pattern::new(text);
     let raw = pattern.raw();
-    // One that starts with a name would take the raw form's first label for a part of it.
+    // A pattern that starts with a field would take the raw form's first label as part of that
+    // field's value. So for such a pattern the raw form is tried first.
     if text.starts_with('{') { [raw, pattern] } else { [pattern, raw] }
 }

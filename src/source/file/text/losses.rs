@@ -2,7 +2,8 @@
 
 use crate::event::{Gap, GapReason, Loss, SideEvent};
 
-/// Past this many in all, each CPU's later losses count as one with the time between them.
+/// Once there are this many losses in all, each CPU's later losses are merged into one, which
+/// includes the time between them.
 const MAX_LOSSES: usize = 100_000;
 
 #[derive(Default)]
@@ -17,7 +18,7 @@ pub struct Losses {
 struct Cpu {
     first_event: Option<u64>,
     last_event: u64,
-    /// With their starts.
+    /// Each loss, with the time at which it starts.
     losses: Vec<(u64, Loss)>,
     /// No event has followed the last loss yet.
     is_losing: bool,
@@ -78,7 +79,8 @@ impl Losses {
         found
     }
 
-    /// Nothing says which CPUs' buffers wrapped, so each is unseen until its first event.
+    /// The text does not say which CPUs' buffers wrapped, so each CPU gets a gap until its first
+    /// event.
     fn late_starts(&self, start: u64, events: u64) -> Vec<(u64, SideEvent)> {
         let firsts = (0..).zip(&self.cpus).filter_map(|(cpu, it)| Some((it.first_event?, cpu)));
         let mut firsts = Vec::from_iter(firsts);

@@ -40,9 +40,10 @@ pub enum Form {
     Html,
 }
 
-/// Goes by the first line that tells. Whatever comes before it must be text.
+/// Recognises a text trace by the first line that identifies its form. Everything before that line
+/// must be text.
 pub fn form_of(bytes: &[u8]) -> Option<Form> {
-    /// Damaged text has a few, and a binary file that holds some text has many.
+    /// Damaged text has a few control bytes, and a binary file that holds some text has many.
     const MAX_CONTROL_BYTES: usize = 3;
     let start = &bytes[..bytes.len().min(START_BYTES)];
     if guess::is_json(start) {
@@ -94,7 +95,8 @@ struct Text {
 }
 
 impl Text {
-    /// The last line of one that is known to be cut off may end in half a number, and is left out.
+    /// If the text is known to be cut off, its unfinished last line is left out, because it may end
+    /// in half a number.
     fn new(file: Bytes, mut place: Range<usize>, is_escaped: bool, is_cut_off: bool) -> Self {
         let line_end = LineEnd::of(&file[place.clone()], is_escaped);
         let unended_line = place.start + line_end.whole_lines(&file[place.clone()]);

@@ -24,7 +24,8 @@ pub fn hexadecimal(text: &[u8]) -> Option<(u64, &[u8])> {
     Some((u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest))
 }
 
-/// Decimal, or hexadecimal after `0x`. A negative one comes as its two's complement.
+/// Reads a decimal number, or a hexadecimal one after `0x`. A negative number is returned as its
+/// two's complement.
 #[inline]
 pub fn integer(text: &[u8]) -> Option<(u64, &[u8])> {
     match text {

@@ -2,7 +2,7 @@
 
 use crate::ftrace::Field;
 
-/// An event with more is not one that we know.
+/// No event that we know has more pairs than this.
 const MAX_PAIRS: usize = 32;
 
 /// Each is a name, and the whole of its `name=value`.

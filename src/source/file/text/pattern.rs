@@ -9,7 +9,8 @@ use crate::ftrace::{Comm, Field, Kind, Place};
 /// Every payload starts with this many bytes that are the caller's.
 pub const HEAD_BYTES: usize = 16;
 const COMM_BYTES: usize = 16;
-/// How many ends of its names are tried for one event, since a name can look like what follows it.
+/// A name can contain the text that should follow it, so several places are tried as its end. This
+/// limits the tries for one event.
 const MAX_TRIES: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,9 +82,9 @@ pub struct Pattern {
     start: Vec<u8>,
     steps: Vec<Step>,
     pub fields: Vec<Field>,
-    /// It is from [`Self::raw`].
+    /// Whether this pattern was made by [`Self::raw`].
     pub is_raw: bool,
-    /// Of a payload, before the text that its fields point to.
+    /// The size of a payload's fixed part, which comes before the text that its fields point to.
     fixed_bytes: usize,
 }
 
@@ -207,7 +208,8 @@ pub fn put_span(payload: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
     payload.extend_from_slice(bytes);
 }
 
-/// These are a few bytes long, and a call to musl's `memcmp` would take longer than the loop.
+/// Strips a prefix. The prefixes are a few bytes long, so this loop is faster than a call to musl's
+/// `memcmp`.
 #[inline(always)]
 fn strip<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(prefix.len())?;

@@ -12,7 +12,7 @@ use crate::event::{Batch, Event, Feed, Replay, SideEvent, Skipped};
 use crate::source::file::pages::Copies;
 use crate::source::sorter::Sorter;
 
-/// Of one event. The kernel's deepest stack has 256 frames.
+/// The most continuation lines of one event. The kernel's deepest stack has 256 frames.
 const MAX_MORE_LINES: usize = 512;
 
 #[derive(Clone)]
@@ -20,14 +20,14 @@ pub struct Player {
     text: Text,
     blocks: Arc<[Block]>,
     next_block: usize,
-    /// Those that the survey found, in time order.
+    /// The side events that the survey found, in time order.
     side_events: Arc<[(u64, SideEvent)]>,
     next_side_event: usize,
     events: Events,
-    /// Its records all have CPU 0. Many events share a microsecond, and they must keep the order
-    /// of the text, where the sorter would put them in order of CPU.
+    /// All records in the sorter have CPU 0. Many events share a microsecond and must keep the
+    /// order of the text, but the sorter would order them by CPU.
     sorter: Sorter,
-    /// With several buffers.
+    /// This is set only if the text has several buffers.
     copies: Option<Copies>,
 }
 

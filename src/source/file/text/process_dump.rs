@@ -20,7 +20,7 @@ enum Table {
     OldThreads,
 }
 
-/// Where the tables are there twice, the later ones have the last word.
+/// Reads the tasks. If the tables appear twice, the later ones take precedence.
 pub fn read<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<TaskInfo> {
     let (mut tasks, mut table) = (BTreeMap::<i32, TaskInfo>::new(), None);
     for line in lines {
@@ -73,7 +73,7 @@ fn after_state(mut text: &[u8]) -> &[u8] {
     }
 }
 
-/// `ps` puts them around a kernel thread's name.
+/// `ps` puts brackets around a kernel thread's name.
 fn without_brackets(name: &[u8]) -> &[u8] {
     name.strip_prefix(b"[").map_or(name, |inside| inside.strip_suffix(b"]").unwrap_or(inside))
 }

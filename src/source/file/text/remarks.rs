@@ -17,7 +17,8 @@ pub enum Remark<'a> {
     Report {
         cpus: u64,
     },
-    /// The kernel marks a CPU's first event like this once any CPU's have been overwritten.
+    /// Once the events of any CPU have been overwritten, the kernel marks each CPU's first event
+    /// with this line.
     BufferStarted,
     Lost {
         cpu: u64,

@@ -21,32 +21,34 @@ use crate::source::file::pages::MAX_BUFFERS;
 
 /// About 2,000 lines.
 const BLOCK_BYTES: usize = 256 << 10;
-/// As many as the model holds.
+/// This is as many threads as the model holds.
 pub const MAX_THREADS: usize = 250_000;
 /// A longer name in the name column is a process's, which systrace put in place of the thread's.
 const MAX_THREAD_NAME_BYTES: usize = 15;
 
-/// Some lines, of which the first is an event's.
+/// A run of lines that starts with an event's line.
 pub struct Block {
     pub place: Range<usize>,
     /// The time of its earliest event.
     pub start: u64,
 }
 
-/// What changes the meaning of a line.
+/// The properties of a text that change how its lines are read.
 #[derive(Default)]
 pub struct Dialect {
     /// It is from `trace-cmd report`.
     pub is_report: bool,
     pub has_flags: bool,
-    /// It shows the states of Linux 4.14 or later by their numbers, or by older kernels' letters.
+    /// Whether the text uses the task state bits of Linux 4.14 or later. It may show them as
+    /// numbers, or with the letters that those bits had in older kernels.
     pub has_new_state_bits: bool,
     /// The states that `trace-cmd report -R` has shown as numbers.
     pub raw_states: SeenStates,
     pub has_decimal_clone_flags: bool,
-    /// Those on which a driver has ended a slice. On others, a name just happens to end in `|0`.
+    /// The threads on which a driver has ended a slice. On any other thread, a marker that ends in
+    /// `|0` just has a name that ends that way.
     pub driver_threads: FxHashSet<i32>,
-    /// Without the top-level buffer.
+    /// The names of the instances, not including the top-level buffer.
     pub instances: Vec<Box<[u8]>>,
 }
 
@@ -70,7 +72,8 @@ struct Surveyor {
     end: u64,
     /// Lines with a count in place of a time.
     untimed: u64,
-    /// Between the header and the first event. Later ones are counted as they are played.
+    /// The number of unreadable lines between the header and the first event. Later ones are
+    /// counted as they are played.
     unreadable: u64,
 }
 

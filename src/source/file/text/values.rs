@@ -28,7 +28,7 @@ pub enum Number {
     Device,
     /// A marker's phase.
     Letter,
-    /// A thread's, as it leaves a CPU.
+    /// A thread's state as it leaves a CPU.
     State,
     Function,
     /// The names of 0, 1 and so on, with bars between.
@@ -57,7 +57,8 @@ impl Values {
     #[inline(always)]
     pub fn read<'a>(&self, number: Number, text: &'a [u8]) -> Option<(u64, &'a [u8])> {
         match number {
-            // Formats often print a field with the other sign, so either is let in.
+            // Print formats often show a field with the wrong signedness, so both the signed and
+            // the unsigned range are accepted.
             Number::Int { bytes: ..8, .. } => integer(text)
                 .filter(|&(bits, _)| (i32::MIN.into()..=u32::MAX.into()).contains(&(bits as i64))),
             Number::Int { .. } => integer(text),
@@ -87,7 +88,7 @@ impl Values {
         }
     }
 
-    /// As the bits of Linux 4.14 and later, whichever kernel it was.
+    /// Parses a task state into the bits of Linux 4.14 and later, whichever kernel wrote the trace.
     fn state(&self, word: &[u8]) -> Option<u64> {
         const SLEEPING: u64 = 1;
         const BLOCKED: u64 = 2;
@@ -127,10 +128,11 @@ impl Values {
         })
     }
 
-    /// Of `name`, `name+0x10/0x80` or an address. 0 once there are too many names.
+    /// Returns the number that stands for a function, given as `name`, `name+0x10/0x80` or an
+    /// address. A new name gets 0 once there are too many names.
     pub fn function(&self, word: &[u8]) -> u64 {
         if word.first().is_none_or(u8::is_ascii_digit) {
-            // A small one would be taken for the number of a name.
+            // A small address would be mistaken for the number of a name, so it becomes 0.
             let address = integer(word).map(|(address, _)| address);
             return address.filter(|&address| address >= MAX_CALLER_NUMBER).unwrap_or(0);
         }
@@ -150,7 +152,8 @@ impl Values {
     }
 }
 
-/// Their low byte is the signal for the parent, so it can show that they are not hexadecimal.
+/// Returns whether the `clone_flags` in this text are decimal. Their low byte is the exit signal,
+/// which is usually 0 or SIGCHLD in the right base.
 pub fn shows_decimal_clone_flags(text: &[u8]) -> bool {
     const SIGCHLD: u8 = 17;
     let word = text.rsplit(|&byte| byte == b' ').find_map(|it| it.strip_prefix(b"clone_flags="));
@@ -162,7 +165,7 @@ pub fn split_word(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().take_while(|byte| !byte.is_ascii_whitespace()).count())
 }
 
-/// As the kernel's own `dev_t`.
+/// Reads `MAJOR,MINOR`, and encodes it as the kernel's internal `dev_t`.
 fn device(text: &[u8]) -> Option<(u64, &[u8])> {
     const MINOR_BITS: u32 = 20;
     let (major, rest) = decimal(text)?;

@@ -10,12 +10,13 @@ use crate::event::{MILLISECOND, SECOND};
 use crate::ftrace::tables;
 use crate::source::file::pages::{Stream, allowance};
 
-/// trace-cmd reads the clocks one after another, well within this.
+/// trace-cmd reads the buffers' clocks one after another, so readings of one clock differ by much
+/// less than this.
 const MAX_READING_DISTANCE: u64 = 250 * MILLISECOND;
 /// The same in a counter's ticks, at up to 8 GHz.
 const MAX_READING_TICKS: u64 = 8 * MAX_READING_DISTANCE;
-/// With no readings, buffers are on different clocks if they are further apart than this and than
-/// they are long.
+/// If there are no clock readings, two buffers are on different clocks when the distance between
+/// their events exceeds both this and the sum of their lengths.
 const MAX_EVENT_DISTANCE: u64 = 5 * SECOND;
 
 /// The earliest and the latest of some times.
@@ -46,7 +47,8 @@ pub fn check_clock(clock: &str) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the buffers on the first clock that counts nanoseconds, and warns of each other.
+/// Keeps the buffers that are on the first clock that counts nanoseconds. Returns them, and a
+/// warning for each buffer that is left out.
 pub fn keep_one_clock(
     header: &Header,
     by_buffer: Vec<Vec<Stream>>,

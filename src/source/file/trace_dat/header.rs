@@ -22,7 +22,7 @@ use crate::source::file::pages::{self, allowance};
 use crate::source::ring::Formats;
 
 pub const MAGIC: &[u8] = b"\x17\x08\x44tracing";
-/// CPUs times instances.
+/// The limit on the number of CPUs times the number of instances.
 const MAX_STREAMS: usize = 4 * MAX_CPUS;
 const MAX_OPTION_SECTIONS: usize = 256;
 
@@ -49,7 +49,7 @@ pub struct Buffer {
     pub clock: Option<String>,
     pub page_size: usize,
     pub is_compressed: bool,
-    /// Of the CPUs that have any pages.
+    /// The places of the CPUs that have any pages.
     pub places: Vec<Place>,
 }
 
@@ -294,7 +294,7 @@ impl Header {
                 }
             }
             CPU_COUNT if data.0.len() == 4 => self.set_cpus(data.int(4)?)?,
-            // gpuvis's trace-cmd took this number first, for `saved_tgids`.
+            // gpuvis's fork of trace-cmd used this option number first, for `saved_tgids`.
             CPU_COUNT if self.parts_read.insert(id) => {
                 self.side_events.push(pages::saved_tasks(b"", data.0))
             }
@@ -366,7 +366,8 @@ fn section(file: &[u8], offset: u64, codec: Option<Codec>) -> Result<Cow<'_, [u8
     Ok(expanded.into())
 }
 
-/// If they are damaged, functions stay as addresses.
+/// Returns the text of kallsyms. It is empty if this part is damaged, and functions then stay as
+/// addresses.
 fn kallsyms(part: &[u8]) -> Vec<u8> {
     Input(part).sized(4).map(|text| text.0.to_vec()).unwrap_or_default()
 }

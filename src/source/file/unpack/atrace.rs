@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use memchr::memmem;
 
 const MARK: &[u8] = b"TRACE:";
-/// Before the mark. A few warnings and a shell's prompt fit.
+/// The most bytes that may come before the mark. A few warnings and a shell's prompt fit.
 const MAX_PROGRESS_BYTES: usize = 16 << 10;
 
 pub struct Stream<'a> {
     /// Stray bytes may follow its end.
     bytes: &'a [u8],
-    /// What each line feed has become on its way through terminals, as the mark's own shows.
+    /// The bytes that terminals have turned each line feed into, as seen at the end of the `TRACE:`
+    /// line.
     line_end: &'a [u8],
 }
 
@@ -28,7 +29,7 @@ impl<'a> Stream<'a> {
         (is_zlib && follows_text).then_some(Self { bytes, line_end })
     }
 
-    /// As atrace wrote it.
+    /// Returns the stream as atrace wrote it, with its line feeds restored.
     pub fn repaired(&self) -> Cow<'a, [u8]> {
         if self.line_end == b"\n" {
             return self.bytes.into();

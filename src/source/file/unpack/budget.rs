@@ -69,7 +69,8 @@ pub enum Extent {
     All,
 }
 
-/// One for all the layers and members of a file, so that nesting gains nothing.
+/// The limit on expanded bytes. All the layers and members of a file share one budget, so that
+/// nesting archives cannot get around it.
 pub struct Budget<'a> {
     most: u64,
     used: u64,
@@ -127,7 +128,8 @@ impl<'a> Budget<'a> {
         }
     }
 
-    /// The ratio is checked as it goes, so that a large file is refused as soon as a small one.
+    /// Counts expanded bytes. The ratio is checked against the input that has been read so far, so
+    /// that a large file is refused as early as a small one.
     fn charge(&mut self, bytes: u64, of_this_stream: u64, packed: &Packed) -> Result<()> {
         self.progress.set(packed.taken.get(), packed.bytes.len());
         self.used += bytes;

@@ -20,7 +20,8 @@ use super::{Bytes, Saved};
 use crate::event::Progress;
 use crate::event::text::printable;
 
-/// A bug report's `atrace -z`, zipped again to be sent and then gzipped by a server, has four.
+/// A bug report's `atrace -z` output, zipped again to be sent and then gzipped by a server, has
+/// four layers.
 const MAX_LAYERS: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -61,10 +62,10 @@ pub enum Inside {
 
 pub struct Unpacked {
     pub inside: Inside,
-    /// Where it was, from the outside in, for an error to say.
+    /// The wrappers that the source was in, outermost first. Error messages name them.
     pub places: Vec<String>,
     pub is_cut_off: bool,
-    /// These tell of what its wrappers held besides, which was not read.
+    /// Warnings about any other contents of the wrappers, which were not read.
     pub warnings: Vec<String>,
 }
 
@@ -104,7 +105,7 @@ fn unpack_layers(bytes: Bytes, depth: usize, budget: &mut Budget) -> Result<Unpa
         }
         Wrapper::Utf16 => {
             let text = utf16::to_utf8(&bytes)?;
-            // Nothing but text survives being taken for text.
+            // A conversion to UTF-16 corrupts binary data, so only the text formats can be intact.
             let is_intact = match Wrapper::of(&text) {
                 Some(inner) => matches!(inner, Wrapper::Json),
                 None => matches!(Format::of(&text), Some(Format::Text(_) | Format::Smaps)),

@@ -7,7 +7,7 @@ use super::zip::Zip;
 use crate::source::file::capture::{self, Folder};
 use crate::source::file::{Bytes, Saved};
 
-/// An archive with more is refused for having several anyway.
+/// An archive with more capture folders than this is refused anyway, for holding several sources.
 const MAX_FOLDERS: usize = 32;
 
 /// What the names in each capture folder start with.
@@ -22,7 +22,8 @@ pub fn folders<'a>(zip: &'a Zip) -> Vec<&'a str> {
 
 pub fn open(zip: &Zip, folder: &str, budget: &mut Budget) -> Result<Saved> {
     let saved = capture::read(&mut Zipped { zip, folder, budget, size: 0 });
-    // A file that a capture can do without may be the one that was too large.
+    // Errors in optional files are ignored, so the budget is checked again in case such a file
+    // exceeded it.
     budget.check()?;
     saved
 }
@@ -35,7 +36,8 @@ struct Zipped<'a, 'b> {
 }
 
 impl Zipped<'_, '_> {
-    /// The middles of the names that start and end like this.
+    /// For each name that begins with `start` and ends with `end`, returns the part between the
+    /// two.
     fn between(&self, start: &str, end: &str) -> Vec<&str> {
         let names = self.zip.names().filter_map(|name| name.strip_prefix(self.folder));
         names.filter_map(|name| name.strip_prefix(start)?.strip_suffix(end)).collect()

@@ -49,7 +49,8 @@ impl Categories {
         Self { of_markers, of_the_kernel }
     }
 
-    /// Keeps those that have markers. A list made for Perfetto has others too, which get a notice.
+    /// Returns those of the asked categories that have markers. A list that was made for Perfetto
+    /// also has kernel categories, which are skipped with a notice.
     pub fn select(&self, asked: &[String], notices: &mut Vec<String>) -> Result<Vec<String>> {
         let (of_markers, others): (Vec<_>, Vec<_>) =
             asked.iter().cloned().partition(|name| self.of_markers.contains(name));

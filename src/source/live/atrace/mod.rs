@@ -34,7 +34,8 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// `None` if nothing was asked for. It changes nothing.
+    /// Validates the options, and changes nothing on the phone. Returns `None` if atrace is not
+    /// needed.
     pub fn check(options: &Options, notices: &mut Vec<String>) -> Result<Option<Self>> {
         if !options.needs_atrace() {
             return Ok(None);
@@ -69,7 +70,7 @@ impl Atrace {
         arguments.extend(choice.categories.iter().map(String::as_str));
         arguments.extend(["-a", &apps]);
         let complaints = android::run("atrace", &arguments)?.err;
-        // It exits with 0 even where it could set nothing.
+        // atrace exits with 0 even if it could set nothing.
         if complaints.contains("unable to start tracing") {
             let first = complaints.lines().next().unwrap_or_default();
             bail!("atrace failed: {first}; run from `adb shell`, or name fewer apps");
@@ -92,7 +93,8 @@ impl Atrace {
         }
     }
 
-    /// Not the lock of the top-level buffer, which is given up when another tracer takes that.
+    /// Takes the lock on atrace's settings. It is separate from the lock on the top-level buffer,
+    /// which is given up when another tracer takes that buffer.
     fn lock(top: &Tracefs, tell: Option<Tell>) -> Option<Self> {
         let lock = try_lock(&top.path("trace_clock"), FlockArg::LockExclusiveNonblock)?;
         Some(Self { journal: Journal::open(SUBJECT), is_starting: false, tell, _lock: lock })

@@ -7,7 +7,7 @@ use crate::source::live::android::{property, set_property};
 
 const TAGS: &str = "debug.atrace.tags.enableflags";
 const APP_COUNT: &str = "debug.atrace.app_number";
-/// Each takes a process to read, and the count may be anything.
+/// Reading each name takes a `getprop` process, and the count may have any value.
 const MOST_APPS_READ: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Properties {
     /// A bit for each category.
     pub tags: String,
     app_count: String,
-    /// It may go past the count, as atrace never clears a name.
+    /// The list may be longer than `app_count`, as atrace never clears a name.
     apps: Vec<String>,
 }
 
@@ -32,7 +32,7 @@ impl Properties {
         Ok(Self { tags: property(TAGS)?, app_count, apps })
     }
 
-    /// What they are now, with as many names as these have.
+    /// Reads the current values, with at least as many app names as `self` has.
     pub fn read_again(&self) -> Result<Self> {
         Self::read(self.apps.len())
     }
@@ -44,7 +44,8 @@ impl Properties {
     /// The tags come last, since it is their change that makes a process read the rest.
     pub fn write(&self) -> Result<()> {
         for (index, app) in self.apps.iter().enumerate() {
-            // It may be the one that atrace was refused.
+            // A name is written only if it differs, because this may be a property that atrace was
+            // not allowed to set.
             if property(&app_property(index))? != *app {
                 set_property(&app_property(index), app)?;
             }

@@ -23,23 +23,24 @@ impl Budget {
         self.filled_at = now;
     }
 
-    /// It may go into debt, by no more than one second gives.
+    /// Charges for samples. The balance may become negative, by at most one second's allowance.
     pub fn spend(&mut self, samples: f64) {
         self.left = (self.left - samples).max(-self.samples_a_second);
     }
 
-    /// Returns for how long it has been filling since it was last empty, in seconds.
+    /// Returns the balance, as the number of seconds that it takes to earn that much.
     pub fn seconds_saved(&self) -> f64 {
         self.left / self.samples_a_second
     }
 
-    /// Returns of how many of these samples one can be afforded.
+    /// Returns the stride N, such that the budget can afford one in every N of these samples.
     pub fn stride_for(&self, samples: usize) -> u64 {
         (samples as f64 / self.left.max(1.0)).ceil().max(1.0) as u64
     }
 
-    /// Returns whether to keep the next sample, and pays for it if so. The golden ratio spreads the
-    /// choices, so that they can't keep time with threads or CPUs that take turns.
+    /// Returns whether to keep the next sample, and charges for it if it is kept. Multiplying by
+    /// the golden ratio spreads the choices, so that they can't fall in step with threads or CPUs
+    /// that alternate.
     pub fn keeps_next(&mut self, stride: u64) -> bool {
         self.count += 1;
         let is_kept = self.count.wrapping_mul(0x9e37_79b9_7f4a_7c15) <= u64::MAX / stride;

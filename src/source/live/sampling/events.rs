@@ -14,18 +14,20 @@ use super::rings::{EVERY_THREAD, EventSet, Rings, Trigger};
 use crate::event::SECOND;
 use crate::source::proc::{OnlineCpus, raise_file_limit};
 
-/// A thread is sampled this often as it runs, by the most CPUs of the machine. The rates are primes, which
-/// keep time with no program's timer.
+/// The sampling rate of a running thread in Hz, for machines with up to the given number of CPUs.
+/// The rates are primes, so that they do not fall in step with any program's timer.
 const RUNNING_RATES: [(usize, u64); 3] = [(8, 499), (32, 199), (usize::MAX, 97)];
 /// Threads' own events take no more than this many descriptors.
 const MAX_DESCRIPTORS: usize = 8192;
 
-/// Each pair is for switches and for the clock.
+/// The open perf events. In each pair, the first is for context switches and the second is for the
+/// CPU clock.
 pub struct Events {
     pub rings: [Rings; 2],
     cpu_count: usize,
     by_thread: BTreeMap<i32, [EventSet; 2]>,
-    /// Those of threads that have ended, which the threads that they started have inherited.
+    /// The events of threads that have ended. They stay open because the threads that those started
+    /// have inherited them.
     inherited: Vec<[EventSet; 2]>,
     of_machine: Option<[EventSet; 2]>,
     takes_waits: bool,
@@ -58,7 +60,7 @@ impl Events {
         self.of_machine.is_some()
     }
 
-    /// Returns whether so many more threads can be sampled.
+    /// Returns whether this many more threads can be sampled.
     pub fn have_room_for(&self, threads: usize) -> bool {
         let wanted = 2 * self.cpu_count * (self.by_thread.len() + self.inherited.len() + threads);
         // Half of our descriptors are left for everything else.

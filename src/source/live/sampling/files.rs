@@ -23,12 +23,13 @@ use crate::symbols::{Binary, JitMap, MAX_BINARY_BYTES};
 
 /// Once the files that are kept take this much, all are let go and are read again as they are needed.
 const MAX_KEPT_BYTES: usize = MAX_BINARY_BYTES as usize;
-/// What each file is charged for its names and places, beside its tables.
+/// The bytes that each file is charged in addition to its tables, for its names and locations.
 const BYTES_A_FILE: usize = 32 << 10;
 const MAX_JIT_MAP_BYTES: u64 = 64 << 20;
 const VDSO: &str = "[vdso]";
 
-/// An inode's number is given out again, as when a build replaces a program.
+/// Identifies a file's contents. The inode alone would not, because its number is reused, as when a
+/// build replaces a program.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Version {
     device: u64,
@@ -81,7 +82,8 @@ impl Files {
         (mapping.inode != 0).then_some(())?;
         // An overlay file system may put its own number in the upper bits.
         let is_mapped = |file: &Metadata| file.ino() as u32 == mapping.inode as u32;
-        // Only the first of these finds a deleted file, and only the last finds an ended process's.
+        // Of the paths below, only those directly in /proc find a deleted file, and only the last
+        // finds the file of a process that has ended.
         let addresses = &mapping.addresses;
         let link = format!("/proc/{pid}/map_files/{:x}-{:x}", addresses.start, addresses.end);
         let program = format!("/proc/{pid}/exe");
@@ -130,7 +132,7 @@ fn add_debug_file(binary: &mut Binary, pid: i32) {
     }
 }
 
-/// The kernel gives every 64-bit process the same one.
+/// Reads our own vDSO, which is the same in every 64-bit process.
 fn read_own_vdso() -> Option<Binary> {
     let maps = fs::read("/proc/self/maps").ok()?;
     let addresses = Mapping::list(&maps).find(|it| *it.path == *Path::new(VDSO))?.addresses;

@@ -34,7 +34,7 @@ use crate::source::proc::read_clock;
 /// The rings are read at least this often, so that a short-lived process's files can still be found.
 const LONGEST_WAIT_MS: u16 = 50;
 const SEND_EVERY: u64 = 200 * MILLISECOND;
-/// How long anybody waits for the thread.
+/// The longest time that a caller waits for the sampling thread.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Returns why user stacks can't be sampled here, and the fix, if they can't.
@@ -57,7 +57,8 @@ fn refusal(cause: &io::Error) -> String {
 
 enum Order {
     Focus(Arc<Focus>),
-    /// The channel closes once this thread of ours has its events.
+    /// Samples the children of this thread of ours. The channel closes once the thread's perf
+    /// events are open.
     WatchChildren(i32, Sender<()>),
     /// The trace ends at this time.
     Stop(u64),
@@ -82,7 +83,8 @@ impl Sampling {
         Ok(Self { orders, wake_pipe: Arc::new(wake_writer), ended })
     }
 
-    /// One byte is enough to wake the thread, so the pipe never fills even if that is stuck.
+    /// Sends an order and wakes the thread. A byte is written only while few orders are queued, so
+    /// the pipe never fills even if the thread is stuck.
     fn order(&self, order: Order) {
         if self.orders.send(order).is_ok() && self.orders.len() <= 2 {
             let _ = (&*self.wake_pipe).write(&[0]);

@@ -17,10 +17,12 @@ use crate::event::{UserFrame, UserStack};
 use crate::symbols::JitMap;
 use crate::symbols::unwind::{AddressSpace, Code, Module, Registers, StackCopy, Unwinder};
 
-/// Past these, what is kept is let go. It is read again from /proc as it is needed.
+/// Past these limits, the cached processes or stacks are dropped. They are rebuilt as they are
+/// needed.
 const MAX_PROCESSES: usize = 4096;
 const MAX_STACKS: usize = 16_384;
-/// A JIT map is looked at this often, and less often by this much for each megabyte of it.
+/// A JIT map is checked for changes at this interval. The interval grows by the same amount for
+/// each megabyte of the map.
 const JIT_MAP_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -28,7 +30,8 @@ struct Process {
     /// The thread through which /proc is read. It is the main thread, unless that has ended, and 0 until
     /// some thread has shown the mappings.
     reader: i32,
-    /// Each has its file once that has been needed, or `Some(None)` if it could not be read.
+    /// Each mapping's value is `None` until its file is needed, and `Some(None)` if the file could
+    /// not be read.
     mappings: Mappings<Option<Option<Rc<Module>>>>,
     jit: Jit,
     /// It is a child of ours that has not yet become the user's command.
@@ -43,7 +46,8 @@ struct Jit {
 }
 
 impl Process {
-    /// Keeps what it has, and returns false, if the thread has ended or has no mappings.
+    /// Reads the mappings through the thread `reader`. If that thread has ended or has no mappings,
+    /// the old mappings are kept and false is returned.
     fn read_mappings(&mut self, reader: i32) -> bool {
         let maps = fs::read(format!("/proc/{reader}/maps")).unwrap_or_default();
         if !maps.is_empty() {
@@ -60,7 +64,7 @@ pub struct Processes {
     files: Files,
     unwinder: Unwinder,
     frames: Vec<UserFrame>,
-    /// The stacks that have been met lately, by a hash of their names.
+    /// The stacks that have been seen recently, by a hash of their function names.
     stacks: FxHashMap<u64, UserStack>,
 }
 

@@ -21,14 +21,17 @@ use perf_event_open_sys::{bindings as perf, ioctls};
 use super::records::{self, REGISTER_MASK};
 use crate::source::proc::open_perf_event;
 
-/// So much of a stack is copied. An idle libuv loop needs 16 KiB, and Java's launcher 17.
+/// This much of a stack is copied for each sample. An idle libuv loop needs 16 KiB, and Java's
+/// launcher needs 17 KiB.
 pub const STACK_BYTES: usize = 24 << 10;
 pub const EVERY_THREAD: i32 = -1;
-/// A ring has its share of this, within the limits for one.
+/// This total is divided among the CPUs' rings. Each ring's size is then clamped to the two limits
+/// below.
 const BYTES_OF_ALL_RINGS: usize = 16 << 20;
 const LEAST_RING_BYTES: usize = 128 << 10;
 const MOST_RING_BYTES: usize = 2 << 20;
-/// Where the ring's first page has the kernel's place in the ring, and then ours.
+/// The offsets of `data_head` and `data_tail` in the ring's first page. The kernel advances the
+/// head, and we advance the tail.
 const HEAD_OFFSET: usize = 1024;
 const TAIL_OFFSET: usize = 1032;
 
@@ -36,7 +39,8 @@ const TAIL_OFFSET: usize = 1032;
 pub enum Trigger {
     /// A sample each time that the thread leaves a CPU.
     Switch,
-    /// A sample after so much running. These events also report mappings, births and ends.
+    /// A sample after each `period_ns` of running. These events also report mappings, forks and
+    /// exits.
     Clock { period_ns: u64 },
 }
 
@@ -88,7 +92,7 @@ impl Trigger {
 struct Ring {
     cpu: u16,
     owner: File,
-    /// One page that says where the records are, and then the records.
+    /// The mapping has one header page, which says where the records are, and then the records.
     map: MmapRaw,
     page_bytes: usize,
 }

@@ -19,15 +19,17 @@ use crate::source::proc::{process_of, read_clock, threads_beside};
 
 const RUNNING_SAMPLES_A_SECOND: u32 = 2000;
 const WAITS_A_SECOND: u32 = 1000;
-/// Threads that have passed that rate are busy enough to notice what sampling costs, and then get this one.
+/// Threads that have exceeded `WAITS_A_SECOND` are busy enough to be slowed by sampling. This lower
+/// rate applies once events for the whole machine have taken over.
 const WAITS_A_SECOND_IN_FLOOD: u32 = 250;
-/// What a sample costs that is not unwound, as a part of one that is: if it is another thread's, and if it
-/// has found its ring full.
+/// The cost of a sample that is not unwound, as a fraction of one that is. An unwanted sample is of
+/// a thread that is not watched. A dropped sample found its ring full.
 const COST_OF_UNWANTED: f64 = 0.4;
 const COST_OF_DROPPED: f64 = 0.125;
 /// Sampling of waits starts again once the budget has filled for this many seconds.
 const LEAST_SAVED: f64 = 0.1;
-/// Where waits may have been missed, so many threads are read from /proc, this often.
+/// When waits may have been missed, the stacks of `THREADS_A_LOOK` threads are read from /proc
+/// every `LOOK_EVERY`.
 const THREADS_A_LOOK: usize = 32;
 const LOOK_EVERY: u64 = 200 * MILLISECOND;
 
@@ -72,14 +74,15 @@ pub struct Session {
     processes: Processes,
     waits: Budget,
     running: Budget,
-    /// The processes of which some thread has no events, so that nothing tells us when it maps code.
+    /// The processes in which some thread has no perf events, so that nothing tells us when that
+    /// thread maps code.
     partly_sampled: BTreeSet<i32>,
     mappings_read_at: u64,
     /// The threads that may be in a wait that has no sample.
     doubtful: BTreeSet<i32>,
     /// Whether waits have been missed since that set was last filled.
     has_missed_waits: bool,
-    /// It is 0 until all new threads have been read from /proc.
+    /// When stacks were last read from /proc. It is 0 until all new threads have been read.
     looked_at: u64,
     pub output: Output,
 }
@@ -155,8 +158,8 @@ impl Session {
 
     /// Unwinds all that has been sampled up to a time.
     pub fn read_rings(&mut self, until: u64) {
-        let hears_of_all = self.events.as_ref().is_some_and(Events::are_of_machine);
-        if !hears_of_all && until >= self.mappings_read_at + READ_MAPPINGS_EVERY {
+        let is_system_wide = self.events.as_ref().is_some_and(Events::are_of_machine);
+        if !is_system_wide && until >= self.mappings_read_at + READ_MAPPINGS_EVERY {
             self.partly_sampled.iter().for_each(|&pid| self.processes.read_mappings_again(pid));
             self.mappings_read_at = until;
         }
@@ -278,8 +281,8 @@ impl Session {
         self.looked_at == 0 && !self.doubtful.is_empty()
     }
 
-    /// Reads from /proc the stacks of some threads whose waits may have no sample. A long wait is sure to be
-    /// met this way, however many short ones have used up the budget.
+    /// Reads from /proc the stacks of some threads whose waits may have no sample. This is sure to
+    /// catch a long wait, even if short waits have used up the budget.
     pub fn look_at_sleepers(&mut self, now: u64) {
         if now < self.looked_at + LOOK_EVERY {
             return;

@@ -28,7 +28,8 @@ impl Tracer {
         for demand in options.demands() {
             match self.trace(demand, true) {
                 Err(cause) if demand == Demand::Sockets && options.sockets => return Err(cause),
-                // An answer says what it lacks, and `doctor` says why.
+                // Other failures are not reported here. An explanation says which data it lacks,
+                // and `doctor` says why.
                 _ => {}
             }
         }
@@ -57,7 +58,8 @@ impl Tracer {
         Ok(())
     }
 
-    /// The probes come last, since one that is on tells that the whole group is.
+    /// Switches a group on. The probes are enabled last, because an enabled probe is taken to mean
+    /// that the whole group is on.
     fn start_group(&mut self, group: &EventGroup) -> Result<()> {
         for (name, target) in group.probes {
             self.probes()?.define(name, target)?;
@@ -101,7 +103,8 @@ impl Tracer {
         }
     }
 
-    /// An event that the user has chosen stays whole. Where no filter is allowed it only costs more.
+    /// Sets the group's filter on its events, except those that the user has chosen. If a filter is
+    /// refused, tracing the event only costs more.
     fn filter_group(&mut self, group: &EventGroup) {
         for (event, filter) in group.switchable().zip(group.filter.into_iter().cycle()) {
             let field = filter
@@ -115,7 +118,8 @@ impl Tracer {
         }
     }
 
-    /// It is an error only if none of a pattern's events can be switched on.
+    /// Enables the events that the user chose. A pattern is an error only if none of its events can
+    /// be switched on.
     fn enable_chosen(&mut self, options: &Options) -> Result<()> {
         let all = catalogue::switchable(&self.files);
         for pattern in &options.events {

@@ -118,11 +118,12 @@ impl Tracer {
         written
     }
 
-    /// Takes over what others have done to the events. Returns a line for each kind of change.
+    /// Adopts the changes that others have made to the events. Returns a line for each kind of
+    /// change.
     pub fn follow_others(&mut self) -> Vec<String> {
         let changes = self.switches.read(&self.files);
         for event in &changes.switched_on {
-            // Without it, the event's records are counted as bad.
+            // Without its format, the event's records would be counted as bad.
             let _ = self.load_format(event);
         }
         changes.describe()

@@ -54,19 +54,21 @@ pub struct Tracer {
     has_trigger: bool,
     switches: Switches,
     tell: Option<Tell>,
-    /// It is kept when the buffer is taken. The new owner is then about to run atrace itself, and
-    /// a stop of ours could come just after its start.
+    /// This is kept even when another tracer takes the buffer. That tracer is then about to run
+    /// atrace itself, and if we stopped atrace, our stop could come just after its start.
     atrace: Option<Atrace>,
-    // In this order: a probe can't be removed while a buffer has it on.
+    // These fields are dropped in this order, because a probe can't be removed while a buffer has
+    // it on.
     buffer: Buffer,
     probes: Option<Probes>,
     vendor: Option<VendorSwitch>,
-    /// Set until tracing starts, and again while the rest is dropped. So it comes last.
+    /// This is set until tracing starts, and again while the other fields are dropped. So it must
+    /// be the last field.
     transition: Option<Transition>,
 }
 
-/// Held while the kernel is set up or put back, so that a busy CPU delays that little, and not
-/// without a word.
+/// This is held while the kernel is set up or restored. It raises our priority, so that a busy CPU
+/// causes little delay, and it tells the user about a long delay.
 struct Transition {
     _explainer: Option<WaitExplainer>,
     priority: Option<RaisedPriority>,
@@ -95,7 +97,7 @@ impl Tracer {
         Atrace::recover(&top, options.tell);
         TopLevel::recover(&top);
         Restriction::recover();
-        // Dropping it turns off a switch that a killed run left on.
+        // Dropping the `VendorSwitch` turns off a switch that a killed run left on.
         drop(VendorSwitch::open());
         let instance = if options.needs_top_level() { None } else { Instance::create(&top).ok() };
         let (files, buffer) = match instance {
@@ -138,8 +140,9 @@ impl Tracer {
         Ok(())
     }
 
-    /// For before work that takes long enough to keep others waiting.
-    pub fn resume_usual_priority(&mut self) {
+    /// Drops the raised priority. Call this before work that takes long enough to keep other
+    /// threads waiting.
+    pub fn restore_priority(&mut self) {
         if let Some(transition) = &mut self.transition {
             transition.priority = None;
         }
@@ -148,7 +151,8 @@ impl Tracer {
     pub fn start(&mut self) -> Result<()> {
         self.transition = None;
         self.set("tracing_on", "1")?;
-        // What was written before the start has cost us no events.
+        // Writes to the settings from before the start have cost us no events, so they are
+        // discarded.
         self.writes.take();
         Ok(())
     }

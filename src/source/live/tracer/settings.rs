@@ -34,7 +34,8 @@ impl Tracer {
         })
     }
 
-    /// Resizing would wait for as long as those CPUs are starved.
+    /// Keeps the buffer's current size, because resizing would block for as long as those CPUs are
+    /// starved.
     pub(super) fn keep_size(&mut self, starved: &[u16]) -> Result<()> {
         let cause = starvation::describe(starved);
         // The first event to be switched on resizes a buffer that has never been used. Older kernels

@@ -48,7 +48,8 @@ impl Tracer {
         const MOST_SLEEPS: usize = 100;
         self.set("tracing_on", "1")?;
         let armed = self.set(TRIGGER, "stacktrace:1");
-        // Our own sleep is a switch, so the first one nearly always does.
+        // Our own sleep causes a context switch, so the first sleep nearly always fires the
+        // trigger.
         for _ in 0..MOST_SLEEPS {
             thread::sleep(Duration::from_millis(1));
             if !self.files.read(TRIGGER).is_some_and(|text| text.contains("count=1")) {
@@ -69,7 +70,8 @@ impl Tracer {
     /// stacks, the futex calls are still traced, as they need no names.
     pub fn take_stacks(&mut self, focus: &Focus) -> Result<()> {
         ensure!(!self.is_top_level(), "stacks need root and a buffer of our own");
-        // Without the futex's value, a lock is still found wherever its holder was busy.
+        // A failure is ignored. Without the futex's value, a lock is still found whenever its
+        // holder was busy.
         let _ = self.trace_futexes(focus);
         if mem::take(&mut self.has_trigger) {
             self.set(TRIGGER, "!stacktrace")?;
@@ -83,10 +85,12 @@ impl Tracer {
         Ok(())
     }
 
-    /// They are not listed as on, since their events are used up as they are read.
+    /// Traces the futex calls of the threads in focus. These events are not listed as enabled,
+    /// since the reader consumes them.
     fn trace_futexes(&mut self, focus: &Focus) -> Result<()> {
         let filter = focus.filter("common_pid");
-        // The exit comes first, so that no call is seen to begin whose end would not be.
+        // The exit event is enabled first, so that every call whose entry is traced also has its
+        // exit traced.
         let events = match self.can_take_stacks {
             true => &[FUTEX_EVENT][..],
             false => &[FUTEX_EXIT_EVENT, FUTEX_EVENT],

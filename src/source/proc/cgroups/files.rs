@@ -25,7 +25,7 @@ const CONTROLLERS: [&str; 4] = ["name=systemd", "cpu", "memory", "cpuacct"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hierarchy {
     Version2,
-    /// With the kernel's number for the one that processes are listed by.
+    /// The number is the kernel's id of the hierarchy by which processes are listed.
     Version1(u32),
 }
 
@@ -34,7 +34,7 @@ pub enum Hierarchy {
 pub struct Figures {
     pub counts: Counts,
     pub levels: CgroupLevels,
-    /// How often it has been at its memory limit.
+    /// How often the cgroup has hit its memory limit.
     pub times_short_of_memory: Option<u64>,
     /// How often the OOM killer has ended all of its processes at once, for `memory.oom.group`.
     pub group_kills: Option<u64>,
@@ -76,7 +76,8 @@ impl Hierarchy {
         }
     }
 
-    /// False in a container that is shown only its own part, whose paths are not the trace's.
+    /// Returns false in a container that sees only its own subtree, where the paths differ from
+    /// those in the trace.
     pub fn is_seen_whole(self) -> bool {
         let roots = self.roots();
         roots.iter().filter_map(|root| root.metadata().ok()).all(|root| root.ino() == 1)
@@ -144,7 +145,7 @@ impl Hierarchy {
         }
     }
 
-    /// The threads that one limit of this cgroup holds for.
+    /// Returns the threads to which one limit of this cgroup applies.
     pub fn threads_under(self, path: &Path, limit: Limit) -> Vec<i32> {
         let (controller, file) = match (self, limit) {
             (Self::Version2, _) => ("", "cgroup.threads"),
@@ -230,13 +231,14 @@ fn value(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
-/// With their inodes, and with the folder itself.
+/// Returns `root` and all the folders under it, each with its inode.
 fn folders_under(root: &Path) -> Vec<(PathBuf, u64)> {
     let mut found = Vec::new();
     let mut unvisited = vec![root.to_owned()];
     while let Some(folder) = unvisited.pop().filter(|_| found.len() < MAX_CGROUPS) {
         let Ok(metadata) = folder.metadata() else { continue };
-        // Each folder in it adds a link. Most cgroups have none, and dozens of files.
+        // Each subfolder adds one to the link count. Most cgroups have no subfolder but dozens of
+        // files, so they are not listed.
         if metadata.nlink() > 2 {
             let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
             let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

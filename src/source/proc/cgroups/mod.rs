@@ -1,6 +1,6 @@
 //! Reads the cgroups' own figures, within a time budget.
 //!
-//! A machine may have thousands. They take turns, and those whose processes run get them more often.
+//! A machine may have thousands. They are read in rotation, and running ones are read more often.
 //! Their counters only rise, so a late reading loses nothing.
 
 mod files;
@@ -21,12 +21,13 @@ use super::{Pass, SLOW_PERIOD, Sink, Wanted};
 use crate::event::cgroup_path::lineage;
 use crate::event::{CgroupReading, CgroupSample, Limit, SECOND, SideEvent};
 
-/// CPU time for all cgroups, each second. A wait for a CPU must not put off the reading that explains it.
+/// The CPU time for reading all cgroups, each second. It is not wall time, because our own wait for
+/// a CPU must not delay the reading that explains such waits.
 const READING_BUDGET: Duration = Duration::from_millis(8);
 const LISTING_BUDGET: Duration = Duration::from_millis(2);
 
-/// A cgroup's turn comes this much sooner if it is running, again if it has a limit too, and again if
-/// it is meeting one.
+/// A cgroup is read this much sooner for each of these that holds: it is running, it is running and
+/// has a limit, and it is hitting a limit.
 const HEAD_START: u64 = 30 * SECOND;
 
 pub struct Cgroups {
@@ -175,7 +176,7 @@ impl Cgroups {
 
 struct Change {
     reading: CgroupReading,
-    /// Those that are new or have been met, with by how much.
+    /// The limits that are new or have been hit, each with the growth of its counter.
     limits: Vec<(Limit, u64)>,
 }
 
@@ -188,7 +189,7 @@ impl Cgroup {
         self.last.is_none() || now >= self.read_at + SLOW_PERIOD
     }
 
-    /// `None` if it has not run since the last reading, and that was not long ago.
+    /// Returns `None` if the cgroup has not run since the last reading, and that reading is recent.
     fn read(
         &mut self,
         hierarchy: Hierarchy,
@@ -217,8 +218,8 @@ impl Cgroup {
         let before = last.or_else(|| self.is_new.then(at_birth));
         let since = std::mem::replace(&mut self.read_at, now);
         let mut counts = before.map(|it| figures.counts.since(&it.counts)).unwrap_or_default();
-        // When it kills a whole group, the kernel counts some victims several times. All that is sure
-        // then is one victim for each group.
+        // When the OOM killer kills a whole group, the kernel counts some victims several times. So
+        // only one victim is counted for each group kill.
         let group_kills = before.and_then(|it| figures.group_kills?.checked_sub(it.group_kills?));
         counts.oom_kills = group_kills.filter(|&groups| groups > 0).or(counts.oom_kills);
 

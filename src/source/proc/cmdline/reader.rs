@@ -41,7 +41,8 @@ impl CmdlineReader {
             if matches!(earlier.try_recv(), Err(TryRecvError::Empty)) {
                 return Err(NotYet);
             }
-            // The lock is free again. What that thread read may be from before an `exec`.
+            // The mmap lock is free again. The earlier result is discarded, because it may be from
+            // before an `exec`.
             self.waiting.remove(&key);
         }
         if stat.waiting_state != Some(ThreadState::Blocked) {
