@@ -12,7 +12,7 @@ use super::range::Wanted;
 use super::reading::Reading;
 use super::signals::Signals;
 use super::{diff, report, tell, writing};
-use crate::diff::USUAL_LEAST_CHANGE;
+use crate::diff::DEFAULT_LEAST_CHANGE;
 use crate::event::{Progress, read_while};
 use crate::model::Window;
 use crate::session::Session;
@@ -41,7 +41,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
     let flight_bytes = args.flight.flight_size as usize;
     let Input { source, wanted } = Input::open(
         input,
-        Extras { evidence: Evidence::Beside, has_screen: true, takes_rows: true, ..extras },
+        Extras { evidence: Evidence::Alongside, has_screen: true, takes_rows: true, ..extras },
         &mut signals,
     )?;
     // Two heap dumps are compared in the Heap view.
@@ -54,7 +54,7 @@ pub fn run(args: &DashboardArgs) -> Result<()> {
             } else {
                 Question::Processes(input.pids.clone())
             };
-            Some(Arc::new(diff::compare([before, after], &question, USUAL_LEAST_CHANGE)?))
+            Some(Arc::new(diff::compare([before, after], &question, DEFAULT_LEAST_CHANGE)?))
         }
         _ => None,
     };

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use super::args::DiffArgs;
 use super::near_matches::suggestion;
 use super::tell;
-use crate::diff::{self, Comparison, Run, USUAL_LEAST_CHANGE};
+use crate::diff::{self, Comparison, DEFAULT_LEAST_CHANGE, Run};
 use crate::event::Progress;
 use crate::event::text::printable;
 use crate::report::{change_warnings, change_words, write_changes_json, write_changes_text};
@@ -29,7 +29,7 @@ pub fn run(args: &DiffArgs) -> Result<ExitCode> {
         _ if processes.is_empty() => Question::Anyone,
         _ => Question::Processes(processes),
     };
-    let least_change = args.fail_above.unwrap_or(USUAL_LEAST_CHANGE).min(USUAL_LEAST_CHANGE);
+    let least_change = args.fail_above.unwrap_or(DEFAULT_LEAST_CHANGE).min(DEFAULT_LEAST_CHANGE);
     let comparison = compare([&args.before, &args.after], &question, least_change)?;
     print(&comparison, args.json, args.all)?;
     let Some(worse) = args.fail_above.and_then(|most| comparison.worse_by(most)) else {

@@ -35,7 +35,7 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
     let needs_an_end = file.is_none() && input.source.is_none() && input.live.command.is_empty();
     let duration = input.duration.or(needs_an_end.then(|| args.every.unwrap_or(DURATION_TO_PRINT)));
     let extras = Extras {
-        evidence: Evidence::Beside,
+        evidence: Evidence::Alongside,
         spare_processes: true,
         takes_rows: true,
         ..Extras::default()

@@ -60,7 +60,7 @@ impl Reading {
             cgroup,
             must_trace: true,
             takes_rows: true,
-            evidence: Evidence::Beside,
+            evidence: Evidence::Alongside,
             ..options(args)
         };
         Self::of(Input::live(&options, args.duration, &mut Signals::default())?, args)

@@ -36,7 +36,7 @@ pub fn check_not_source(source: Option<&Path>, output: &Path) -> Result<()> {
 fn record_all(args: &RecordArgs) -> Result<()> {
     let is_only_recorded = args.max_size.is_none();
     let extras = Extras {
-        evidence: Evidence::Beside,
+        evidence: Evidence::Alongside,
         cgroup: args.cgroup.as_deref(),
         is_only_recorded,
         ..Extras::default()

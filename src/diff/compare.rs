@@ -13,7 +13,7 @@ use super::run::Run;
 use crate::why::Cause;
 
 /// The larger value must exceed the smaller by this share of it.
-pub const USUAL_LEAST_CHANGE: f64 = 0.25;
+pub const DEFAULT_LEAST_CHANGE: f64 = 0.25;
 /// Fewer samples show no spread.
 const LEAST_SAMPLES: usize = 3;
 /// So many standard errors. Hundreds of figures are compared, and none may pass by chance.

@@ -11,7 +11,7 @@ mod run;
 mod tables;
 mod times;
 
-pub use self::compare::{Change, Comparison, Direction, USUAL_LEAST_CHANGE, compare};
+pub use self::compare::{Change, Comparison, DEFAULT_LEAST_CHANGE, Direction, compare};
 pub use self::figure::{Key, Scale};
 pub use self::memory::held_change;
 pub use self::pairs::pair_up;

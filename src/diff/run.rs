@@ -7,6 +7,7 @@ use super::memory::{MemorySums, add_heap};
 use super::tables::TableSums;
 use super::times::{self, Reach};
 use crate::event::cgroup_path::{CgroupPattern, cgroup_name};
+use crate::event::rounding::duration;
 use crate::event::{Batch, Cursor, Progress, Replay, SideEvent, System};
 use crate::heap::Analysis;
 use crate::model::{Model, Query, Settings, Snapshot};
@@ -93,6 +94,10 @@ impl Run {
             }
             _ => true,
         });
+        notices.extend(series.iter().filter_map(|it| {
+            let so_far = duration(it.unended_ns?);
+            Some(format!("{} had not ended after {so_far}, and counts as that long", it.name))
+        }));
         if last.unseen_ns > last.window_ns / 20 {
             notices
                 .push("part of its time lies in gaps, so its rates and shares are too low".into());

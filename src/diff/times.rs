@@ -110,8 +110,9 @@ fn presence_of_threads(series: &Series, reach: &Reach) -> (Key, Figure) {
 
 /// One freeze hardly moves the mean of many jobs. The longest varies much by chance, so it must differ greatly.
 fn longest_job(series: &Series, job: &'static str) -> Option<(Key, Figure)> {
-    let lengths = series.parts.get(&Part::Whole).filter(|it| it.len() > 2 && job != "commands")?;
-    let ns = lengths.iter().copied().fold(0.0, f64::max);
+    let has_enough = |lengths: &&Vec<f64>| lengths.len() > 2 || series.unended_ns.is_some();
+    series.parts.get(&Part::Whole).filter(has_enough).filter(|_| job != "commands")?;
+    let ns = series.longest_ns as f64;
     let figure = Figure {
         weight: 1.0 / ns.max(1.0),
         least_difference: 250.0 * MILLISECOND as f64,

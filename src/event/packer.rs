@@ -8,7 +8,7 @@ use super::record::Record;
 use super::rows::{Row, Rows, Template};
 use super::sched::{CommonOffsets, SchedLayout, ThreadBytes};
 use crate::ftrace::page::Events;
-use crate::ftrace::{Comm, USUAL_TID_OFFSET, u32_at};
+use crate::ftrace::{COMMON_PID_OFFSET, Comm, u32_at};
 
 const CACHE_SIZE: usize = 4096;
 const SWITCH: CommonOffsets = CommonOffsets::KERNEL_SWITCH;
@@ -96,8 +96,8 @@ impl Packer {
         let (mut taken, cache) = (std::mem::take(list), &mut *self.cache);
         while let Some((event, after)) = place.peek_short() {
             let (id, tid) =
-                (u32_at(event.payload, 0) as u16, u32_at(event.payload, USUAL_TID_OFFSET));
-            let record = Record { tid: tid as i32, cpu, ..Record::nobodys(event.ts) };
+                (u32_at(event.payload, 0) as u16, u32_at(event.payload, COMMON_PID_OFFSET));
+            let record = Record { tid: tid as i32, cpu, ..Record::placeholder(event.ts) };
             let row = if u32::from(id) == switch_id
                 && let Some(payload) = event.payload.first_chunk::<{ SWITCH.least_len() }>()
             {
@@ -170,7 +170,7 @@ impl Packer {
         let (kind, tid_offset) = (usize::from(offsets.next.is_none()), schema.tid_offset);
         let least_len = offsets.least_len().max(tid_offset.map_or(0, |at| at as usize + 4));
         (self.templates[kind].is_none() && payload.len() >= least_len).then_some(())?;
-        if offsets == [SWITCH, WAKING][kind] && tid_offset == Some(USUAL_TID_OFFSET) {
+        if offsets == [SWITCH, WAKING][kind] && tid_offset == Some(COMMON_PID_OFFSET) {
             self.fast_ids[kind] = (u32_at(payload, 0) as u16).into();
         }
         let template =

@@ -17,7 +17,7 @@ pub struct Record {
 
 impl Record {
     /// Returns a placeholder record with no thread, for a sample that comes from a side event.
-    pub fn nobodys(ts: u64) -> Self {
+    pub fn placeholder(ts: u64) -> Self {
         Self { ts, offset: 0, len: 0, tid: NO_TID, cpu: 0, schema: 0 }
     }
 }

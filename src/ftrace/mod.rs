@@ -15,4 +15,4 @@ pub use schema::{Comm, Field, Kind, Place, Schema, Value, u32_at};
 pub use symbols::{Symbol, SymbolTable, Symbols, Wanted};
 
 /// Where in an event the kernel usually puts the id of the thread in which it happened.
-pub const USUAL_TID_OFFSET: u32 = 4;
+pub const COMMON_PID_OFFSET: u32 = 4;

@@ -40,7 +40,7 @@ impl<'a> StrongGraph<'a> {
     pub fn strict(dump: &'a HeapDump) -> Self {
         use ClassKind::{FinalizerReference, PhantomReference, SoftReference, WeakReference};
         let kinds = [SoftReference, WeakReference, FinalizerReference, PhantomReference];
-        let roots = dump.roots().iter().filter(|&&(_, kind)| !kind.is_passing());
+        let roots = dump.roots().iter().filter(|&&(_, kind)| !kind.is_transient());
         let roots = roots.map(|&(object, _)| object).collect();
         let mut weak = weak_references(dump, &kinds, &[REFERENT, ZOMBIE]);
         add_finalizers_references(dump, &mut weak);

@@ -205,6 +205,8 @@ impl Writer {
         match source {
             THERMAL | RESIDENT | CLOCKS | "anr" => None,
             "power" => is_gpu_name(name).then_some(Self::Driver),
+            // Any of a vendor's drivers may write this event, and most that do are not the GPU's.
+            "systrace" if !is_gpu_name(name) && !name.contains("mali") => Some(Self::Program),
             "user" | TRACK_EVENTS => Some(Self::Program),
             _ => Some(Self::Driver),
         }

@@ -51,7 +51,10 @@ impl<'a> Owners<'a> {
     }
 
     pub fn process(&self, id: TaskId) -> Named {
-        Named { id, name: self.find(id).map(|it| self.tasks.name_of_led(it)).unwrap_or_default() }
+        Named {
+            id,
+            name: self.find(id).map(|it| self.tasks.process_name_of_leader(it)).unwrap_or_default(),
+        }
     }
 
     pub fn thread(&self, id: TaskId) -> Named {

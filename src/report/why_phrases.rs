@@ -3,7 +3,9 @@
 use super::place_text::place_words;
 use crate::columns::units::{duration, percent};
 use crate::event::cgroup_path::{ROOT, short_path};
-use crate::why::{Cause, CauseRow, Culprit, Finding, Rival, Step, ThreadName, merge_rows};
+use crate::why::{
+    Cause, CauseRow, Culprit, ENDED_BY_INTERRUPT, Finding, Rival, Step, ThreadName, merge_rows,
+};
 
 /// Less than this share of a finding gets no line of its own.
 pub const LEAST_SHARE: f64 = 0.005;
@@ -55,7 +57,7 @@ pub fn reason_in_parts(finding: &Finding) -> Vec<String> {
     // A trace with no switches has only slices to tell of.
     if finding.states.unknown_ns == whole && finding.lost_ns == 0 {
         let place = finding.causes.first().and_then(place_words);
-        return vec![place.map_or("not seen by the scheduler's events".into(), |place| {
+        return vec![place.map_or("in a trace that has no context switches".into(), |place| {
             format!("mostly {place}")
         })];
     }
@@ -122,9 +124,19 @@ pub fn starts_chain(finding: &Finding, row: &CauseRow) -> bool {
     is_of_row && (row.cause != Cause::Cpu || has_function)
 }
 
-pub fn step_words(Step { thread, doing, out_of_ns, cause_ns, serving }: &Step) -> String {
+pub fn step_words(step: &Step) -> String {
+    format!(
+        "{} was {}{}",
+        step.thread.thread,
+        share_of_wait_words(step),
+        serving_words(&step.serving)
+    )
+}
+
+/// Returns what a culprit was doing, and for how much of the time that it was waited for.
+pub fn share_of_wait_words(Step { doing, out_of_ns, cause_ns, .. }: &Step) -> String {
     let part = |ns: u64| percent(share(ns, *out_of_ns));
-    let words = match doing.by.as_ref().filter(|_| share(doing.ns, *cause_ns) < MOST_OF_CAUSE) {
+    match doing.by.as_ref().filter(|_| share(doing.ns, *cause_ns) < MOST_OF_CAUSE) {
         Some(by) => format!(
             "{} for {} of that, {} because of {}",
             phrase_of(doing.cause, None, ""),
@@ -133,8 +145,7 @@ pub fn step_words(Step { thread, doing, out_of_ns, cause_ns, serving }: &Step) -
             name_of(by)
         ),
         None => format!("{} for {} of that", phrase(doing), part(doing.ns)),
-    };
-    format!("{} was {words}{}", thread.thread, serving_words(serving))
+    }
 }
 
 pub fn serving_words(client: &Option<ThreadName>) -> String {
@@ -145,9 +156,7 @@ pub fn serving_words(client: &Option<ThreadName>) -> String {
 /// server may start one for each request.
 pub fn culprit_rows(finding: &Finding, cause: Cause) -> Vec<CauseRow> {
     merge_rows(finding.causes.iter().filter(|row| row.cause == cause), |row| match culprit(row) {
-        Some(it) if cause == Cause::Peer => {
-            (Some((it.pid, it.thread.replace(|it: char| it.is_ascii_digit(), ""))), None, None)
-        }
+        Some(it) if cause == Cause::Peer => (Some(it.pool()), None, None),
         _ => (None, row.by.as_ref(), row.detail.as_ref().filter(|_| row.by.is_none())),
     })
 }
@@ -232,7 +241,7 @@ pub fn phrase_of(cause: Cause, by: Option<&str>, detail: &str) -> String {
         (Cause::Gc, _) => format!("paused for garbage collection{detail}"),
         (Cause::Gpu, _) => format!("waiting for the GPU{detail}"),
         (Cause::Stopped, _) => format!("stopped{detail}"),
-        (Cause::Sleep, _) if detail.contains("interrupt") => {
+        (Cause::Sleep, _) if detail.contains(ENDED_BY_INTERRUPT) => {
             "asleep until an interrupt, most likely its own timer".into()
         }
         (Cause::Sleep, _) => "asleep on its own timer".into(),

@@ -2,14 +2,15 @@
 
 use super::place_text::place_words;
 use super::why_phrases::{MOST_OF_CAUSE, culprit, culprit_rows, name, name_of, phrase, phrase_of};
-use super::why_phrases::{reason_in_parts, rival_words, serving_words, share, starts_chain};
+use super::why_phrases::{reason_in_parts, rival_words, serving_words, share};
+use super::why_phrases::{share_of_wait_words, starts_chain};
 use super::why_stories;
 use crate::columns::units::{clock, duration, percent};
-use crate::event::text::printable;
+use crate::event::text::{counted, printable};
 use crate::subjects::kills::Kill;
 use crate::subjects::kills::columns as kills;
 use crate::why::{
-    Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime, Story, ThreadName,
+    Answer, Cause, CauseRow, Conclusion, Doubt, Finding, Responses, StackTime, Story,
 };
 
 /// Returns its sentences, which are safe to print.
@@ -114,8 +115,13 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
     let rival_of = |row: &CauseRow| row.rivals.first().map(|rival| rival_words(rival, row.cause));
     let second = match root {
         Some(step) => {
-            let words = format!("Meanwhile {} was {}", name(&step.thread), phrase(&step.doing))
-                + &serving_words(&step.serving);
+            let is_most = step.doing.ns >= step.out_of_ns / 2;
+            let doing = if is_most { phrase(&step.doing) } else { share_of_wait_words(step) };
+            let words = format!(
+                "Meanwhile {} was {doing}{}",
+                name(&step.thread),
+                serving_words(&step.serving)
+            );
             let rival = rival_of(&step.doing).map(|rival| format!("{words}, and {rival}"));
             Some(rival.unwrap_or_else(|| with_place(words, &step.doing)))
         }
@@ -127,8 +133,8 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
 /// Where the threads of a pool hold a lock in turn, none of them is the culprit. What matters is what they do
 /// while they have it.
 fn of_loss_among_fellows(lead: &Finding, rows: &[CauseRow]) -> Option<Vec<String>> {
-    let kind = |it: &ThreadName| (it.pid, it.thread.replace(|it: char| it.is_ascii_digit(), ""));
-    let is_fellow = |row: &&CauseRow| culprit(row).is_some_and(|it| kind(it) == kind(&lead.thread));
+    let is_fellow =
+        |row: &&CauseRow| culprit(row).is_some_and(|it| it.pool() == lead.thread.pool());
     let (fellows, lock_ns) =
         (Vec::from_iter(rows.iter().filter(is_fellow)), lead.ns_of(Cause::Lock));
     let is_shared = fellows.iter().all(|row| row.cause == Cause::Lock && row.ns < lock_ns / 2);
@@ -276,6 +282,11 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
                 vec![none, format!("{NO_SOCKETS}; a live `tracetop why` tells them apart")]
             }
             _ if answer.range.is_empty() => vec!["There is no traced time to explain".into()],
+            _ if answer.good_frames > 0 => vec![
+                format!("Apps drew {}, and none was janky", counted(answer.good_frames, "frame")),
+                "Too little of the scheduler's work was seen to say whether any thread lost time"
+                    .into(),
+            ],
             _ => vec![format!("Too little of these {length} was seen to say who lost time")],
         };
     };
@@ -311,22 +322,25 @@ fn of_doubt(doubt: Doubt, answer: &Answer) -> Vec<String> {
                 format!("{NO_SOCKETS}; {live} tells them apart"),
             ]
         }
-        Doubt::Unexplained | Doubt::TooLittleSeen => {
-            let row = lead.main_row(|cause| matches!(cause, Cause::Unknown | Cause::Peer));
+        Doubt::Unexplained | Doubt::Blocked | Doubt::TooLittleSeen => {
+            let row = lead.main_row(|cause| {
+                cause == Cause::Unknown || cause == Cause::Peer && doubt != Doubt::Blocked
+            });
             let Some(row) = row else {
                 return vec![format!("The trace does not explain {}", who(lead))];
             };
             let part = percent(share(lead.ns_of(row.cause), lead.whole_ns));
             let states = lead.states;
-            // Unasked, it was chosen for its blocked time, which its sleep must not hide.
+            // A thread that was chosen for its blocked time must not have that hidden by its sleep.
             let first = match row.cause == Cause::Unknown
-                && answer.is_of_machine
+                && (answer.is_of_machine || doubt == Doubt::Blocked)
                 && states.blocked_ns < states.sleeping_ns
             {
                 true => format!(
-                    "{} was blocked for {} of {length}, and the trace does not say on what",
+                    "{} was blocked for {} of {}, and the trace does not say on what",
                     who(lead),
-                    duration(states.blocked_ns)
+                    duration(states.blocked_ns),
+                    if lead.thread_count > 1 { duration(lead.whole_ns) } else { length }
                 ),
                 false => format!("{} spent {part} of the time {}", who(lead), phrase(row)),
             };

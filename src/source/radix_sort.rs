@@ -164,7 +164,7 @@ mod tests {
         ) {
             let events = events.into_iter().map(|(ts, cpu)| (ts >> shift, cpu));
             let events = events.chain(outlier.map(|ts| (ts, 0)));
-            let record = |(tid, (ts, cpu))| Record { tid, cpu, ..Record::nobodys(ts) };
+            let record = |(tid, (ts, cpu))| Record { tid, cpu, ..Record::placeholder(ts) };
             let mut records = Vec::from_iter((0..).zip(events).map(record));
             let mut expected = records.clone();
             sort_by_comparing(&mut expected);

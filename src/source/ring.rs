@@ -9,7 +9,7 @@ use crate::event::{Batch, Event, Loss, NO_TID, Packer, Record, Schemas, SideEven
 use crate::ftrace::format::{self, FormatError};
 use crate::ftrace::page::{BadPage, Events, Page, PageEvent};
 use crate::ftrace::tables::KernelStrings;
-use crate::ftrace::{Schema, Symbols, USUAL_TID_OFFSET, u32_at};
+use crate::ftrace::{COMMON_PID_OFFSET, Schema, Symbols, u32_at};
 use crate::perfetto::encode::PageEncoder;
 
 /// Format files by event id, parsed only when such an event is first met. Clones share them, so
@@ -101,7 +101,7 @@ struct Binding {
 
 const UNBOUND: Binding = Binding { schema: 0, min_len: u32::MAX, tid_offset: None, tried: false };
 
-/// The binding for the fast path, which takes events whose tid is at `USUAL_TID_OFFSET`.
+/// The binding for the fast path, which takes events whose tid is at `COMMON_PID_OFFSET`.
 #[derive(Clone, Copy)]
 struct FastBinding {
     schema: u16,
@@ -147,7 +147,7 @@ fn add_fast(events: &mut Events, fast: &[FastBinding], origin: Origin, records: 
         && let Some(binding) = fast.get(usize::from(u32_at(event.payload, 0) as u16))
         && event.payload.len() >= binding.min_len.into()
     {
-        let tid = u32_at(event.payload, USUAL_TID_OFFSET) as i32;
+        let tid = u32_at(event.payload, COMMON_PID_OFFSET) as i32;
         records.push(origin.record(event, binding.schema, tid));
         place = after;
     }
@@ -327,7 +327,7 @@ impl PageDecoder {
                     binding.schema = self.schemas.len() as u16;
                     binding.min_len = schema.min_len();
                     binding.tid_offset = schema.tid_offset;
-                    if schema.tid_offset == Some(USUAL_TID_OFFSET)
+                    if schema.tid_offset == Some(COMMON_PID_OFFSET)
                         && let Ok(min_len) = binding.min_len.try_into()
                     {
                         self.fast.resize(self.fast.len().max(index + 1), NOT_FAST);

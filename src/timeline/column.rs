@@ -57,7 +57,7 @@ impl Cell {
     #[inline]
     pub fn of(span: &Span) -> Self {
         let fill = match span.what {
-            What::Turn { tid } => return Self::Owned(tid as u32),
+            What::TimeSlice { tid } => return Self::Owned(tid as u32),
             What::Slice(name) => return Self::Owned(name.0),
             What::Level { value, .. } => return Self::Peak(value as f32),
             What::State { state: ThreadState::Running, .. }

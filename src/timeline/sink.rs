@@ -90,7 +90,7 @@ impl SpanSink {
         let what = What::State { state, cpu: it.cpu, woken_by, is_held_up };
         self.spans.push((TrackKey::Thread(thread), span_of(it, what)));
         if let (ThreadState::Running, Some(cpu)) = (state, it.cpu) {
-            self.spans.push((TrackKey::Cpu(cpu), span_of(it, What::Turn { tid: thread.tid })));
+            self.spans.push((TrackKey::Cpu(cpu), span_of(it, What::TimeSlice { tid: thread.tid })));
         }
     }
 

@@ -79,7 +79,7 @@ pub enum What {
         is_held_up: bool,
     },
     /// A time slice: one thread's time on a CPU.
-    Turn {
+    TimeSlice {
         tid: i32,
     },
     Idle,

@@ -95,7 +95,7 @@ impl Track {
     #[inline]
     pub fn add(&mut self, span: &Span, time: Range<u64>) {
         // A CPU always runs something or idles, so the rest of its time was not seen.
-        if matches!(span.what, What::Turn { .. } | What::Idle) {
+        if matches!(span.what, What::TimeSlice { .. } | What::Idle) {
             self.fill(self.reached()..time.start, &Cell::UNSEEN);
         }
         self.has_overlaps |= time.start < self.reached();

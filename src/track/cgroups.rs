@@ -122,7 +122,7 @@ impl Tracker for Cgroups {
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink) {
         match event {
             SideEvent::Tasks(list) => {
-                let at = Record::nobodys(shared.now);
+                let at = Record::placeholder(shared.now);
                 let mut has_any = false;
                 for info in list {
                     let Some(path) = &info.details.cgroup else { continue };
@@ -148,7 +148,7 @@ impl Tracker for Cgroups {
                     let slot = thread.slot;
                     let cgroup = shared.labels.cgroups.plain_id(path.as_bytes());
                     shared.tasks[slot].has_own_cgroup = true;
-                    move_thread(slot, cgroup, &Record::nobodys(shared.now), shared, sink);
+                    move_thread(slot, cgroup, &Record::placeholder(shared.now), shared, sink);
                 }
             }
             SideEvent::CgroupReadings(readings) => {

@@ -164,12 +164,6 @@ impl Coverage {
         breaks.into_iter().flatten().min()
     }
 
-    /// When the latest break in the group's events ended, or will. `None` while they are off.
-    pub fn last_break_end(&self, group: GroupId) -> Option<u64> {
-        let group = &self.groups[group.0];
-        group.off_since.is_none().then(|| self.gaps.last_end.max(group.was_off.last_end))
-    }
-
     /// Whether `now` lies in a gap of this CPU.
     pub fn is_in_gap(&self, cpu: u16, now: u64) -> bool {
         let own = self.last_by_cpu.get(usize::from(cpu)).copied().flatten();
@@ -278,6 +272,6 @@ mod tests {
         let mut coverage = Coverage::new(&[&OTHER]);
         coverage.set_enabled(&[], 1);
         assert_eq!(coverage.set_enabled(&["b/other".into()], 60), []);
-        assert_eq!(coverage.last_break_end(GroupId(0)), Some(60));
+        assert_eq!(coverage.unbroken_since(GroupId(0)), Some(60));
     }
 }

@@ -30,7 +30,7 @@ pub fn add(markers: &mut Markers, event: &TrackEvent, shared: &mut Shared, sink:
     let source = Source::new(TRACK_EVENTS, &mut shared.labels);
     // A track that has a process but no thread belongs to the process's leader, as an asynchronous
     // marker does.
-    let record = Record { tid: tid.or(pid).unwrap_or(NO_TID), ..Record::nobodys(shared.now) };
+    let record = Record { tid: tid.or(pid).unwrap_or(NO_TID), ..Record::placeholder(shared.now) };
     let context = &mut Context { shared, record: &record, group, sink };
     let thread = context.own_thread();
     if let Some((thread, pid)) = thread.zip(pid) {

@@ -72,6 +72,8 @@ pub enum Subject {
     Frame {
         process: TaskId,
         token: Option<i64>,
+        /// When the frame should have begun.
+        due: u64,
         start: u64,
         end: u64,
     },
@@ -111,6 +113,7 @@ impl Subject {
         Self::Frame {
             process: it.process,
             token: it.frame.token,
+            due: it.due_start(),
             start: it.start,
             end: it.start + it.ns,
         }

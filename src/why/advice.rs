@@ -27,7 +27,7 @@ const NO_DISK_EVENTS: &str = "no disk can be named, as the trace has no requests
 
 /// Returns the warnings that hold whatever the question is.
 pub fn about_the_trace(evidence: &Evidence) -> Vec<String> {
-    let has_switches = evidence.turns.iter().any(|turns| !turns.is_empty());
+    let has_switches = evidence.time_slices.iter().any(|time_slices| !time_slices.is_empty());
     let has_gaps = evidence.gaps.iter().any(|gap| {
         gap.reason.hides_events() && !common(&(gap.start..gap.end), &evidence.range).is_empty()
     });

@@ -1,6 +1,6 @@
 //! The vocabulary of a finding.
 
-use super::evidence::ThreadIndex;
+use super::evidence::{ThreadIndex, without_digits};
 use crate::track::{LimitId, NameId, StackId, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,6 +144,11 @@ pub struct ThreadName {
 }
 
 impl ThreadName {
+    /// Returns what the threads of one pool share: their process, and their name without its digits.
+    pub fn pool(&self) -> (i32, Vec<u8>) {
+        (self.pid, without_digits(self.thread.as_bytes()))
+    }
+
     /// Returns the name of its process, with its script if it has one.
     pub fn program(&self) -> String {
         const LONGEST_COMMAND: usize = 40;

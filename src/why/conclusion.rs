@@ -5,12 +5,14 @@ use std::cmp::Reverse;
 use super::cause::Cause;
 use super::evidence::Evidence;
 use super::finding::{CauseRow, Finding};
-use super::groups::{feeder_test, is_busy, is_held_up, merge_alike};
+use super::futex_waits::CONDITION;
+use super::groups::{feeder_test, is_busy, is_held_up, merge_alike, notable_unexplained_ns};
 use super::question::Answer;
 use super::socket_waits::{AWAITED, KEPT_OPEN, LONG_POLL};
 use super::stories::Occasion;
 use super::times::length;
 use crate::event::Hit;
+use crate::track::reason::{CHILD, POLL};
 
 /// A conclusion about a thread refers to the first of [`Answer::groups`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +43,8 @@ pub enum Doubt {
     Polled,
     /// Much of its time has no known cause, or is a wait that may be on purpose.
     Unexplained,
+    /// A thread was blocked for much of its time, and the trace does not say on what.
+    Blocked,
     /// The server has a request that it has not answered. That request may be a long poll.
     Owing,
     /// Every thread waits on a condition throughout, and none is left to signal any.
@@ -169,6 +173,9 @@ fn of_threads(answer: &mut Answer, blindness: Option<Doubt>, evidence: &Evidence
     if lead_with(groups, |it| held_up(it).filter(|_| !is_feeder(it))) {
         return Conclusion::HeldUp;
     }
+    if lead_with(groups, |it| notable_unexplained_ns(it, range_ns).filter(|&ns| ns > least_ns)) {
+        return Conclusion::Unclear(Doubt::Blocked);
+    }
     let is_slow_at_work = slowed_by == Some(Cause::Running);
     if lead_with(groups, |it| (is_busy(it, range_ns) || is_slow_at_work).then(|| running_ns(it))) {
         return Conclusion::Busy;
@@ -196,7 +203,7 @@ fn of_threads(answer: &mut Answer, blindness: Option<Doubt>, evidence: &Evidence
                 && (row.by.is_none() || row.detail.as_deref() == Some(LONG_POLL))
     };
     // A shell waits for its child for good.
-    let is_child = |row: &CauseRow| row.detail.as_deref() == Some("child");
+    let is_child = |row: &CauseRow| row.detail.as_deref() == Some(CHILD);
     if lead_with(groups, |it| if_most(it, &|row| is_doubtful(row) && !is_child(row))) {
         return Conclusion::Unclear(Doubt::Unexplained);
     }
@@ -205,14 +212,16 @@ fn of_threads(answer: &mut Answer, blindness: Option<Doubt>, evidence: &Evidence
     if responses.is_none() && lead_with(groups, |it| if_most(it, &is_answer)) {
         return Conclusion::HeldUp;
     }
-    let is_poll =
-        |row: &CauseRow| row.cause == Cause::Idle && row.detail.as_deref() == Some("poll");
+    let is_poll = |row: &CauseRow| row.cause == Cause::Idle && row.detail.as_deref() == Some(POLL);
     if let Some(doubt) = blindness.filter(|_| !evidence.is_of_phone)
         && lead_with(groups, |it| if_most(it, &is_poll))
     {
         return Conclusion::Unclear(doubt);
     }
-    let is_on_futex_throughout = |finding: &Finding| matches!(&finding.causes[..], [only] if only.count == 1 && only.detail.as_deref() == Some("condition"));
+    let is_on_futex_throughout = |finding: &Finding| match &finding.causes[..] {
+        [only] => only.count == 1 && only.detail.as_deref() == Some(CONDITION),
+        _ => false,
+    };
     if findings.len() > 1 && findings.iter().all(is_on_futex_throughout) {
         return Conclusion::Unclear(Doubt::OnFutexes);
     }

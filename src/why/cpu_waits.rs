@@ -8,8 +8,8 @@ const NICE_0: i16 = 120;
 const LEAST_REAL_TIME: i16 = 99;
 
 pub fn idle_ns(evidence: &Evidence, cpu: u16, time: &Time) -> u64 {
-    let turns = during(evidence.turns_of(cpu), time, |(time, _)| time);
-    turns
+    let time_slices = during(evidence.time_slices_of(cpu), time, |(time, _)| time);
+    time_slices
         .iter()
         .filter(|(_, thread)| thread.is_none())
         .map(|(idle, _)| length(&common(idle, time)))

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::cause::ThreadName;
+use super::chain::main_cause;
 use super::evidence::{Evidence, ThreadIndex};
-use super::finding::{CauseRow, main_cause};
+use super::finding::CauseRow;
 use super::pieces::Judge;
 use super::times::{Time, common, length};
 use crate::track::TaskId;

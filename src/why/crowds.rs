@@ -1,8 +1,8 @@
 //! Explains many threads at once, in time that grows no faster than the trace.
 //!
 //! A wait for a CPU is shared among all the threads that ran during it. With N runnable threads on one
-//! CPU, each waits through the turns of all the others, which makes N times as much work as there are
-//! turns. So the work has a budget. Ordinary questions are far within it. Past it, every thread still
+//! CPU, each waits through the time slices of all the others, which makes N times as much work as there are
+//! time slices. So the work has a budget. Ordinary questions are far within it. Past it, every thread still
 //! gets all its causes, but only those who lost most are told who had the CPU.
 
 use std::cmp::Reverse;
@@ -10,20 +10,21 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::evidence::{Evidence, ThreadIndex};
-use super::finding::{Finding, explain};
+use super::explain::explain;
+use super::finding::Finding;
 use super::pieces::Judge;
 use super::times::{Time, common, during};
 use crate::event::ThreadState;
 
-/// Each turn on a CPU may be visited this many times, and any trace may have this many visits.
-const VISITS_A_TURN: usize = 16;
+/// Each time slice may be visited this many times, and any trace may have this many visits.
+const VISITS_A_TIME_SLICE: usize = 16;
 const LEAST_VISITS: usize = 200_000;
 
 pub fn explain_all(judge: &mut Judge, threads: &[(ThreadIndex, Time)]) -> Vec<Finding> {
     let evidence = judge.evidence;
     let costs = Vec::from_iter(threads.iter().map(|(it, time)| turns_waited(evidence, *it, time)));
-    let turns: usize = evidence.turns.iter().map(Vec::len).sum();
-    let mut budget = LEAST_VISITS.max(VISITS_A_TURN * turns);
+    let time_slices: usize = evidence.time_slices.iter().map(Vec::len).sum();
+    let mut budget = LEAST_VISITS.max(VISITS_A_TIME_SLICE * time_slices);
     let fits = costs.iter().sum::<usize>() <= budget;
 
     judge.finds_who_ran = fits;
@@ -39,15 +40,15 @@ pub fn explain_all(judge: &mut Judge, threads: &[(ThreadIndex, Time)]) -> Vec<Fi
     findings
 }
 
-/// How many turns others took while a thread waited for their CPU.
+/// How many time slices others took while a thread waited for their CPU.
 fn turns_waited(evidence: &Evidence, index: ThreadIndex, time: &Time) -> usize {
     let spans = evidence.thread(index).spans_during(time).iter();
     let waits = spans.filter(|span| span.state == ThreadState::Runnable);
-    let turns = waits.filter_map(|wait| {
+    let time_slices = waits.filter_map(|wait| {
         let wait_time = common(&wait.time, time);
-        Some(during(evidence.turns_of(wait.cpu?), &wait_time, |(time, _)| time).len())
+        Some(during(evidence.time_slices_of(wait.cpu?), &wait_time, |(time, _)| time).len())
     });
-    turns.sum()
+    time_slices.sum()
 }
 
 /// The places of the findings. The worst two of each name come first, since the text shows those when

@@ -293,7 +293,7 @@ pub struct Evidence {
     pub threads: Vec<Thread>,
     /// The time slices of each CPU, in time order. Each has the thread that ran, or `None` for
     /// idle.
-    pub turns: Vec<Vec<(Time, Option<ThreadIndex>)>>,
+    pub time_slices: Vec<Vec<(Time, Option<ThreadIndex>)>>,
     pub slices: Vec<Slice>,
     /// In order.
     pub flows: Vec<FlowStep>,
@@ -354,7 +354,7 @@ impl Evidence {
     /// Returns a thread's life. Where the trace has no switches, only its slices show that, and it is the range.
     pub fn seen_time(&self, thread: ThreadIndex) -> Time {
         Some(self.thread(thread).life())
-            .filter(|life| !life.is_empty() && !self.turns.is_empty())
+            .filter(|life| !life.is_empty() && !self.time_slices.is_empty())
             .unwrap_or(self.range.clone())
     }
 
@@ -367,8 +367,8 @@ impl Evidence {
         }
     }
 
-    pub fn turns_of(&self, cpu: u16) -> &[(Time, Option<ThreadIndex>)] {
-        self.turns.get(usize::from(cpu)).map_or(&[], Vec::as_slice)
+    pub fn time_slices_of(&self, cpu: u16) -> &[(Time, Option<ThreadIndex>)] {
+        self.time_slices.get(usize::from(cpu)).map_or(&[], Vec::as_slice)
     }
 
     pub fn reason_of(&self, span: &Span) -> Option<Reason> {

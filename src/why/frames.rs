@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::cause::Cause;
 use super::clocks::{Placement, cpu_shares, frequency_words};
 use super::evidence::{Evidence, Slice, ThreadIndex};
-use super::finding::{CauseRow, Finding, explain_named};
+use super::explain::explain_named;
+use super::finding::{CauseRow, Finding};
 use super::gatherer::MARGIN;
 use super::pieces::{Asked, Judge};
 use super::slices::{main_slice, slices_during};
@@ -118,6 +119,19 @@ pub fn worst_frames(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool, most: usi
         .take(janky.clamp(1, most))
         .filter_map(|it| explain_timed_frame(judge, it))
         .collect()
+}
+
+/// Returns whether a process's frames are an app's, and not those of the compositor.
+pub fn is_app(evidence: &Evidence, process: TaskId) -> bool {
+    evidence.leader(process).is_none_or(|it| !evidence.thread(it).is_surfaceflinger())
+}
+
+/// Returns how many frames the apps drew, or 0 if any of them was janky.
+pub fn good_frames(evidence: &Evidence) -> u64 {
+    let of_apps = evidence.frames.iter().filter(|it| is_app(evidence, it.process));
+    let has_jank = of_apps.clone().any(|it| it.frame.jank.is_janky())
+        || evidence.unended_frames.iter().any(|it| it.1.is_janky());
+    if has_jank { 0 } else { of_apps.count() as u64 }
 }
 
 /// For a frame that is still being drawn, and so has no figures.
@@ -348,7 +362,7 @@ pub fn frames_with_stretches(
     process: TaskId,
 ) -> Vec<(&TimedFrame, Vec<(ThreadIndex, Time)>)> {
     let all = Parts::of(evidence, process);
-    let frames = evidence.frames.iter().filter(|it| it.process == process && it.has_ended);
+    let frames = evidence.frames.iter().filter(|it| it.process == process);
     let stretches = |timed| {
         let slices = all.of_timed(timed).into_iter().map(|it| (it.thread, it.time.clone()));
         (timed, all.time_before(evidence, timed).into_iter().chain(slices).collect())

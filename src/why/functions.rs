@@ -32,7 +32,7 @@ const MOST_AHEAD_OF_SWITCH: u64 = 50 * MICROSECOND;
 pub struct StackTime {
     pub stack: UserStack,
     pub ns: u64,
-    /// The longest wait, or turn on a CPU, in which the stack was seen.
+    /// The longest wait, or time slice, in which the stack was seen.
     pub longest: Time,
 }
 

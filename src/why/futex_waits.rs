@@ -24,6 +24,7 @@ const FIRST_STACKS_WITHIN: u64 = 1000 * MILLISECOND;
 /// The kernel's stack and the futex's value are those of a wait for glibc's mutex.
 const LIKE_MUTEX: Reason = Reason { kind: Kind::Lock, detail: "futex" };
 
+pub const CONDITION: &str = "condition";
 pub const LOCK_OR_QUEUE: &str = "on a futex that may be a lock or a queue";
 
 /// Which threads a thread has woken from waits on a condition variable or a semaphore.
@@ -129,7 +130,7 @@ pub fn judge(
     if reason == LIKE_MUTEX && !is_sampled {
         return Verdict::new(Cause::Lock, reason.detail).by(span.waking_thread().map(By::Thread));
     }
-    let (idle, last) = (Verdict::new(Cause::Idle, "condition"), last_try(evidence, thread, index));
+    let (idle, last) = (Verdict::new(Cause::Idle, CONDITION), last_try(evidence, thread, index));
     let Some(waker) = thread.spans[last].waking_thread() else {
         let is_cut_by_gap = thread.spans[last].waker == Waker::Unknown
             && thread.spans.get(last + 1).is_some_and(|next| next.state == ThreadState::Unknown);
@@ -146,6 +147,7 @@ pub fn judge(
     }
     // Threads that share a lock wake each other. The workers of a pool are woken, but wake nobody.
     let is_pool = other.signalled == Signalled::Several && thread.signalled == Signalled::Nobody;
+    let wakes_others = !is_sampled && thread.signalled != Signalled::Nobody;
     let may_be_holder = || !is_pool && was_busy(evidence, waker, &span.time);
     let lock = Verdict::new(Cause::Lock, "futex or condition").by(by);
     match evidence.site_of(span).map_or(Class::Untelling, |site| site.class) {
@@ -155,8 +157,8 @@ pub fn judge(
         }
         Class::Untelling | Class::Semaphore if takes_turns(evidence, waiter, index) => lock,
         Class::Semaphore if may_be_holder() => lock,
-        // With no user stacks at all, a busy waker is the best sign that there is.
-        Class::Untelling if may_be_holder() => match reason == LIKE_MUTEX || !is_sampled {
+        // A busy waker may be a queue's producer, so a lock needs a second hint.
+        Class::Untelling if may_be_holder() => match reason == LIKE_MUTEX || wakes_others {
             true => lock,
             false => Verdict::new(Cause::Unknown, LOCK_OR_QUEUE),
         },

@@ -90,7 +90,7 @@ impl Kept {
             range,
             trace_start: 0,
             threads: Vec::new(),
-            turns: Vec::new(),
+            time_slices: Vec::new(),
             slices: Vec::new(),
             flows: Vec::new(),
             clocks: Clocks::starting_with(checkpoint.frequencies()),
@@ -206,7 +206,7 @@ impl Kept {
         let signs = trackers.android();
         evidence.startups = self.startups.found_by(signs.launch_markers);
         evidence.frames.retain(|it| it.frame.is_estimate() != signs.has_frame_timeline);
-        evidence.turns.iter_mut().for_each(flatten);
+        evidence.time_slices.iter_mut().for_each(flatten);
         credit_io_threads(&mut evidence);
         let of_threads = evidence.threads.iter_mut().flat_map(|it| it.requests.values_mut());
         of_threads.chain(evidence.disks.values_mut()).for_each(Requests::settle);
@@ -323,11 +323,11 @@ impl Kept {
         kept.sample.clone_from(&thread.sample);
     }
 
-    fn add_turn(&mut self, cpu: Option<u16>, time: Time, thread: Option<ThreadIndex>) {
+    fn add_time_slice(&mut self, cpu: Option<u16>, time: Time, thread: Option<ThreadIndex>) {
         let Some(cpu) = cpu.map(usize::from) else { return };
-        let turns = &mut self.evidence.turns;
-        turns.resize_with(turns.len().max(cpu + 1), Vec::new);
-        turns[cpu].push((time, thread));
+        let time_slices = &mut self.evidence.time_slices;
+        time_slices.resize_with(time_slices.len().max(cpu + 1), Vec::new);
+        time_slices[cpu].push((time, thread));
     }
 
     fn add_state(&mut self, state: ThreadState, it: &Interval, index: ThreadIndex) {
@@ -338,7 +338,7 @@ impl Kept {
         };
         let time = it.start..it.end;
         if state == ThreadState::Running {
-            self.add_turn(it.cpu, time.clone(), Some(index));
+            self.add_time_slice(it.cpu, time.clone(), Some(index));
         }
         let span = Span {
             time,
@@ -396,7 +396,7 @@ impl Sink for Kept {
         }
         match (it.kind, thread.map(|thread| self.index(thread))) {
             (IntervalKind::State(state), Some(index)) => self.add_state(state, it, index),
-            (IntervalKind::Idle, _) => self.add_turn(it.cpu, time, None),
+            (IntervalKind::Idle, _) => self.add_time_slice(it.cpu, time, None),
             // A minor fault is part of a thread's own work.
             (IntervalKind::MemoryStall(kind), Some(index)) if kind != StallKind::MINOR_FAULT => {
                 self.thread(index).stalls.push((time, kind));

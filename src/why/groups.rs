@@ -39,6 +39,7 @@ fn merge(alike: &[&Finding]) -> Finding {
         sum.notable = sum.notable.and(finding.notable);
         sum.states.running_ns += finding.states.running_ns;
         sum.states.blocked_ns += finding.states.blocked_ns;
+        sum.states.sleeping_ns += finding.states.sleeping_ns;
     }
     let stretches = alike.iter().filter_map(|it| it.longest_stretch.as_ref());
     sum.longest_stretch = stretches.max_by_key(|it| it.running.ns).cloned();
@@ -81,6 +82,18 @@ pub fn is_held_up(finding: &Finding, range_ns: u64) -> bool {
     let notable = finding.notable;
     is_much(notable.ns, notable.longest_ns, finding.whole_ns.max(range_ns))
         && notable.ns >= finding.ns_of(Cause::Running) / 4
+}
+
+/// Returns how long the threads were blocked for no known reason, if a known loss of that length would
+/// count as being held up.
+pub fn notable_unexplained_ns(finding: &Finding, range_ns: u64) -> Option<u64> {
+    let blocking_causes = [Cause::Disk, Cause::Memory, Cause::Lock, Cause::Gpu];
+    let explained_ns = blocking_causes.into_iter().map(|cause| finding.ns_of(cause)).sum();
+    let ns =
+        finding.states.blocked_ns.saturating_sub(explained_ns).min(finding.ns_of(Cause::Unknown));
+    let is_notable =
+        is_much(ns, 0, finding.whole_ns.max(range_ns)) && ns >= finding.ns_of(Cause::Running) / 4;
+    is_notable.then_some(ns)
 }
 
 /// Returns whether its work took half of its time, or went on for long at once.

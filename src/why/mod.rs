@@ -4,7 +4,9 @@
 //! pieces that each have one cause, and a [`Finding`] sums those and follows the largest.
 
 mod advice;
+mod agreement;
 mod cause;
+mod chain;
 mod clocks;
 mod conclusion;
 mod cpu_waits;
@@ -13,6 +15,7 @@ mod crowds;
 mod disk_waits;
 mod evidence;
 mod exchanges;
+mod explain;
 mod finding;
 mod frames;
 mod functions;
@@ -34,6 +37,7 @@ mod ranking;
 mod remarks;
 mod responses;
 mod rivals;
+mod rows;
 mod samples;
 mod sites;
 mod sleeps;
@@ -42,7 +46,9 @@ mod socket_waits;
 mod starts;
 mod stories;
 mod stretch;
+mod sums;
 mod times;
+mod wait_lists;
 mod wakers;
 
 pub use self::cause::{Cause, Culprit, ThreadName};
@@ -61,6 +67,7 @@ pub use self::question::{Answer, NoMatch, Question};
 pub use self::responses::Responses;
 pub use self::rivals::Rival;
 pub use self::samples::{Part, Series, series_of};
+pub use self::sleeps::ENDED_BY_INTERRUPT;
 pub use self::slices::SliceTime;
 pub use self::starts::Phase;
 pub use self::stories::{Occasion, Story};

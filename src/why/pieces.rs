@@ -15,6 +15,7 @@ use super::slices::Families;
 use super::times::{Time, cut};
 use crate::event::{Limit, ThreadState};
 use crate::track::StallKind;
+use crate::track::reason::MAJOR_FAULT;
 
 pub struct Piece {
     pub time: Time,
@@ -161,7 +162,7 @@ impl<'a> Judge<'a> {
                     if !is_memory_short(self.evidence, thread, &part) =>
                 {
                     let is_explained = otherwise.cause != Cause::Unknown;
-                    let on_storage = Verdict::new(Cause::Disk, "major fault");
+                    let on_storage = Verdict::new(Cause::Disk, MAJOR_FAULT);
                     each(part, if is_explained { otherwise } else { on_storage });
                 }
                 Some(&(_, kind)) if otherwise.cause != Cause::Memory => {
@@ -186,8 +187,9 @@ impl<'a> Judge<'a> {
         let thread = self.evidence.thread(index);
         let does_queue_matter = self.finds_who_ran || thread.limits[Limit::Cpu as usize].is_some();
         let cpu = does_queue_matter.then(|| queue_of(self.evidence, thread, at)).flatten();
-        let turns =
-            cpu.filter(|_| self.finds_who_ran).map_or(&[][..], |cpu| self.evidence.turns_of(cpu));
+        let time_slices = cpu
+            .filter(|_| self.finds_who_ran)
+            .map_or(&[][..], |cpu| self.evidence.time_slices_of(cpu));
         cut(
             time,
             self.throttling.of(thread, cpu),
@@ -198,10 +200,10 @@ impl<'a> Judge<'a> {
                 }
                 cut(
                     &part,
-                    turns,
+                    time_slices,
                     |(time, _)| time,
-                    |part, turn| {
-                        let verdict = match turn {
+                    |part, time_slice| {
+                        let verdict = match time_slice {
                             Some(&(_, Some(other))) if other != index => {
                                 Verdict::plain(Cause::Cpu).by(Some(By::Thread(other)))
                             }

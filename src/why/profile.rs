@@ -17,6 +17,8 @@ use crate::track::TaskId;
 pub struct Profile {
     pub range: Time,
     pub threads: Vec<ThreadProfile>,
+    /// Whether all of this time held up a job or another thread, so that no sleep in it is beside the point.
+    pub is_all_awaited: bool,
     pub warnings: Vec<String>,
 }
 
@@ -68,7 +70,8 @@ impl Profile {
         stacks.sort_by_key(|&(_, ns)| Reverse(ns));
         let mut warnings = naming_hints(stacks.into_iter().map(|(stack, _)| stack).take(100));
         warnings.extend(about_the_trace(evidence));
-        Ok(Self { range: evidence.range.clone(), threads, warnings })
+        let is_all_awaited = question.is_of_jobs() || !culprits.is_empty();
+        Ok(Self { range: evidence.range.clone(), threads, is_all_awaited, warnings })
     }
 
     pub fn has_stacks(&self) -> bool {

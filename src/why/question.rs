@@ -10,8 +10,9 @@ use super::conclusion::{Conclusion, Scope, conclude};
 use super::critical_path::{PathStep, critical_path};
 use super::crowds::explain_all;
 use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
-use super::finding::{Finding, explain, explain_named};
-use super::frames::{explain_frame, explain_timed_frame, worst_frames};
+use super::explain::{explain, explain_named};
+use super::finding::Finding;
+use super::frames::{explain_frame, explain_timed_frame, good_frames, worst_frames};
 use super::gatherer::MARGIN;
 use super::pieces::{Asked, Judge};
 use super::ranking::{longest_unanswered, worst_off};
@@ -69,7 +70,7 @@ pub enum Question {
 pub struct Answer {
     pub range: Time,
     pub trace_start: u64,
-    /// The findings that lost the most time come first.
+    /// The findings that lost the most time come first. Among slices, the longest comes first.
     pub findings: Vec<Finding>,
     /// The findings again, with threads that are alike summed. The group that the conclusion is
     /// about comes first.
@@ -82,6 +83,8 @@ pub struct Answer {
     /// For a command that has started others: the steps that determine its wall time.
     pub path: Vec<PathStep>,
     pub is_of_phone: bool,
+    /// How many frames the apps drew, if nobody was named and none of those frames was janky.
+    pub good_frames: u64,
     /// Whether nobody was named.
     pub is_of_machine: bool,
     /// The kills of the processes that the question is about, the oldest first.
@@ -150,19 +153,23 @@ impl Question {
                 explain_all(&mut judge, &lives)
             }
         };
-        // The parts of a frame stay in the order of their starts.
-        if !matches!(self, Self::Frame { .. }) {
+        // The parts of a frame stay in the order of their starts, and the longest slice stays first.
+        if !matches!(self, Self::Frame { .. } | Self::Marker { .. }) {
             findings.sort_by_key(|it| {
                 let lost_ns = if scope == Scope::Machine { it.notable.ns } else { it.lost_ns };
                 (Reverse(lost_ns), Reverse(it.states.running_ns), it.thread.id, it.time.start)
             });
         }
         findings.splice(..0, stories.iter().flat_map(|story| story.parts.iter().cloned()));
-        let seen_ns = |turns: &Vec<(Time, _)>| {
-            turns.iter().map(|it| length(&common(&it.0, &evidence.range))).sum::<u64>()
+        let seen_ns = |time_slices: &Vec<(Time, _)>| {
+            time_slices.iter().map(|it| length(&common(&it.0, &evidence.range))).sum::<u64>()
         };
-        let least_seen_ns =
-            evidence.turns.iter().filter(|turns| !turns.is_empty()).map(seen_ns).min();
+        let least_seen_ns = evidence
+            .time_slices
+            .iter()
+            .filter(|time_slices| !time_slices.is_empty())
+            .map(seen_ns)
+            .min();
         let is_in_question = |kill: &&Kill| {
             // A job that was short of memory has the same cause as a kill at that time.
             let is_near = |it: &Finding| {
@@ -188,6 +195,7 @@ impl Question {
             path,
             is_of_phone: evidence.is_of_phone,
             is_of_machine: scope == Scope::Machine,
+            good_frames: if scope == Scope::Machine { good_frames(evidence) } else { 0 },
             ..Answer::default()
         };
         conclude(&mut answer, scope, evidence);

@@ -3,7 +3,7 @@
 //! In the trace, throttling looks like a wait for a CPU, and the kernel counts only its total. It
 //! can have happened only while some of the cgroup's threads were queued on a CPU and none ran there.
 //! Those stretches in which the CPU stood idle are certain. The rest of the total goes to the longest
-//! of the others, since throttling lasts until a period ends and a fair turn only milliseconds.
+//! of the others, since throttling lasts until a period ends and a fair time slice only milliseconds.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -68,8 +68,10 @@ fn throttled<'a>(
     unseen: &Times,
 ) -> Vec<(u16, Time)> {
     let readings = evidence.limits_met(cgroup);
-    let kept =
-        evidence.turns.iter().filter_map(|turns| Some(turns.first()?.0.start..turns.last()?.0.end));
+    let kept = evidence
+        .time_slices
+        .iter()
+        .filter_map(|time_slices| Some(time_slices.first()?.0.start..time_slices.last()?.0.end));
     let kept = kept
         .reduce(|one, other| one.start.min(other.start)..one.end.max(other.end))
         .unwrap_or(0..0);
@@ -135,7 +137,7 @@ fn kept_off<'a>(
                 time,
                 &running.0,
                 |it| it,
-                |part, turn| stretches.extend(turn.is_none().then_some((cpu, part))),
+                |part, time_slice| stretches.extend(time_slice.is_none().then_some((cpu, part))),
             );
         }
     }

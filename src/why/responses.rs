@@ -1,8 +1,9 @@
 //! How long the threads in question took over their clients' requests, and what they did meanwhile.
 
+use super::chain::main_cause;
 use super::evidence::ThreadIndex;
 use super::exchanges::{Exchange, SLOW_ANSWER};
-use super::finding::{CauseRow, main_cause};
+use super::finding::CauseRow;
 use super::pieces::Judge;
 use super::ranking::is_much;
 use super::times::{Times, common, length};

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause};
 use super::evidence::{Evidence, Thread, ThreadIndex};
-use super::finding::Key;
 use super::pieces::Judge;
+use super::sums::Key;
 use super::times::{Time, length};
 use crate::event::{KTHREADD, Limit, SideEvent, ThreadState};
 use crate::track::TaskId;

@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause, Culprit, Detail, ThreadName};
 use super::evidence::{Evidence, Slice, ThreadIndex};
-use super::finding::{culprit, detail_words};
 use super::frames::{GPU_WORK, frames_with_stretches};
 use super::functions::{has_stacks, share_out};
 use super::pieces::{Asked, Job, Judge};
 use super::question::{NoMatch, Question, longest_slices, no_match, process_filter};
 use super::ranking::is_of_kernel;
+use super::rows::{culprit, detail_words};
 use super::slices::self_times;
 use super::starts::phases;
 use super::times::{Time, common, length};
@@ -55,6 +55,10 @@ pub struct Series {
     pub parts: BTreeMap<Part, Vec<f64>>,
     /// The detail that had most of each cause's time.
     pub details: BTreeMap<Cause, String>,
+    /// The length of the longest job, which may be one that the samples leave out.
+    pub longest_ns: u64,
+    /// The length so far of a job that never ended, and was by then the longest.
+    pub unended_ns: Option<u64>,
     pub is_of_kernel: bool,
     /// What its evidence can show.
     pub has_states: bool,
@@ -235,8 +239,7 @@ pub fn series_of(
         |all: Vec<Series>, what| if all.is_empty() { Err(no_match(what)) } else { Ok(all) };
     match question {
         Question::Marker { name, processes } => {
-            let slices =
-                longest_slices(evidence, name, processes)?.into_iter().filter(|it| it.is_whole);
+            let slices = longest_slices(evidence, name, processes)?.into_iter();
             let job = |it: &Slice| {
                 let name = without_numbers(NamePattern::without_last_number(
                     &evidence.labels.slices[it.name].text,
@@ -244,6 +247,7 @@ pub fn series_of(
                 Occurrence {
                     name,
                     ns: length(&it.time),
+                    has_ended: it.is_whole,
                     gpu_ns: None,
                     stretches: vec![(it.thread, it.time.clone())],
                 }
@@ -329,6 +333,7 @@ fn of_commands(evidence: &Evidence, threads: &[ThreadIndex]) -> Vec<Series> {
 struct Occurrence {
     name: String,
     ns: u64,
+    has_ended: bool,
     /// The part of it that was the GPU's work.
     gpu_ns: Option<u64>,
     stretches: Vec<(ThreadIndex, Time)>,
@@ -342,6 +347,11 @@ fn of_jobs(
     let mut groups = BTreeMap::<String, Vec<_>>::new();
     jobs.for_each(|job| groups.entry(job.name.clone()).or_default().push(job));
     let series = |(name, mut jobs): (String, Vec<Occurrence>)| {
+        // The length so far of an unended job is too low, and is news only if no ended job took that long.
+        let longest_ns = jobs.iter().filter(|job| job.has_ended).map(|job| job.ns).max()?;
+        jobs.retain(|job| job.has_ended || job.ns > longest_ns);
+        let unended_ns = jobs.iter().filter(|job| !job.has_ended).map(|job| job.ns).max();
+        let longest_ns = unended_ns.unwrap_or(longest_ns);
         jobs.sort_by_key(|job| job.stretches.first().map(|it| it.1.start));
         let jobs = Vec::from_iter(jobs.iter().step_by(jobs.len().div_ceil(MOST_JOBS)));
         let stretches = jobs.iter().enumerate().flat_map(|(sample, job)| {
@@ -354,9 +364,9 @@ fn of_jobs(
                 .into_iter()
                 .for_each(|ns| series.add(Part::Phase(GPU_WORK), sample, ns as f64));
         }
-        series
+        Some(Series { longest_ns, unended_ns, ..series })
     };
-    groups.into_iter().map(series).collect()
+    groups.into_iter().filter_map(series).collect()
 }
 
 fn of_frames(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool) -> Vec<Series> {
@@ -376,6 +386,7 @@ fn of_frames(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool) -> Vec<Series> {
             Occurrence {
                 name: format!("a frame of {app}"),
                 ns,
+                has_ended: timed.has_ended,
                 gpu_ns: timed.frame.gpu_ns,
                 stretches,
             }
@@ -393,6 +404,7 @@ fn of_starts(judge: &Judge, is_chosen: &dyn Fn(TaskId) -> bool) -> Vec<Series> {
     let jobs = starts.clone().map(|(it, name, thread, time)| Occurrence {
         name,
         ns: it.ns,
+        has_ended: true,
         gpu_ns: None,
         stretches: vec![(thread, time)],
     });

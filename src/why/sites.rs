@@ -4,11 +4,12 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::agreement::agreed_examples;
 use super::evidence::{Evidence, Span, Thread, ThreadIndex};
 use super::futex_waits::is_any_futex;
 use super::times::Times;
 use crate::event::{ThreadState, UserFrame, UserStack};
-use crate::track::{StackId, TaskId};
+use crate::track::TaskId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -39,8 +40,6 @@ pub enum Class {
 
 /// This many of the innermost frames are searched.
 const DEPTH: usize = 12;
-/// A wait with no user stack is taken to be like the thread's others, if this share of those agree.
-const LEAST_AGREEMENT: f64 = 0.9;
 
 /// Parts of functions' names. The first row that any frame has decides, so a runtime's functions come before
 /// those of libc that they call, and a mutex comes before the schedulers whose tasks may take one.
@@ -49,7 +48,7 @@ const TABLE: &[(Class, &[&str])] = &[
     (Class::Gc, &[
         "SafepointSynchronize::block", "SafepointMechanism::process", "VMThread::execute",
         "VMThread::wait_until_executed", "::mem_allocate", "::attempt_allocation", "::allocate_new_tlab",
-        "GCLocker::stall_until_clear", "::alloc_page_stall", "handle_alloc_failure", "Heap::WaitForGcToComplete",
+        "GCLocker::stall_until_clear", "::alloc_page_stall", "::handle_alloc_failure", "Heap::WaitForGcToComplete",
     ]),
     (Class::Lock("monitor"), &[
         "ObjectMonitor::enter", "ObjectMonitor::EnterI", "ObjectMonitor::ReenterI", "ObjectMonitor::reenter",
@@ -95,11 +94,21 @@ pub struct Sites {
     pub receiving: FxHashMap<(TaskId, u64), Times>,
 }
 
+/// Returns whether a frame's name has this part. In libc and in a runtime, a name has many variants, such as
+/// `__GI___lll_lock_wait`. Among a program's own functions only a whole name counts, so that its
+/// `cached_getaddrinfo` or `Pool::mem_allocate` is not taken for the real one.
+fn is_named(frame: &UserFrame, part: &str) -> bool {
+    let (name, is_in_word) = (&*frame.function, |it: char| it.is_alphanumeric() || it == '_');
+    name.match_indices(part).any(|(at, _)| {
+        let goes_on = part.ends_with(char::is_alphanumeric)
+            && name[at + part.len()..].starts_with(|it: char| it.is_lowercase() || it == '_');
+        !name[..at].ends_with(is_in_word) && !goes_on || !frame.is_own()
+    })
+}
+
 fn class_of(stack: &UserStack) -> Class {
     let frames = &stack.0[..stack.0.len().min(DEPTH)];
-    let has = |parts: &[&str]| {
-        frames.iter().any(|it| parts.iter().any(|part| it.function.contains(part)))
-    };
+    let has = |parts: &[&str]| frames.iter().any(|it| parts.iter().any(|part| is_named(it, part)));
     // Python's own locks are semaphores, so the only mutex and conditions that it waits on are the GIL's.
     let is_of_python = |it: &UserFrame| {
         ["python", "libpython"].iter().any(|name| it.file_name().starts_with(name))
@@ -193,22 +202,35 @@ pub fn find_sites(evidence: &mut Evidence) {
 
 /// Gives a sleep that was not sampled the site of the thread's others that have the same kernel stack.
 fn borrow_sites(thread: &mut Thread, sites: &[Site]) {
-    let mut counts = FxHashMap::<StackId, FxHashMap<Class, (u64, u32)>>::default();
-    for (stack, site) in thread.spans.iter().filter_map(|span| span.stack.zip(span.site)) {
-        counts
-            .entry(stack)
-            .or_default()
-            .entry(sites[site as usize].class)
-            .or_insert((0, site))
-            .0 += 1;
-    }
-    let dominant = |classes: &FxHashMap<Class, (u64, u32)>| {
-        let all: u64 = classes.values().map(|(count, _)| count).sum();
-        classes.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT).map(|it| it.1)
-    };
+    let sampled = thread.spans.iter().filter_map(|span| span.stack.zip(span.site));
     let site_by_stack =
-        FxHashMap::from_iter(counts.iter().map(|(stack, classes)| (*stack, dominant(classes))));
+        agreed_examples(sampled.map(|(stack, site)| (stack, sites[site as usize].class, site)), 1);
     for span in thread.spans.iter_mut().filter(|span| span.site.is_none()) {
-        span.site = span.stack.and_then(|stack| *site_by_stack.get(&stack)?);
+        span.site = span.stack.and_then(|stack| site_by_stack.get(&stack).copied());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_own_function_is_not_taken_for_one_with_a_similar_name() {
+        let mutex = Class::Lock("mutex");
+        for (caller, file, wanted) in [
+            ("TilePool::mem_allocate", "/bin/maps", mutex),
+            ("cached_getaddrinfo", "/bin/maps", mutex),
+            ("getaddrinfo_cached", "/bin/maps", mutex),
+            ("G1CollectedHeap::mem_allocate", "/lib/libjvm.so", Class::Gc),
+            ("art::gc::Heap::WaitForGcToComplete", "/lib/libart.so", Class::Gc),
+            ("gethostbyname2_r", "/lib/libc.so.6", Class::Awaiting("DNS")),
+            ("LWLockAcquireOrWait", "/bin/postgres", Class::Lock("database lock")),
+            ("take_gil.lto_priv.0", "/bin/app", Class::Gil),
+        ] {
+            let frames = [("__GI___lll_lock_wait", "/lib/libc.so.6"), (caller, file)];
+            let stack =
+                UserStack(frames.map(|(name, file)| UserFrame::new(name, file.into())).into());
+            assert_eq!(class_of(&stack), wanted, "{caller}");
+        }
     }
 }

@@ -1,12 +1,11 @@
 //! What a thread was waiting for while it was asleep, blocked or stopped.
 
-use rustc_hash::FxHashMap;
-
+use super::agreement::agreed_examples;
 use super::cause::{By, Cause, Detail, Verdict};
 use super::disk_waits::disk_of;
 use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker};
 use super::fuse_waits::{is_ended_by_fuse_server, judge_fuse};
-use super::futex_waits::{self, is_any_futex, judge_by_site};
+use super::futex_waits::{self, CONDITION, is_any_futex, judge_by_site};
 use super::memory_waits::{is_memory_short, limit_met};
 use super::monitors::judge_monitor;
 use super::own_requests::{awaited_disk, io_worker_wait, outstanding_on};
@@ -16,11 +15,9 @@ use super::times::{common, length};
 use super::wakers::{is_feeding, was_busy};
 use crate::event::ThreadState;
 use crate::track::StackId;
-use crate::track::reason::{Kind, Reason};
+use crate::track::reason::{CHILD, Kind, POLL, Reason};
 
-/// A wait with no stack borrows one from the thread's other waits that have the same [`Signs`], if
-/// at least this share of those waits had the same reason.
-const LEAST_AGREEMENT: f64 = 0.9;
+pub const ENDED_BY_INTERRUPT: &str = "an interrupt ended it, which may have been a device's";
 
 /// What the trace shows of a wait, apart from its stack.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,24 +59,13 @@ pub fn fill_in_stacks(evidence: &mut Evidence) {
 /// borrow.
 fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId)> {
     let stacks = &evidence.labels.stacks;
-    let mut seen = FxHashMap::<Signs, FxHashMap<Reason, (u64, StackId)>>::default();
-    for span in &thread.spans {
-        if let Some(stack) = span.stack
-            && let Some(signs) = Signs::of(evidence, thread, span)
-        {
-            let reasons_seen = seen.entry(signs).or_default();
-            reasons_seen.entry(stacks.reason(stack)).or_insert((0, stack)).0 += 1;
-        }
-    }
-    let dominant = |counts: &FxHashMap<Reason, (u64, StackId)>| {
-        let all: u64 = counts.values().map(|(count, _)| count).sum();
-        let agreed = counts.values().find(|it| it.0 as f64 >= all as f64 * LEAST_AGREEMENT);
-        agreed.filter(|_| all > 1).map(|&(_, stack)| stack)
-    };
-    let stack_by_signs =
-        FxHashMap::from_iter(seen.iter().map(|(signs, counts)| (*signs, dominant(counts))));
+    let seen = thread.spans.iter().filter_map(|span| {
+        let stack = span.stack?;
+        Some((Signs::of(evidence, thread, span)?, stacks.reason(stack), stack))
+    });
+    let stack_by_signs = agreed_examples(seen, 2);
     let to_borrow = |(at, span): (usize, &Span)| {
-        let stack = (*stack_by_signs.get(&Signs::of(evidence, thread, span)?)?)?;
+        let stack = *stack_by_signs.get(&Signs::of(evidence, thread, span)?)?;
         // A stack from /proc lacks the frames of a kernel lock.
         let is_part_of_it = |own: StackId| {
             stacks.reason(own) == Reason::UNKNOWN
@@ -102,9 +88,29 @@ pub fn judge(evidence: &Evidence, waiter: ThreadIndex, index: usize, is_at_work:
     let at_site = judge_by_site(evidence, thread, span).filter(|_| may_be_at_site && !is_marked());
     let verdict =
         at_site.unwrap_or_else(|| judge_by_reason(evidence, waiter, index, reason, is_at_work));
-    if thread.exchanges.is_empty() || at_site.is_some() || verdict.cause == Cause::Disk {
-        return verdict;
+    let verdict =
+        match thread.exchanges.is_empty() || at_site.is_some() || verdict.cause == Cause::Disk {
+            true => verdict,
+            false => judge_by_exchanges(evidence, thread, index, reason, verdict),
+        };
+    // A thread in the middle of a job is not waiting for work, whichever call it sleeps in.
+    match verdict.detail {
+        Detail::Words(POLL | CONDITION) if is_at_work && verdict.cause == Cause::Idle => {
+            let unknown = Verdict { cause: Cause::Unknown, ..verdict };
+            judge_by_waker(evidence, thread, span).unwrap_or(unknown)
+        }
+        _ => verdict,
     }
+}
+
+/// `verdict` is what the wait's stack suggests, and stands unless a socket shows that something was owed.
+fn judge_by_exchanges(
+    evidence: &Evidence,
+    thread: &Thread,
+    index: usize,
+    reason: Reason,
+    verdict: Verdict,
+) -> Verdict {
     let is_open =
         verdict.cause == Cause::Idle || verdict.cause == Cause::Unknown && is_any_futex(reason);
     let owed = || judge_owed(evidence, thread, index, reason).filter(|_| is_open);
@@ -210,7 +216,7 @@ fn judge_child(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verd
         && child.ppid == Some(pid)
         && child.id == child.process
         && evidence.labels.services.iter().all(|service| service.pid != pid);
-    is_awaited.then(|| Verdict::new(Cause::Peer, "child").by(Some(By::Thread(waker))))
+    is_awaited.then(|| Verdict::new(Cause::Peer, CHILD).by(Some(By::Thread(waker))))
 }
 
 /// Some services have a thread that makes a call which returns only when there is news, such as a sensor's reading.
@@ -242,6 +248,22 @@ fn judge_binder_call(
     }
 }
 
+/// Judges the sleep of a thread that is known to be at work, by what ended that sleep.
+fn judge_by_waker(evidence: &Evidence, thread: &Thread, span: &Span) -> Option<Verdict> {
+    if span.waker == Waker::Interrupt {
+        return Some(match evidence.timer_interrupts.during(&(span.time.end..span.time.end + 1)) {
+            [] => Verdict::new(Cause::Sleep, ENDED_BY_INTERRUPT),
+            _ => Verdict::plain(Cause::Sleep),
+        });
+    }
+    // If the trace does not mark wakeups from interrupts, a waker in another process is most likely
+    // just the thread that a timer interrupted.
+    let waker = span.waking_thread().filter(|&waker| {
+        evidence.tells_interrupts || evidence.thread(waker).process == thread.process
+    })?;
+    Some(Verdict::plain(Cause::Peer).by(Some(By::Thread(waker))))
+}
+
 fn judge_without_reason(
     evidence: &Evidence,
     thread: &Thread,
@@ -250,11 +272,6 @@ fn judge_without_reason(
 ) -> Verdict {
     let is_blocked = span.state == ThreadState::Blocked;
     let waker = span.waking_thread();
-    // If the trace does not mark wakeups from interrupts, a waker in another process is most likely
-    // just the thread that a timer interrupted.
-    let is_no_bystander = waker.is_some_and(|waker| {
-        evidence.tells_interrupts || evidence.thread(waker).process == thread.process
-    });
     // An idle worker may sleep within a slice, and a busy thread may hand out work. Together, they are a wait.
     let is_awaited = || {
         thread.is_mostly_in_slices(&span.time)
@@ -264,15 +281,11 @@ fn judge_without_reason(
         Verdict::new(Cause::Gpu, "fence")
     } else if let Some(verdict) = judge_own_io(evidence, thread, span, Kind::Unknown) {
         verdict
-    } else if !is_blocked && is_no_bystander && (is_at_work || is_awaited()) {
-        Verdict::plain(Cause::Peer).by(waker.map(By::Thread))
-    } else if !is_blocked && is_at_work && span.waker == Waker::Interrupt {
-        match evidence.timer_interrupts.during(&(span.time.end..span.time.end + 1)) {
-            [] => {
-                Verdict::new(Cause::Sleep, "an interrupt ended it, which may have been a device's")
-            }
-            _ => Verdict::plain(Cause::Sleep),
-        }
+    } else if !is_blocked
+        && let Some(verdict) = judge_by_waker(evidence, thread, span)
+        && (is_at_work || is_awaited())
+    {
+        verdict
     } else {
         let without_stack = match waker {
             _ if is_blocked => Detail::BLOCKED_WITHOUT_STACK,

@@ -12,7 +12,7 @@ use super::times::length;
 use super::wakers::{waker_after_timeouts, was_busy};
 use crate::event::{MILLISECOND, ThreadState};
 use crate::track::Pattern;
-use crate::track::reason::{Kind, Reason};
+use crate::track::reason::{CONNECT, Kind, Reason, SOCKET};
 
 pub const LONG_POLL: &str = "socket; perhaps a long poll";
 /// A worker that awaits jobs from a queue on another machine looks just like this.
@@ -34,7 +34,7 @@ pub fn judge_asked(
     let is_stackless = span.stack.is_none() && evidence.site_of(span).is_none();
     let may_be_it = is_read
         || is_stackless
-        || reason.detail == "connect"
+        || reason.detail == CONNECT
         || matches!(reason.kind, Kind::Poll | Kind::Completion);
     if !may_be_it || facts.pattern == Pattern::Continued && !is_read {
         return None;
@@ -54,7 +54,7 @@ pub fn judge_asked(
             .then(|| Verdict::plain(Cause::Unknown).with(on_socket(AWAITED)));
     }
     let of_network =
-        if facts.is_connect { Some("connect") } else { is_delayed_on_way.then_some(ON_THE_WAY) };
+        if facts.is_connect { Some(CONNECT) } else { is_delayed_on_way.then_some(ON_THE_WAY) };
     if let Some(words) = of_network {
         let verdict = Verdict::plain(Cause::Peer).by(Some(By::Address(facts.service.address)));
         return Some(Verdict {
@@ -72,7 +72,7 @@ pub fn judge_asked(
     let words = match peer {
         _ if is_long_poll => LONG_POLL,
         None if !is_first && !is_passed_on => KEPT_OPEN,
-        _ => "socket",
+        _ => SOCKET,
     };
     Some(Verdict {
         cause: Cause::Peer,
@@ -83,7 +83,7 @@ pub fn judge_asked(
 }
 
 pub fn is_socket_read(reason: Reason) -> bool {
-    reason == Reason { kind: Kind::Read, detail: "socket" }
+    reason == Reason { kind: Kind::Read, detail: SOCKET }
 }
 
 /// `poll` and `select` are given just the sockets that are awaited. An epoll set often has all of them.

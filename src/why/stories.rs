@@ -3,8 +3,9 @@
 
 use std::cmp::Reverse;
 
-use super::finding::{Finding, explain_named};
-use super::frames::{FrameStory, worst_frames};
+use super::explain::explain_named;
+use super::finding::Finding;
+use super::frames::{FrameStory, is_app, worst_frames};
 use super::pieces::{Asked, Judge};
 use super::slices::{main_slice, slices_during};
 use super::starts::explain_startup;
@@ -44,17 +45,15 @@ impl Story {
 pub fn unasked(judge: &Judge) -> Vec<Story> {
     let evidence = judge.evidence;
     let anr = evidence.anrs.listed.iter().find_map(|anr| explain_anr(judge, anr));
-    let is_app = |process| {
-        evidence.leader(process).is_none_or(|it| !evidence.thread(it).is_surfaceflinger())
-    };
-    let frame = worst_frames(judge, &is_app, 1).pop().filter(|story| {
-        // The frame in which an app hangs is the same news as its ANR.
-        let is_of_anr = anr
-            .as_ref()
-            .is_some_and(|anr| anr.main_part().thread.pid == story.main_part().thread.pid);
-        matches!(&story.occasion, Occasion::Frame(it) if it.frame.frame.jank.is_janky())
-            && !is_of_anr
-    });
+    let frame =
+        worst_frames(judge, &|process| is_app(evidence, process), 1).pop().filter(|story| {
+            // The frame in which an app hangs is the same news as its ANR.
+            let is_of_anr = anr
+                .as_ref()
+                .is_some_and(|anr| anr.main_part().thread.pid == story.main_part().thread.pid);
+            matches!(&story.occasion, Occasion::Frame(it) if it.frame.frame.jank.is_janky())
+                && !is_of_anr
+        });
     let mut slow = Vec::from_iter(evidence.startups.iter().filter(|it| it.is_slow()));
     slow.sort_by_key(|it| Reverse(it.ns));
     let start = slow.into_iter().find_map(|it| explain_startup(judge, it));

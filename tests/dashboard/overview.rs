@@ -57,7 +57,12 @@ fn a_tracetop_is_never_the_one_that_grows_fastest() {
         FileWriter::new(&mut bytes, None, false).unwrap().write(&chunk).unwrap();
         let saved = file::from_bytes(Arc::new(bytes), &Default::default()).unwrap();
         let screen = Driver::at_end(saved).press("5");
-        assert!(screen.contains(&format!("growing fastest: {fastest} ")), "{screen}");
+        assert!(
+            screen
+                .lines()
+                .any(|it| it.contains("growing fastest") && it.contains(&format!(": {fastest} "))),
+            "{screen}"
+        );
     }
 }
 

@@ -39,3 +39,10 @@ fn esc_leads_from_a_frame_back_to_its_list() {
     );
     assert_eq!(driver.press("\x1b"), list);
 }
+
+#[test]
+fn a_frame_that_mostly_began_late_opens_at_what_kept_it() {
+    let mut driver = Driver::at_end(open("tests/data/cases/late-start.pftrace"));
+    let why = driver.press("F\r\ry");
+    assert!(why.contains("prefetch took"), "{why}");
+}

@@ -110,3 +110,14 @@ fn pid_narrows_the_lists_until_a_key_shows_all() {
     }
     assert!(driver.press("a").contains("compositor"));
 }
+
+#[test]
+fn a_culprits_flame_graph_shows_the_sleep_that_kept_its_client_waiting() {
+    let mut driver = Driver::at_end(open("tests/data/services.pftrace"));
+    assert!(driver.press("5/nginx\rf").contains("nginx"));
+    let culprit = driver.press("c");
+    assert!(
+        culprit.contains("while it was waited for") && !culprit.contains("is hidden"),
+        "{culprit}"
+    );
+}

@@ -5,7 +5,7 @@ use std::process::Output;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tracetop::internals::diff::{Change, Run, USUAL_LEAST_CHANGE, compare};
+use tracetop::internals::diff::{Change, DEFAULT_LEAST_CHANGE, Run, compare};
 use tracetop::internals::why::Question;
 
 use crate::common::{in_project, stdout};
@@ -27,7 +27,7 @@ fn diff(before: &Path, after: &Path, options: &[&str]) -> Value {
 fn changes(before: &[u8], after: &[u8]) -> Option<Vec<Change>> {
     let [before, after] =
         [before, after].map(|it| Run::read(saved(it), &Question::Anyone).ok().unwrap());
-    Some(compare(&before, &after, USUAL_LEAST_CHANGE).ok()?.changes)
+    Some(compare(&before, &after, DEFAULT_LEAST_CHANGE).ok()?.changes)
 }
 
 proptest! {
@@ -191,4 +191,21 @@ fn an_anr_leads_and_a_frame_that_the_gpu_slowed_says_so() {
     );
     let answer = diff(&case("little-core.txt"), &case("gpu-bound.txt"), &["--frames"]);
     assert!(answer["summary"].as_str().unwrap().contains("the GPU's work"), "{answer:#}");
+}
+
+#[test]
+fn a_job_that_hangs_fails_the_gate_and_one_that_the_trace_cuts_short_does_not() {
+    let run = |last_ms: u64| {
+        let mark = |ms: u64, text: &str| {
+            let time = format!("{}.{:03}000", 100 + ms / 1000, ms % 1000);
+            format!("app-1 [000] .... {time}: tracing_mark_write: {text}\n")
+        };
+        let jobs = (0..20).map(|job| mark(job * 100, "B|1|job") + &mark(job * 100 + 3, "E|1"));
+        let last = mark(2000, "B|1|job") + &mark(2000 + last_ms, "C|1|alive|1");
+        Scratch::holding(format!("# tracer: nop\n{}{last}", String::from_iter(jobs)))
+    };
+    let (before, options) = (run(2), ["--marker", "job", "--fail-above", "20%"]);
+    assert_eq!(run_diff(&before, &run(1), &options).status.code(), Some(0));
+    assert_eq!(run_diff(&before, &run(3000), &options).status.code(), Some(3));
+    assert!(warns(&diff(&before, &run(3000), &options[..2]), "job had not ended after 3.0s"));
 }

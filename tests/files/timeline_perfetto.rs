@@ -87,7 +87,7 @@ fn compare(source: &Path) -> usize {
         let summary = trace.summary.lock();
         let drawn = spans.iter().filter(|it| it.1.ns() > 0).filter_map(|(key, span)| {
             match (*key, span.what) {
-                (TrackKey::Cpu(cpu), What::Turn { tid }) => {
+                (TrackKey::Cpu(cpu), What::TimeSlice { tid }) => {
                     Some(line(tid, &span.time(), "cpu_ns", &cpu.to_string()))
                 }
                 (TrackKey::Thread(id), What::State { state: ThreadState::Runnable, .. }) => {

@@ -260,7 +260,8 @@ fn a_wait_for_its_own_request_does_not_take_the_stack_of_waits_that_had_none() {
 
 #[test]
 fn workers_that_a_busy_thread_hands_jobs_to_are_idle() {
-    for (second_woken, cause) in [(false, "lock"), (true, "idle")] {
+    // A single waiter may be a queue's consumer, or may want a lock.
+    for (second_woken, cause) in [(false, "unknown"), (true, "idle")] {
         let mut events = vec![
             switch(100 * MS, 0, 0, 5),
             switch(101 * MS, 5, 1, 7),

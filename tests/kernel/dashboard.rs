@@ -21,7 +21,7 @@ fn a_leak_tops_the_growth_column_and_its_mapping_is_named() {
     let mut pty = dashboard("");
     let _leak = Job::start("workload leak");
     pty.send("5");
-    pty.wait_for("growing fastest: workload");
+    pty.wait_for("/s: workload");
     pty.send("b");
     pty.wait_for("growth since");
     pty.wait_until("the leak on top", |pty| {

@@ -83,13 +83,13 @@ impl RootKind {
             // Every zygote and boot image object is one of these, so any other kind says more.
             Self::VmInternal => 4,
             // An object that also has a root which lasts is not about to be collected.
-            _ if self.is_passing() => 5,
+            _ if self.is_transient() => 5,
             _ => 3,
         }
     }
 
     /// Whether the root holds its object only until the collector has finished with it.
-    pub fn is_passing(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::Finalizing | Self::ReferenceCleanup)
     }
 }

@@ -19,6 +19,7 @@ pub struct Activity {
     minutes: BTreeMap<u64, Minute>,
 }
 
+#[derive(Clone, Copy)]
 struct Minute {
     first: u64,
     last: u64,
@@ -27,12 +28,20 @@ struct Minute {
 
 impl Activity {
     pub fn add(&mut self, ts: u64) {
+        self.add_minute(Minute { first: ts, last: ts, packets: 1 });
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.minutes.values().for_each(|minute| self.add_minute(*minute));
+    }
+
+    fn add_minute(&mut self, new: Minute) {
         if self.minutes.len() < MAX_MINUTES {
-            let new = Minute { first: ts, last: ts, packets: 0 };
-            let minute = self.minutes.entry(ts / MINUTE).or_insert(new);
-            minute.first = minute.first.min(ts);
-            minute.last = minute.last.max(ts);
-            minute.packets += 1;
+            let minute =
+                self.minutes.entry(new.first / MINUTE).or_insert(Minute { packets: 0, ..new });
+            minute.first = minute.first.min(new.first);
+            minute.last = minute.last.max(new.last);
+            minute.packets += new.packets;
         }
     }
 

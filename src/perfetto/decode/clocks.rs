@@ -9,6 +9,7 @@
 //! since the one before. So this must see the packets in the order of the file.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -52,6 +53,14 @@ impl Clock {
 /// A clock, and a time on it in nanoseconds.
 type Reading = (Clock, u64);
 
+/// One snapshot's tie between two clocks.
+struct Link {
+    /// The times on the first clock that are converted by this snapshot.
+    times: Range<u64>,
+    own_ns: u64,
+    other: Reading,
+}
+
 /// How a clock's packets give their times.
 struct Scale {
     unit_ns: u64,
@@ -65,6 +74,8 @@ pub struct Clocks {
     wanted: Clock,
     /// For each reading in a snapshot, the same moment on the first of that snapshot's clocks.
     links: BTreeMap<Reading, Reading>,
+    /// The link that each clock used last, which nearly always serves its next packet too.
+    last_links: FxHashMap<Clock, Link>,
     scales: FxHashMap<Clock, Scale>,
     /// The id of each sequence's default clock.
     defaults: FxHashMap<u32, u32>,
@@ -149,6 +160,7 @@ impl Clocks {
                 let latest_ns = listed.is_incremental().then_some(ns);
                 self.scales.insert(clock, Scale { unit_ns, latest_ns });
             }
+            self.last_links.remove(&clock);
             readings.push((clock, ns));
         }
         let Some(&first) = readings.iter().min() else { return };
@@ -170,12 +182,24 @@ impl Clocks {
         None
     }
 
-    /// A time before the clock's first snapshot is converted by that snapshot.
-    fn step(&self, (clock, ns): Reading) -> Option<Reading> {
-        let before = self.links.range((clock, 0)..=(clock, ns)).next_back();
-        let after = || self.links.range((clock, ns)..=(clock, u64::MAX)).next();
-        let (&(_, own_ns), &(other, other_ns)) = before.or_else(after)?;
+    fn step(&mut self, (clock, ns): Reading) -> Option<Reading> {
+        let &Link { own_ns, other: (other, other_ns), .. } = match self.last_links.get(&clock) {
+            Some(link) if link.times.contains(&ns) => link,
+            _ => {
+                let link = self.link_for((clock, ns))?;
+                &*self.last_links.entry(clock).insert_entry(link).into_mut()
+            }
+        };
         let converted = i128::from(ns) - i128::from(own_ns) + i128::from(other_ns);
         Some((other, i64::try_from(converted).ok()?.try_into().ok()?))
+    }
+
+    /// A time before the clock's first snapshot is converted by that snapshot.
+    fn link_for(&self, (clock, ns): Reading) -> Option<Link> {
+        let before = self.links.range((clock, 0)..=(clock, ns)).next_back();
+        let after = self.links.range((Excluded((clock, ns)), Included((clock, u64::MAX)))).next();
+        let (&(_, own_ns), &other) = before.or(after)?;
+        let times = before.map_or(0, |it| it.0.1)..after.map_or(u64::MAX, |it| it.0.1);
+        Some(Link { times, own_ns, other })
     }
 }

@@ -15,7 +15,7 @@ use super::track_events::{TrackDecoder, TrackEvents};
 use super::unread::{self, Unread};
 use super::user_stacks::StackDecoder;
 use super::{Damage, Decoder, Packet, Retimed, frames, is_passed_over, next_packet, side_events};
-use crate::event::{Gap, GapReason, MAX_CPUS, Progress, SECOND, SideEvent};
+use crate::event::{Gap, GapReason, MAX_CPUS, SECOND, SideEvent};
 use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout, SystemInfo};
 use crate::perfetto::switch_states::{SeenStates, Version};
 use crate::perfetto::{FORMAT_VERSION, number};
@@ -23,6 +23,8 @@ use crate::perfetto::{FORMAT_VERSION, number};
 /// A recorder's data sources stop one after another, so frames may go on this long after the kernel's
 /// last event without lengthening the trace.
 const STOPPING_TIME: u64 = 2 * SECOND;
+
+const PASSED_AT_ONCE: usize = 1 << 20;
 
 /// A packet of the file that is worth decoding.
 #[derive(Clone)]
@@ -93,26 +95,28 @@ struct Survey {
 impl Index {
     /// Indexes the host's packets. If only another machine has events, indexes that machine's
     /// packets instead.
-    pub fn new(file: &[u8], progress: &Progress) -> Self {
-        let mut survey = Survey::of(file, 0, Clocks::default(), progress);
+    ///
+    /// `passed` is called with each part of the file that the reading has left behind.
+    pub fn new(file: &[u8], passed: &dyn Fn(Range<usize>)) -> Self {
+        let mut survey = Survey::of(file, 0, Clocks::default(), passed);
         if let Some(machine) = survey.other_machine.filter(|_| survey.before.reached == 0) {
-            survey = Survey::of(file, machine, Clocks::default(), progress);
+            survey = Survey::of(file, machine, Clocks::default(), passed);
         }
         if let Some(clocks) = survey.clocks.for_second_reading() {
             let machine = survey.index.decoder.machine;
             drop(survey);
-            survey = Survey::of(file, machine, clocks, progress);
+            survey = Survey::of(file, machine, clocks, passed);
         }
         survey.index
     }
 }
 
 impl Survey {
-    fn of(file: &[u8], machine: u32, clocks: Clocks, progress: &Progress) -> Self {
+    fn of(file: &[u8], machine: u32, clocks: Clocks, passed: &dyn Fn(Range<usize>)) -> Self {
         let mut survey = Self { clocks, ..Self::default() };
         survey.index.decoder.machine = machine;
         survey.index.decoder.source_bytes = file.len();
-        let mut rest = file;
+        let (mut rest, mut passed_until) = (file, 0);
         while let Some(packet) = next_packet(&mut rest) {
             let end = file.len() - rest.len();
             let framed = packet.is_ok();
@@ -128,7 +132,9 @@ impl Survey {
                 }
                 survey.continuity.damaged_packet();
             }
-            progress.set(end, file.len());
+            if end - passed_until >= PASSED_AT_ONCE {
+                passed(std::mem::replace(&mut passed_until, end)..end);
+            }
         }
         survey.finish(!rest.is_empty());
         survey
@@ -168,6 +174,7 @@ impl Survey {
         let index = &mut self.index;
         let known = self.start.map(|start| start..=index.end);
         if self.before.reached == 0 {
+            self.activity.merge(&self.own_times);
             if let Some(time) = self.activity.widen(known) {
                 (self.start, index.end) = (Some(*time.start()), *time.end());
             }
@@ -280,14 +287,14 @@ impl Survey {
             self.index.side_events.push((sample.ts, SideEvent::UserStacks(vec![sample])));
         }
         if !ours && let Some(ts) = self.tracks.take(packet, &mut self.clocks, &mut rows)? {
-            self.add_own_time(ts);
+            self.own_times.add(ts);
         }
         let start = match packet.data {
             Some((number::PERF_SAMPLE, _)) => None,
             Some((number::TRACK_EVENT, _)) if !ours => None,
             Some((number::POWER_RAILS, body)) if !ours => {
                 for (ts, reading) in self.rails.read(packet.ts, body, &mut rows)? {
-                    self.add_own_time(ts);
+                    self.own_times.add(ts);
                     self.index.side_events.push((ts, reading));
                 }
                 let bytes = size_of_val(&*self.index.side_events);
@@ -329,11 +336,6 @@ impl Survey {
             self.index.end = self.index.end.max(start);
         }
         Ok(start)
-    }
-
-    fn add_own_time(&mut self, ts: u64) {
-        self.own_times.add(ts);
-        self.activity.add(ts);
     }
 
     /// Returns the packet's time on the trace's clock, or 0 if that is unknown. If the packet will be

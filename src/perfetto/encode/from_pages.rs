@@ -8,7 +8,7 @@ use super::put_bundle;
 use crate::event::sched::SchedLayout;
 use crate::event::{Encoded, Record, Schemas};
 use crate::ftrace::page::Events;
-use crate::ftrace::{USUAL_TID_OFFSET, u32_at};
+use crate::ftrace::{COMMON_PID_OFFSET, u32_at};
 
 #[derive(Default)]
 pub struct PageEncoder {
@@ -40,10 +40,10 @@ impl PageEncoder {
         let (mut place, count, fast) = (*events, compact.count(), self.fast);
         while let Some((event, after)) = place.peek_short() {
             let record = Record {
-                tid: u32_at(event.payload, USUAL_TID_OFFSET) as i32,
+                tid: u32_at(event.payload, COMMON_PID_OFFSET) as i32,
                 cpu,
                 schema: u32_at(event.payload, 0) as u16,
-                ..Record::nobodys(event.ts)
+                ..Record::placeholder(event.ts)
             };
             if compact.add_fast(fast, &record, event.payload, &mut self.threads).is_none() {
                 break;
@@ -61,7 +61,7 @@ impl PageEncoder {
         self.add_cpus_up_to(record.cpu);
         let (schema, layout) =
             (usize::from(record.schema), &self.layouts[usize::from(record.schema)]);
-        if schemas[schema].tid_offset == Some(USUAL_TID_OFFSET) {
+        if schemas[schema].tid_offset == Some(COMMON_PID_OFFSET) {
             self.fast.note(u32_at(payload, 0) as u16, layout);
         }
         self.cpus[usize::from(record.cpu)].add(layout, record, payload, &mut self.threads)

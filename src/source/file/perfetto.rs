@@ -39,7 +39,10 @@ struct Trace {
 
 pub fn open(file: Bytes, progress: &Progress) -> Result<Saved> {
     let Index { packets, heap_packets, side_events, track_events, decoder, end, damage } =
-        Index::new(&file, progress);
+        Index::new(&file, &|passed| {
+            progress.set(passed.end, file.len());
+            file.release(passed);
+        });
     let mut sorter = Sorter::default();
     sorter.batch.side_events.push((0, SideEvent::FileSize(file.len())));
     if let Some((offset, damage)) = &damage {

@@ -73,7 +73,7 @@ impl Focus {
         };
         let pids = proc::all_processes().filter(|pid| unborn.contains(pid));
         let others = pids.filter(|&pid| pid as u32 != std::process::id());
-        others.flat_map(proc::threads_beside).take(MOST).collect()
+        others.flat_map(proc::sibling_threads).take(MOST).collect()
     }
 
     pub fn open(&mut self, tid: Option<i32>) {
@@ -107,7 +107,7 @@ impl Focus {
         };
         self.unborn = (self.has_command || !asked.is_empty()).then_some(next..=next + count);
         self.chosen = proc::chosen_threads(&asked).into_iter().collect();
-        self.culprits.retain(|&tid| proc::threads_beside(tid).next().is_some());
+        self.culprits.retain(|&tid| proc::sibling_threads(tid).next().is_some());
     }
 
     pub fn has_room(&self) -> bool {
@@ -115,7 +115,7 @@ impl Focus {
     }
 
     pub fn add_culprit(&mut self, tid: i32) {
-        let siblings = Vec::from_iter(proc::threads_beside(tid).take(MAX_SIBLINGS + 1));
+        let siblings = Vec::from_iter(proc::sibling_threads(tid).take(MAX_SIBLINGS + 1));
         self.culprits.insert(tid);
         if siblings.len() <= MAX_SIBLINGS {
             self.culprits.extend(siblings);

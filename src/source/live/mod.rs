@@ -65,7 +65,7 @@ use self::stacks::Stacks;
 use self::steering::Steering;
 pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
-use super::proc::{self, Keepers, Sampler, Wanted};
+use super::proc::{self, CpuHogs, Sampler, Wanted};
 use super::wake_schedule;
 use crate::event::{Batch, Demand, Feed, Packer, SideEvent, System};
 use crate::ftrace::Symbols;
@@ -127,8 +127,8 @@ impl Live {
         let disks = sampler.disk_names();
         let mut cpus = tracer.as_ref().map_or(Vec::new(), |tracer| tracer.files.cpus());
         let mut keepers = match traces_switches && !proc::is_in_pid_namespace() {
-            true => Keepers::find(&cpu_visit::slow_cpus(&cpus)),
-            false => Keepers::default(),
+            true => CpuHogs::find(&cpu_visit::slow_cpus(&cpus)),
+            false => CpuHogs::default(),
         };
         let started = proc::read_clock(clock);
         for side_event in opening_side_events(tracer.as_mut(), &sampler, options, clock, notices)

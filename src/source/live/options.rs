@@ -13,7 +13,7 @@ pub enum Evidence {
     #[default]
     None,
     /// Stacks and the limits that cgroups hit are gathered, beside the run's other work.
-    Beside,
+    Alongside,
     /// The run's only purpose is to explain waits. Interrupts and sockets are traced too. PSS is
     /// not read, since that holds up the process.
     Only,
@@ -103,7 +103,7 @@ impl Options {
         let explains = |has_question: bool| {
             !self.only
                 && (self.evidence == Evidence::Only
-                    || self.evidence == Evidence::Beside && has_question)
+                    || self.evidence == Evidence::Alongside && has_question)
         };
         let names_threads = !self.pids.is_empty() || self.cgroup.is_some();
         let all = [

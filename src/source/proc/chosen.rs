@@ -3,7 +3,7 @@
 use super::cmdline::CmdlineReader;
 use super::process_name::{full_name, is_name_cut};
 use super::stat::Stat;
-use super::{is_chosen, numbered_entries, threads_beside};
+use super::{is_chosen, numbered_entries, sibling_threads};
 
 /// The threads of the processes with these numbers or names. A thread's own will do too.
 pub fn chosen_threads(chosen: &[String]) -> Vec<i32> {
@@ -23,9 +23,9 @@ pub fn chosen_threads(chosen: &[String]) -> Vec<i32> {
             let is_named = |&tid: &i32| {
                 Stat::of_thread(tid, tid).is_some_and(|stat| is_chosen(chosen, tid, &stat.comm))
             };
-            pids.extend(all.into_iter().flat_map(threads_beside).filter(is_named));
+            pids.extend(all.into_iter().flat_map(sibling_threads).filter(is_named));
         }
     }
-    tids.extend(pids.into_iter().flat_map(threads_beside));
+    tids.extend(pids.into_iter().flat_map(sibling_threads));
     tids
 }

@@ -54,7 +54,7 @@ pub use self::mappings::is_chosen;
 pub use self::perf_event::open_perf_event;
 use self::processes::Processes;
 use self::rollups::Rollups;
-pub use self::running::Keepers;
+pub use self::running::CpuHogs;
 use self::scan_pace::ScanPace;
 pub use self::sockets::list_sockets;
 use self::stat::Stat;
@@ -241,7 +241,7 @@ pub fn all_processes() -> impl Iterator<Item = i32> {
 }
 
 /// Lists all the threads of the process to which this thread belongs.
-pub fn threads_beside(tid: i32) -> impl Iterator<Item = i32> {
+pub fn sibling_threads(tid: i32) -> impl Iterator<Item = i32> {
     numbered_entries(&format!("/proc/{tid}/task")).map(|entry| entry.id)
 }
 

@@ -9,7 +9,7 @@ use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
 use super::process::{MemoryChange, Process};
 use super::process_name::{full_name, is_name_cut};
 use super::stat::Stat;
-use super::{Entry, Hierarchy, Sink, Wanted, numbered_entries, threads_beside};
+use super::{Entry, Hierarchy, Sink, Wanted, numbered_entries, sibling_threads};
 use crate::event::{
     ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState,
 };
@@ -253,7 +253,7 @@ impl Processes {
 /// Names a process's new threads, and reads the states of all but its first if they are wanted.
 fn visit_threads(pid: i32, process: &mut Process, scan: &mut Scan) {
     let known = mem::take(&mut process.threads);
-    for tid in threads_beside(pid) {
+    for tid in sibling_threads(pid) {
         process.threads.insert(tid);
         let is_new = !known.contains(&tid);
         if tid == pid || !(is_new || scan.wanted.thread_states) {

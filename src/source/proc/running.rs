@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::stat::Stat;
-use super::{numbered_entries, read_text, threads_beside};
+use super::{numbered_entries, read_text, sibling_threads};
 use crate::event::{OnCpu, SideEvent, TaskInfo};
 
 /// A thread's CPU time grows in steps of 10 ms.
@@ -18,7 +18,7 @@ const FIRST_ORDINARY_PRIORITY: i32 = 100;
 
 /// The real-time threads that are runnable on some CPUs.
 #[derive(Default)]
-pub struct Keepers(Vec<Candidate>);
+pub struct CpuHogs(Vec<Candidate>);
 
 struct Candidate {
     pid: i32,
@@ -31,14 +31,14 @@ struct Candidate {
     has_run: bool,
 }
 
-impl Keepers {
+impl CpuHogs {
     /// Lists the runnable real-time threads on these CPUs, and watches them until it is clear which
     /// are running.
     pub fn find(cpus: &[u16]) -> Self {
         if cpus.is_empty() {
             return Self::default();
         }
-        let threads_of = |pid| threads_beside(pid).map(move |tid| (pid, tid));
+        let threads_of = |pid| sibling_threads(pid).map(move |tid| (pid, tid));
         let threads = numbered_entries("/proc").flat_map(|process| threads_of(process.id));
         let candidates = threads.filter_map(|(pid, tid)| Candidate::read(pid, tid));
         let mut keepers = Self(candidates.filter(|it| cpus.contains(&it.cpu)).collect());

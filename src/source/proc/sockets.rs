@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use rustc_hash::FxHashMap;
 
 use super::sock_diag::{self, Traffic};
-use super::{all_processes, numbered_entries, process_of, read_text, threads_beside};
+use super::{all_processes, numbered_entries, process_of, read_text, sibling_threads};
 use crate::event::text::lossy;
 use crate::event::{Listener, MILLISECOND, SocketList, Unanswered, UnixServer};
 
@@ -136,7 +136,7 @@ fn threads_by_first_argument(pid: i32) -> FxHashMap<i32, i32> {
         let call = read_text(format!("/proc/{pid}/task/{tid}/syscall"))?;
         Some((i32::from_str_radix(call.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?, tid))
     };
-    threads_beside(pid).take(MAX_THREADS_SEARCHED).filter_map(with_argument).collect()
+    sibling_threads(pid).take(MAX_THREADS_SEARCHED).filter_map(with_argument).collect()
 }
 
 fn tcp_row(line: &str) -> Option<TcpRow> {

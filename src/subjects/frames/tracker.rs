@@ -231,5 +231,5 @@ impl FrameTimeline {
 
 fn tell(sample: Sample, key: &Key, shared: &Shared, sink: &mut dyn Sink) {
     let leader = shared.tasks.find_unless_reused(key.process);
-    sink.sample(sample, &Record::nobodys(shared.now), leader, &shared.labels);
+    sink.sample(sample, &Record::placeholder(shared.now), leader, &shared.labels);
 }

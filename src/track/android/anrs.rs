@@ -29,7 +29,7 @@ pub fn counter(name: &[u8], context: &mut Context) -> Option<()> {
             |name: String| name == process || name.len() == 15 && process.ends_with(&name);
         let mut leaders =
             tasks.threads().filter(|it| it.id == it.process_id() && it.ended_at.is_none());
-        Some(leaders.find(|it| is_named(tasks.name_of_led(it)))?.id.tid)
+        Some(leaders.find(|it| is_named(tasks.process_name_of_leader(it)))?.id.tid)
     });
     let main_thread = pid.and_then(|pid| {
         let link = tasks.process(pid, context.record.ts);

@@ -291,7 +291,7 @@ enum Likeness {
 
 impl Likeness {
     fn of(leader: &Thread, package: &str, tasks: &Tasks) -> Option<Self> {
-        let (name, comm) = (tasks.name_of_led(leader), lossy(leader.comm.bytes()));
+        let (name, comm) = (tasks.process_name_of_leader(leader), lossy(leader.comm.bytes()));
         let stem = comm.split(':').next().unwrap_or_default();
         match name.strip_prefix(package) {
             _ if name == package || comm == package => Some(Self::Same),

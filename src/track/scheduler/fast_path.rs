@@ -193,7 +193,7 @@ impl Scheduler {
             move |state, row, step| {
                 let tid = threads.get(usize::from(row.running)).filter(|_| row.ts <= until)?.tid();
                 let other = threads.get(usize::from(row.other))?;
-                let record = Record { tid, cpu: row.cpu(), ..Record::nobodys(row.ts) };
+                let record = Record { tid, cpu: row.cpu(), ..Record::placeholder(row.ts) };
                 if row.is_waking() {
                     state.wake(
                         &Record { schema: waking?, ..record },

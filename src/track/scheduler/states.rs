@@ -177,7 +177,7 @@ pub fn assume(slot: Slot, state: ThreadState, shared: &mut Shared, sink: &mut dy
     if is_known || thread.ended_at.is_some() {
         return;
     }
-    let Some(seen_from) = shared.coverage.last_break_end(GROUP) else { return };
+    let Some(seen_from) = shared.coverage.unbroken_since(GROUP) else { return };
     if seen_from > shared.now {
         return;
     }

@@ -43,6 +43,13 @@ pub enum Kind {
     Unknown,
 }
 
+/// These details are named because verdicts depend on them.
+pub const CHILD: &str = "child";
+pub const CONNECT: &str = "connect";
+pub const MAJOR_FAULT: &str = "major fault";
+pub const POLL: &str = "poll";
+pub const SOCKET: &str = "socket";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reason {
     pub kind: Kind,

@@ -7,6 +7,7 @@
 
 use self::Place::*;
 use super::reason::Kind::{self, *};
+use super::reason::{CHILD, CONNECT, MAJOR_FAULT, POLL, SOCKET};
 use crate::ftrace::stack::{FUTEX_FRAME, MUTEX_FRAME};
 
 /// Where in a stack a function must be.
@@ -65,7 +66,7 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     ]),
     (Peer, "FUSE", Anywhere, &["request_wait_answer"]),
     (Fuse, "FUSE", Anywhere, &["fuse_*"]),
-    (FileFault, "major fault", Anywhere, &["filemap_fault"]),
+    (FileFault, MAJOR_FAULT, Anywhere, &["filemap_fault"]),
 
     (Lock, "futex", Anywhere, &[MUTEX_FRAME, "futex_lock_pi"]),
     (Futex, "futex", Anywhere, &[FUTEX_FRAME, "futex_wait_*", "do_futex", "futex_do_wait", "sys_futex_waitv"]),
@@ -133,7 +134,7 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     (Stopped, "freezer", Anywhere, &["refrigerator", "do_freezer_trap"]),
     (Stopped, "freezer", Innermost, &["get_signal"]),
 
-    (Poll, "poll", Anywhere, &["do_epoll_wait", "ep_poll", "sys_poll", "do_poll", "do_select", "core_sys_select"]),
+    (Poll, POLL, Anywhere, &["do_epoll_wait", "ep_poll", "sys_poll", "do_poll", "do_select", "core_sys_select"]),
     (Poll, "waiting for work", Anywhere, &["eventfd_read"]),
     (Idle, "accept", Anywhere, &["unix_accept", "inet_csk_accept"]),
     (Idle, "terminal", Anywhere, &["n_tty_read"]),
@@ -142,12 +143,12 @@ pub const TABLE: &[(Kind, &str, Place, &[&str])] = &[
     (Read, "pipe", Anywhere, &["pipe_read", "anon_pipe_read", "pipe_wait_readable", "fifo_open"]),
     (Peer, "full pipe", Anywhere, &["pipe_write", "anon_pipe_write", "pipe_wait_writable"]),
     (Peer, "full socket", Anywhere, &["sock_alloc_send_pskb", "sk_stream_wait_memory", "unix_dgram_sendmsg"]),
-    (Peer, "connect", Anywhere, &["unix_wait_for_peer", "inet_stream_connect"]),
-    (Read, "socket", Anywhere, &[
+    (Peer, CONNECT, Anywhere, &["unix_wait_for_peer", "inet_stream_connect"]),
+    (Read, SOCKET, Anywhere, &[
         "unix_stream_read_generic", "unix_stream_data_wait", "unix_dgram_recvmsg", "tcp_recvmsg",
         "tcp_recvmsg_locked", "sk_wait_data", "udp_recvmsg", "udpv6_recvmsg", "skb_wait_for_more_packets",
     ]),
-    (Child, "child", Anywhere, &["do_wait", "kernel_wait4", "kernel_waitid", "kernel_clone"]),
+    (Child, CHILD, Anywhere, &["do_wait", "kernel_wait4", "kernel_waitid", "kernel_clone"]),
     (Sleep, "timer", Anywhere, &[
         "hrtimer_nanosleep", "hrtimer_nanosleep_restart", "do_nanosleep", "timerfd_read", "timerfd_read_iter",
         "alarm_timer_nsleep", "alarm_timer_nsleep_restart",

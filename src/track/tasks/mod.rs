@@ -263,11 +263,13 @@ impl Tasks {
 
     /// Returns the process's name. It is empty if no name is known, or if the pid has been reused.
     pub fn process_name(&self, process: TaskId) -> String {
-        self.find_unless_reused(process).map(|leader| self.name_of_led(leader)).unwrap_or_default()
+        self.find_unless_reused(process)
+            .map(|leader| self.process_name_of_leader(leader))
+            .unwrap_or_default()
     }
 
     /// Returns the name of the process that this thread leads.
-    pub fn name_of_led(&self, leader: &Thread) -> String {
+    pub fn process_name_of_leader(&self, leader: &Thread) -> String {
         let long_name = self.process_of(leader).and_then(|process| process.name.as_deref());
         long_name.map_or_else(|| lossy(leader.comm.bytes()), String::from)
     }

@@ -116,7 +116,7 @@ fn question_about(subject: Subject, state: &ViewState) -> (Question, Option<Rang
         Subject::Stall { tid, born, start, end } => {
             (Question::Thread { tid, born }, Some(start..end))
         }
-        Subject::Frame { process, token, start, end } => {
+        Subject::Frame { process, token, start, end, .. } => {
             (Question::Frame { process, token }, Some(start..end))
         }
         Subject::Startup { main_thread, start, end } => {

@@ -214,12 +214,14 @@ impl TableView for Panels {
         let markers = marker_panels(state, area.width);
         let panels_below = 1 + u16::from(!markers.is_empty());
         let fair_share = (area.height / (1 + panels_below) + 1).max(HEIGHT_OF_FOUR_CPUS);
-        let stalls_line = u16::from(stalls::memory_summary(state, area.width).rows.is_empty());
+        let stalls = stalls::memory_summary(state, area.width - area.width / 2);
+        let stalls_line = u16::from(stalls.rows.is_empty());
         let spare = area.height.saturating_sub(panels_below * LEAST_PANEL_HEIGHT + stalls_line);
         draw_cpus_and_stalls(
             buffer,
             &mut area,
             fair_share.min(spare).max(LEAST_PANEL_HEIGHT),
+            &stalls,
             state,
         );
         if let Some(rows) = markers.iter().map(|it| it.rows.len()).max()
@@ -260,9 +262,14 @@ fn draw_pressure(buffer: &mut Buffer, area: &mut Rect, state: &ViewState) {
     }
 }
 
-fn draw_cpus_and_stalls(buffer: &mut Buffer, area: &mut Rect, tallest: u16, state: &ViewState) {
+fn draw_cpus_and_stalls(
+    buffer: &mut Buffer,
+    area: &mut Rect,
+    tallest: u16,
+    stalls: &TableData,
+    state: &ViewState,
+) {
     let cpus = &state.snapshot.cpus;
-    let stalls = stalls::memory_summary(state, area.width - area.width / 2);
     let cpus_width = if stalls.rows.is_empty() { area.width } else { area.width / 2 };
     // CPUs that one table is too short for go into several, or else into a heat map.
     let rows_each =
@@ -289,7 +296,7 @@ fn draw_cpus_and_stalls(buffer: &mut Buffer, area: &mut Rect, tallest: u16, stat
         let mut line = LineWriter::new(buffer, take_top(area, 1));
         line.skip(1).write("Memory stalls", STRONG).skip(2).write(&stalls.why_empty, FAINT);
     } else {
-        table::draw(buffer, right, &stalls, None);
+        table::draw(buffer, right, stalls, None);
     }
 }
 

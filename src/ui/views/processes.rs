@@ -338,8 +338,8 @@ fn fastest_growing(snapshot: &Snapshot) -> Option<String> {
     if let Some((process, kb_per_second)) = fastest(&|process| process.growth_kb_per_second)
         && kb_per_second >= NOTABLE_GROWTH_KB_PER_SECOND
     {
-        return Some(format!("growing fastest: {} {}/s", process.name, bytes(kb_per_second)));
+        return Some(format!("growing fastest, {}/s: {}", bytes(kb_per_second), process.name));
     }
     let (process, kb_per_second) = fastest(&|process| process.steady_growth_kb_per_second)?;
-    Some(format!("growing fastest: {} {}/min, steadily", process.name, bytes(kb_per_second * 60.0)))
+    Some(format!("growing fastest, a steady {}/min: {}", bytes(kb_per_second * 60.0), process.name))
 }

@@ -14,6 +14,7 @@ use ratatui::layout::Rect;
 use terminput::MouseEvent;
 
 use super::inquiry::Inquiry;
+use crate::event::text::counted;
 use crate::report::{Line, answer_lines, detail_lines};
 use crate::session::Session;
 use crate::track::TaskId;
@@ -167,6 +168,9 @@ impl View for Why {
         let height = usize::from(inner.height);
         let cursor_row = rows.iter().position(|(index, _)| *index == page.cursor).unwrap_or(0);
         let first = cursor_row.saturating_sub(height / 2).min(rows.len().saturating_sub(height));
+        if let below @ 1.. = rows.len().saturating_sub(first + height) {
+            panel::draw_footer(buffer, area, &format!("↓ {}", counted(below as u64, "more line")));
+        }
         for (index, text) in rows.iter().skip(first).take(height) {
             let (row, line) = (take_top(&mut inner, 1), &page.lines[*index]);
             let is_heading = *index == 0 || page.lines[index - 1].text.is_empty();

@@ -22,9 +22,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, title: &str, footer: &str, has_curs
     Block::bordered().border_style(if has_cursor { COOL } else { FAINT }).render(area, buffer);
     let mut between_corners = area.inner(Margin::new(1, 0));
     write_on_border(buffer, take_top(&mut between_corners, 1), title, STRONG);
-    write_on_border(buffer, take_bottom(&mut between_corners, 1), footer, PLAIN);
+    draw_footer(buffer, area, footer);
     let side_margin = if area.width < 44 { 1 } else { 2 };
     area.inner(Margin::new(side_margin, 1))
+}
+
+/// Writes on the bottom border of the panel that fills `area`.
+pub fn draw_footer(buffer: &mut Buffer, area: Rect, footer: &str) {
+    if has_border(area) {
+        write_on_border(buffer, take_bottom(&mut area.inner(Margin::new(1, 0)), 1), footer, PLAIN);
+    }
 }
 
 fn write_on_border(buffer: &mut Buffer, line: Rect, text: &str, style: Style) {

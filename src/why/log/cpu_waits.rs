@@ -1,10 +1,10 @@
 //! How long each thread waited for a CPU in one period, and who had the CPU meanwhile.
 //!
-//! The time is exact. Sharing each wait among the turns within it, as `why` does, would cost more than
+//! The time is exact. Sharing each wait among the time slices within it, as `why` does, would cost more than
 //! all the rest of the dashboard. So the culprits are found by looking at evenly spread moments of a
 //! thread's waiting.
 
-use super::plain::{Plain, Queued, Turn};
+use super::plain::{Plain, Queued, TimeSlice};
 use crate::event::ThreadState;
 use crate::track::{TaskId, Tasks, Thread};
 use crate::why::times::{Time, length};
@@ -127,8 +127,10 @@ impl<'a> CpuWaits<'a> {
             while looker.step_ns > 0 && looker.skip_ns < wait.time.end - ts {
                 ts += looker.skip_ns;
                 let OfThread { thread, culprits, .. } = &mut self.threads[looker.place];
-                let culprit = turn_behind(plain, wait, ts)
-                    .and_then(|turn| Some(plain.number_of(turn.slot?, turn.time.end, tasks)))
+                let culprit = time_slice_behind(plain, wait, ts)
+                    .and_then(|time_slice| {
+                        Some(plain.number_of(time_slice.slot?, time_slice.time.end, tasks))
+                    })
                     .map(|number| threads[number].id)
                     .filter(|&culprit| culprit != thread.id);
                 match culprits.iter_mut().find(|(known, _)| *known == culprit) {
@@ -154,14 +156,14 @@ impl<'a> CpuWaits<'a> {
     }
 }
 
-/// Returns the turn behind which a thread was queued at some moment of a wait. The trace shows only
+/// Returns the time slice behind which a thread was queued at some moment of a wait. The trace shows only
 /// where the wait ended. As in `why`, a thread that moved was most likely pulled there at the last
 /// moment, from where it was preempted or, if the new CPU stood idle, from where it last ran.
-fn turn_behind(plain: &Plain, wait: &Queued, ts: u64) -> Option<Turn> {
-    let where_it_ended = wait.cpu.and_then(|cpu| plain.turn_at(cpu, ts));
-    let stood_idle = where_it_ended.as_ref().is_none_or(|turn| turn.slot.is_none());
+fn time_slice_behind(plain: &Plain, wait: &Queued, ts: u64) -> Option<TimeSlice> {
+    let where_it_ended = wait.cpu.and_then(|cpu| plain.time_slice_at(cpu, ts));
+    let stood_idle = where_it_ended.as_ref().is_none_or(|time_slice| time_slice.slot.is_none());
     match wait.departure.filter(|departure| Some(departure.cpu) != wait.cpu) {
-        Some(left) if left.is_preempted || stood_idle => plain.turn_at(left.cpu, ts),
+        Some(left) if left.is_preempted || stood_idle => plain.time_slice_at(left.cpu, ts),
         _ => where_it_ended,
     }
 }

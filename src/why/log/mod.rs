@@ -216,7 +216,7 @@ impl Sink for WaitLog {
                 }
             }
             (IntervalKind::Idle, _, Some(cpu)) => {
-                self.plain.add_turn(cpu, interval.start..interval.end, None);
+                self.plain.add_time_slice(cpu, interval.start..interval.end, None);
             }
             (kind, ..) => {
                 // Any other sleep of the thread may borrow this one's stack.

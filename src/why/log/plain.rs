@@ -11,12 +11,12 @@ use crate::track::{
 };
 use crate::why::times::{Time, length};
 
-/// A turn or a wait that is longer than this is listed by itself.
+/// A time slice or a wait that is longer than this is listed by itself.
 const LONG: u64 = 250 * MICROSECOND;
 
 /// A stretch of one CPU's time.
 #[derive(Clone)]
-pub struct Turn {
+pub struct TimeSlice {
     pub time: Time,
     /// `None` while the CPU idles.
     pub slot: Option<Slot>,
@@ -31,7 +31,7 @@ pub struct Queued {
     pub departure: Option<Departure>,
 }
 
-impl Turn {
+impl TimeSlice {
     fn ended_by(switch: &Step) -> Self {
         Self {
             time: switch.running_since..switch.ts,
@@ -74,8 +74,8 @@ pub struct Plain {
     pub sums: Vec<Summed>,
     /// Those of the switches' waits that are long.
     pub long_waits: Vec<Queued>,
-    /// These three have the other states. Turns are by CPU, in order.
-    turns: Vec<Vec<Turn>>,
+    /// These three have the other states. Time slices are by CPU, in order.
+    time_slices: Vec<Vec<TimeSlice>>,
     pub queued: Vec<Queued>,
     pub off_queue: Vec<OffQueue>,
     /// So many of those have ended. Later events may yet show that one which is still going was no sleep.
@@ -90,16 +90,16 @@ pub struct Plain {
 
 impl Plain {
     pub fn count(&self) -> usize {
-        let turns: usize = self.turns.iter().map(Vec::len).sum();
-        self.steps.len() + turns + self.queued.len() + self.off_queue.len()
+        let time_slices: usize = self.time_slices.iter().map(Vec::len).sum();
+        self.steps.len() + time_slices + self.queued.len() + self.off_queue.len()
     }
 
     pub fn clear(&mut self) {
         // A burst on one CPU of many must not hold memory for good.
-        let most = 4 * self.count() / self.turns.len().max(1);
-        for turns in &mut self.turns {
-            turns.shrink_to(most.max(2 * turns.len()));
-            turns.clear();
+        let most = 4 * self.count() / self.time_slices.len().max(1);
+        for time_slices in &mut self.time_slices {
+            time_slices.shrink_to(most.max(2 * time_slices.len()));
+            time_slices.clear();
         }
         self.steps.clear();
         self.sums.clear();
@@ -114,7 +114,7 @@ impl Plain {
     pub fn add(&mut self, state: ThreadState, interval: &Interval, thread: &Thread) {
         let (time, slot, cpu) = (interval.start..interval.end, thread.slot, interval.cpu);
         match (state, cpu) {
-            (ThreadState::Running, Some(cpu)) => self.add_turn(cpu, time, Some(slot)),
+            (ThreadState::Running, Some(cpu)) => self.add_time_slice(cpu, time, Some(slot)),
             (ThreadState::Runnable, _) => {
                 self.queued.push(Queued { time, slot, cpu, departure: thread.departure });
             }
@@ -122,10 +122,10 @@ impl Plain {
         }
     }
 
-    pub fn add_turn(&mut self, cpu: u16, time: Time, slot: Option<Slot>) {
+    pub fn add_time_slice(&mut self, cpu: u16, time: Time, slot: Option<Slot>) {
         let cpu = usize::from(cpu);
-        self.turns.resize_with(self.turns.len().max(cpu + 1), Vec::new);
-        self.turns[cpu].push(Turn { time, slot });
+        self.time_slices.resize_with(self.time_slices.len().max(cpu + 1), Vec::new);
+        self.time_slices[cpu].push(TimeSlice { time, slot });
     }
 
     #[inline(never)]
@@ -143,30 +143,34 @@ impl Plain {
         self.steps.iter().filter(|step| !step.is_waking())
     }
 
-    /// Lists a switch's turn and wait where they can be found without a search, if they are long.
+    /// Lists a switch's time slice and wait where they can be found without a search, if they are long.
     #[inline(never)]
     fn note_long_states(&mut self, index: usize) {
         let step = &mut self.steps[index];
-        let turn = Turn::ended_by(step);
+        let time_slice = TimeSlice::ended_by(step);
         if step.ts - step.other_since > LONG {
             self.long_waits.extend(Queued::ended_by(step));
         }
-        if length(&turn.time) > LONG {
+        if length(&time_slice.time) > LONG {
             step.running_since = step.ts;
             let cpu = step.cpu;
-            self.add_turn(cpu, turn.time, turn.slot);
+            self.add_time_slice(cpu, time_slice.time, time_slice.slot);
         }
     }
 
-    /// Returns the turn that a CPU was in at some time, if that was seen.
-    pub fn turn_at(&self, cpu: u16, ts: u64) -> Option<Turn> {
-        let turns = self.turns.get(usize::from(cpu)).map_or(&[][..], Vec::as_slice);
-        let listed = turns.get(turns.partition_point(|turn| turn.time.end <= ts)).cloned();
-        let is_it = |turn: &Turn| turn.time.start <= ts;
+    /// Returns the time slice that a CPU was in at some time, if that was seen.
+    pub fn time_slice_at(&self, cpu: u16, ts: u64) -> Option<TimeSlice> {
+        let time_slices = self.time_slices.get(usize::from(cpu)).map_or(&[][..], Vec::as_slice);
+        let listed = time_slices
+            .get(time_slices.partition_point(|time_slice| time_slice.time.end <= ts))
+            .cloned();
+        let is_it = |time_slice: &TimeSlice| time_slice.time.start <= ts;
         listed.filter(is_it).or_else(|| {
             let later = &self.steps[self.steps.partition_point(|step| step.ts <= ts)..];
             let mut soon = later.iter().take_while(|step| step.ts - ts <= LONG);
-            soon.find(|step| step.cpu == cpu && !step.is_waking()).map(Turn::ended_by).filter(is_it)
+            soon.find(|step| step.cpu == cpu && !step.is_waking())
+                .map(TimeSlice::ended_by)
+                .filter(is_it)
         })
     }
 
@@ -213,8 +217,11 @@ impl Plain {
                 sink.interval(&Interval { cpu, waker, ..interval }, Some(thread), labels);
             }
         };
-        for (cpu, turns) in (0..).zip(&self.turns) {
-            for (slot, time) in turns.iter().filter_map(|turn| Some((turn.slot?, &turn.time))) {
+        for (cpu, time_slices) in (0..).zip(&self.time_slices) {
+            for (slot, time) in time_slices
+                .iter()
+                .filter_map(|time_slice| Some((time_slice.slot?, &time_slice.time)))
+            {
                 emit(slot, ThreadState::Running, time, Some(cpu), None);
             }
         }
@@ -269,9 +276,9 @@ impl Plain {
     }
 
     pub fn emit_idle_time(&self, labels: &Labels, sink: &mut impl Sink) {
-        for (cpu, turns) in (0..).zip(&self.turns) {
-            for turn in turns.iter().filter(|turn| turn.slot.is_none()) {
-                sink.interval(&Interval::idle(cpu, turn.time.clone()), None, labels);
+        for (cpu, time_slices) in (0..).zip(&self.time_slices) {
+            for time_slice in time_slices.iter().filter(|time_slice| time_slice.slot.is_none()) {
+                sink.interval(&Interval::idle(cpu, time_slice.time.clone()), None, labels);
             }
         }
         for step in self.switches().filter(|step| step.running == Step::NOBODY) {

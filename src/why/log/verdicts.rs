@@ -10,13 +10,13 @@ use crate::track::reason::{Kind, Reason};
 use crate::track::{self, NameId, TaskId, Trackers};
 use crate::why::cause::{By, Cause, Culprit, Detail};
 use crate::why::evidence::{Earlier, Evidence, Span, Thread, ThreadIndex, Waker};
-use crate::why::finding::{culprit, detail_words};
 use crate::why::futex_waits::is_any_futex;
 use crate::why::gatherer::Kept;
 use crate::why::memory_waits::is_kswapd;
 use crate::why::own_requests::io_thread_owner;
 use crate::why::pieces::{Judge, Piece};
 use crate::why::ranking::{can_lose_unasked, is_of_kernel};
+use crate::why::rows::{culprit, detail_words};
 use crate::why::times::{Time, common, length};
 
 /// Before a quota's counter is read, only a wait at least this long can be seen to be throttled.

@@ -73,11 +73,22 @@ fn listed(answer: &Answer) -> BTreeMap<TaskId, (BTreeMap<Cause, u64>, usize)> {
     answer.findings.iter().map(|it| (it.thread.id, (losses(it), it.similar))).collect()
 }
 
+/// Thread 5 starts to run, and wakes thread 7 from a futex. A queue's consumer wakes nobody, so this is
+/// a hint that its own futex is a lock.
+fn waking_another(ts: u64) -> Vec<String> {
+    let (sleeps, is_woken) = (ts + 1000, ts + 2000);
+    vec![switch(ts, 0, 0, 7), switch(sleeps, 7, 1, 5), reason(sleeps, 7), waking(is_woken, 5, 7)]
+}
+
 /// Thread 5 sleeps for 10 s, until thread 6 wakes it. That one runs for so much of every 100 ms,
 /// and for all of the last second.
 fn long_sleep(function: &str, busy_ms: u64) -> Vec<u8> {
     let (start, end) = (WAIT_MS.start * MS, WAIT_MS.end * MS);
-    let mut events = vec![switch(start - MS, 0, 0, 5), switch(start, 5, 1, 6), reason(start, 5)];
+    let mut events = match function {
+        "futex_wait" => waking_another(start - MS),
+        _ => vec![switch(start - MS, 0, 0, 5)],
+    };
+    events.extend([switch(start, 5, 1, 6), reason(start, 5)]);
     for ms in (WAIT_MS.start..WAIT_MS.end - 1000).step_by(100) {
         let (stops, starts) = ((ms + busy_ms) * MS, (ms + 100) * MS);
         events.extend([switch(stops, 6, 1, 0), waking(starts, 0, 6), switch(starts, 0, 0, 6)]);
@@ -126,8 +137,8 @@ fn workers_that_are_seldom_handed_a_job_are_idle_in_every_period() {
 fn a_sleep_is_judged_by_all_that_its_waker_did_however_long_ago() {
     const END_MS: u64 = 200_000;
     for (busy_from_ms, wanted_ms) in [(150_000, 0), (100, END_MS - 2)] {
-        let mut events = vec![switch(MS, 0, 0, 5), switch(2 * MS, 5, 1, 6), reason(2 * MS, 5)];
-        events.push(switch(3 * MS, 6, 1, 0));
+        let mut events = waking_another(MS);
+        events.extend([switch(2 * MS, 5, 1, 6), reason(2 * MS, 5), switch(3 * MS, 6, 1, 0)]);
         for ms in (busy_from_ms..END_MS).step_by(100) {
             let (starts, stops) = (ms * MS, (ms + 90) * MS);
             events.extend([waking(starts, 0, 6), switch(starts, 0, 0, 6), switch(stops, 6, 1, 0)]);

@@ -63,6 +63,11 @@ impl Text {
         self.add(completed, INTERRUPT, cpu, format!("block_rq_complete: 8,0 R {request} [0]"));
     }
 
+    fn slice(&mut self, name: &str, us: std::ops::Range<u64>) {
+        self.add(us.start, APP, APP.1, format!("tracing_mark_write: B|1|{name}"));
+        self.add(us.end, APP, APP.1, "tracing_mark_write: E|1".into());
+    }
+
     fn file(mut self) -> Scratch {
         self.0.sort_by_key(|(us, _)| *us);
         Scratch::holding(String::from_iter(
@@ -201,4 +206,92 @@ fn with_no_names_only_the_waits_that_the_kernel_marks_are_for_io() {
         {"cause": "unknown", "ns": 10 * MS, "detail": "blocked, with no kernel stack"},
     ]);
     assert_holds(&finding(&trace(&[bundle(0, &events)]), &["--pid", "5"])["causes"], &causes);
+}
+
+#[test]
+fn the_longest_slice_leads_though_a_short_one_lost_more() {
+    let mut text = Text::default();
+    text.start(APP);
+    text.slice("job", 100..2_000_100);
+    text.slice("job", 2_100_000..2_105_000);
+    text.wait(APP, 'D', 2_101_000..2_104_000, INTERRUPT);
+    text.reason(2_101_000, 1, "io_schedule+0x1/0x2");
+    let answer = why(&text.file(), &["--marker", "job"]);
+    assert_holds(&answer, &json!({"verdict": "busy", "summary": "job took 2.0s: running."}));
+}
+
+#[test]
+fn much_blocked_time_with_no_reason_is_neither_calm_nor_busy() {
+    // Each thread works in ten rounds of 100 ms, and sleeps on a timer for what is left of them.
+    for (running_ms, blocked_ms, verdict) in
+        [(30, 45, "unclear"), (30, 2, "calm"), (60, 35, "unclear"), (60, 2, "busy")]
+    {
+        let mut text = Text::default();
+        text.start(APP);
+        for start in (0..10).map(|round| round * 100_000 + running_ms * 1000) {
+            let (unblocked, end) = (start + blocked_ms * 1000, start + (100 - running_ms) * 1000);
+            text.wait(APP, 'D', start..unblocked, INTERRUPT);
+            text.wait(APP, 'S', unblocked + 10..end, INTERRUPT);
+            text.reason(unblocked + 10, 0, "do_nanosleep+0x1/0x2");
+        }
+        let answer = why(&text.file(), &["--pid", "1"]);
+        assert_eq!(answer["verdict"], verdict, "{}", answer["summary"]);
+    }
+}
+
+#[test]
+fn a_busy_waker_is_a_locks_holder_only_if_wakings_go_both_ways() {
+    let other = ("other", 2);
+    for (is_mutual, cause) in [(false, "unknown"), (true, "lock")] {
+        let mut text = Text::default();
+        text.start(APP);
+        text.start(other);
+        for start in (0..10).map(|round| 100 + round * 100_000) {
+            text.wait(APP, 'S', start..start + 90_000, other);
+            text.reason(start, 0, "futex_wait_queue+0x1/0x2");
+            if is_mutual {
+                text.wait(other, 'S', start + 91_000..start + 99_000, APP);
+                let reason = "sched_blocked_reason: pid=2 iowait=0 caller=futex_wait_queue+0x1/0x2";
+                text.add(start + 91_001, INTERRUPT, other.1, reason.into());
+            }
+        }
+        assert_eq!(main_cause(&text.file(), "1")["cause"], cause);
+    }
+}
+
+#[test]
+fn a_wait_within_a_slice_that_was_asked_about_is_never_idle() {
+    for function in ["do_epoll_wait", "futex_wait_queue"] {
+        let mut text = Text::default();
+        text.start(APP);
+        text.slice("job", 100..200_000);
+        text.wait(APP, 'S', 1_000..199_000, INTERRUPT);
+        text.reason(1_000, 0, &format!("{function}+0x1/0x2"));
+        let source = text.file();
+        let of_job = finding(&source, &["--marker", "job"]);
+        assert!(of_job["causes"][0]["cause"] == "sleep" && number(&of_job["lost_ns"]) >= 198 * MS);
+        assert_eq!(main_cause(&source, "1")["cause"], "idle");
+    }
+}
+
+#[test]
+fn a_client_that_polls_many_times_for_one_answer_has_waited_once() {
+    let source = in_project("tests/data/services.pftrace");
+    let services = json_of(&source, &["report"])["services"].clone();
+    let nginx = rows(&services).iter().find(|it| it["name"] == "nginx").unwrap();
+    let answer = why(&source, &["--pid", "curl"]);
+    let causes = rows(&answer["findings"]).iter().flat_map(|it| rows(&it["causes"]));
+    let waits = Vec::from_iter(causes.filter(|it| it["cause"] == "peer"));
+    assert_eq!(
+        waits.iter().map(|it| number(&it["count"])).sum::<u64>(),
+        number(&nginx["count"]) + number(&nginx["pending"])
+    );
+}
+
+#[test]
+fn a_culprits_small_share_is_not_told_as_all_of_it() {
+    let answer = why(&case("oom-group.pftrace"), &[]);
+    let (summary, step) = (answer["summary"].as_str().unwrap(), &answer["findings"][0]["chain"][0]);
+    assert!(number(&step["ns"]) < number(&answer["findings"][0]["lost_ns"]) / 2);
+    assert!(summary.split_once("Meanwhile").unwrap().1.contains("% of that"), "{summary}");
 }

@@ -49,9 +49,9 @@ impl Finalizers {
             .map(|root| root.thread)
             .collect();
         for root in &self.roots_of_threads {
-            let is_passing = finalizers.contains(&root.thread) || self.objects.contains(&root.id);
+            let is_transient = finalizers.contains(&root.thread) || self.objects.contains(&root.id);
             let kind =
-                if is_passing && !is_thread(root) { RootKind::Finalizing } else { root.kind };
+                if is_transient && !is_thread(root) { RootKind::Finalizing } else { root.kind };
             builder.add_root(root.id, kind);
         }
     }

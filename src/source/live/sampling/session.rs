@@ -15,7 +15,7 @@ use super::records::{self, PerfRecord};
 use super::refusal;
 use super::rings::{Rings, Trigger, Unread};
 use crate::event::{MILLISECOND, StackSample, Taken};
-use crate::source::proc::{process_of, read_clock, threads_beside};
+use crate::source::proc::{process_of, read_clock, sibling_threads};
 
 const RUNNING_SAMPLES_A_SECOND: u32 = 2000;
 const WAITS_A_SECOND: u32 = 1000;
@@ -126,7 +126,7 @@ impl Session {
         }
         let is_sampled = |tid: i32| self.threads.get(&tid).is_some_and(|it| it.is_sampled);
         let pids = BTreeSet::from_iter(new.into_iter().map(|(pid, _)| pid)).into_iter();
-        self.partly_sampled.extend(pids.filter(|&pid| !threads_beside(pid).all(is_sampled)));
+        self.partly_sampled.extend(pids.filter(|&pid| !sibling_threads(pid).all(is_sampled)));
     }
 
     /// Stops sampling all but the user's command. Returns `None` if that leaves nothing.

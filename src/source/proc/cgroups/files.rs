@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::event::cgroup_path::path_text;
 use crate::event::{CgroupLevels, Counts, Limit, MICROSECOND, Pressure};
 use crate::source::proc::pressure::read_pressure;
-use crate::source::proc::{read_into, read_text, threads_beside};
+use crate::source::proc::{read_into, read_text, sibling_threads};
 
 const ROOT: &str = "/sys/fs/cgroup";
 /// In systemd's hybrid layout, version 2 is mounted here with the same cgroups and no controller.
@@ -96,7 +96,7 @@ impl Hierarchy {
 
     pub fn paths_of_threads(self, pid: i32) -> Vec<(i32, String)> {
         let path = |tid| Some((tid, self.path_in(&format!("/proc/{pid}/task/{tid}/cgroup"))?));
-        threads_beside(pid).filter_map(path).collect()
+        sibling_threads(pid).filter_map(path).collect()
     }
 
     fn path_in(self, file: &str) -> Option<String> {

@@ -117,8 +117,8 @@ impl Page {
     /// Returns the thread that the chosen function waited for most.
     pub fn culprit(&self, shape: Shape) -> Option<&ThreadName> {
         let of = |node| self.tree.main_thread(node, &self.profile, |_, row| row.culprit.as_ref());
-        // If the chosen function waited for nobody, it is the main culprit of the whole graph.
-        of(self.cursor(shape)).or_else(|| of(0))
+        // Until the user has chosen a function, the whole graph's main culprit will do.
+        of(self.cursor(shape)).or_else(|| of(0).filter(|_| self.cursor.is_none()))
     }
 
     /// Returns the thread that was in the chosen function most.
@@ -126,7 +126,7 @@ impl Page {
         self.tree.main_thread(self.cursor(shape), &self.profile, |thread, _| Some(thread))
     }
 
-    /// Returns the longest wait, or turn on a CPU, of the chosen function's largest stack.
+    /// Returns the longest wait, or time slice, of the chosen function's largest stack.
     pub fn longest(&self, shape: Shape) -> Option<Subject> {
         let rows = self.tree.rows(self.cursor(shape), &self.profile);
         let (thread, row) =

@@ -62,7 +62,10 @@ impl Tree {
             let [process, _] = names_of(&thread.thread).map(Arc::<str>::from);
             let process = Some((process, false)).filter(|_| !is_one_process);
             for (row_place, row) in (0..).zip(&thread.rows) {
-                if matches!(row.cause, Cause::Idle | Cause::Sleep) && !shape.shows_idle {
+                if matches!(row.cause, Cause::Idle | Cause::Sleep)
+                    && !shape.shows_idle
+                    && !profile.is_all_awaited
+                {
                     tree.hidden_ns = tree.hidden_ns.saturating_add(row.ns);
                     continue;
                 }

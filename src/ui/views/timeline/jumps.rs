@@ -46,7 +46,7 @@ impl Timeline {
         let (tid, time) = match subject {
             Subject::Stall { tid, start, end, .. } => (tid, start..end),
             Subject::Slice { start, end } => (0, start..end),
-            Subject::Frame { process: thread, start, end, .. }
+            Subject::Frame { process: thread, due: start, end, .. }
             | Subject::Anr { main_thread: thread, start, end }
             | Subject::Startup { main_thread: thread, start, end } => (thread.tid, start..end),
             Subject::Machine
@@ -60,10 +60,16 @@ impl Timeline {
     }
 
     pub(super) fn find(&mut self, Sought { tid, time, subject }: Sought, picture: &Picture) {
-        if let Subject::Frame { process, token, .. } = subject
-            && let parts @ [_, ..] = &picture.frame_slices(process, token, &time)[..]
+        if let Subject::Frame { process, token, due, start, end } = subject
+            && let parts @ [first, ..] = &picture.frame_slices(process, token, &(start..end))[..]
         {
-            return self.show_together(parts, picture);
+            self.show_together(parts, picture);
+            // If the late start was longer than the frame, what the thread did before is the news.
+            let before = picture.most_like(&[first.track], &(due..start));
+            if let Some(found) = before.filter(|_| start - due > end - start) {
+                self.select(found, picture);
+            }
+            return;
         }
         // A launch's own slice has exactly the same time, but belongs to `system_server`.
         let is_of_thread_alone = matches!(subject, Subject::Startup { .. } | Subject::Anr { .. });
@@ -263,7 +269,7 @@ impl Timeline {
         let holder = |tid: i32, ts: u64| picture.summary.threads.holder_at(tid, ts);
         let lead = |track: TrackKey, time: Range<u64>| Lead { track, time, is_running: false };
         match (span.what, track) {
-            (What::Turn { tid }, _) => {
+            (What::TimeSlice { tid }, _) => {
                 Some(lead(TrackKey::Thread(holder(tid, span.start)?), span.time()))
             }
             (What::State { state: ThreadState::Running, .. }, _) => {

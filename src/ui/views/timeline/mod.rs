@@ -275,7 +275,7 @@ impl View for Timeline {
             it.track.thread().is_some()
                 || matches!(
                     it.span.what,
-                    What::Turn { .. } | What::Stall { .. } | What::Kill { .. }
+                    What::TimeSlice { .. } | What::Stall { .. } | What::Kill { .. }
                 )
         });
         let mut hints = KEYS.hints(|action| match action {
@@ -391,7 +391,7 @@ impl View for Timeline {
             };
         };
         let thread = match span.what {
-            What::Turn { tid } | What::Stall { tid, .. } => {
+            What::TimeSlice { tid } | What::Stall { tid, .. } => {
                 summary.threads.holder_at(tid, span.end)?
             }
             _ => track.thread()?,
@@ -401,7 +401,7 @@ impl View for Timeline {
             _ if is_outside_mark => Subject::wait(thread, &around),
             // No time is lost while a thread runs, so the question is about the time around this
             // span.
-            What::Turn { .. } | What::State { state: ThreadState::Running, .. } => {
+            What::TimeSlice { .. } | What::State { state: ThreadState::Running, .. } => {
                 Subject::wait(thread, &around)
             }
             What::Slice(_) if span.is_whole => Subject::Slice { start: span.start, end: span.end },

@@ -239,7 +239,7 @@ fn draw_names(
         let Some(owner) = owner_of(&run[0]).filter(|_| run.len() > 1) else { continue };
         if let TrackKey::Cpu(_) = key {
             let thread = summary.threads.holder_at(owner as i32, middle);
-            draw_turn(
+            draw_time_slice(
                 buffer,
                 place,
                 &thread.map(|id| summary.threads.name(id)).unwrap_or_default(),
@@ -253,7 +253,7 @@ fn draw_names(
 /// A thread's or slice's name is not written where only a letter or two would fit.
 const LEAST_NAME_WIDTH: usize = 3;
 
-fn draw_turn(buffer: &mut Buffer, place: Rect, name: &str) {
+fn draw_time_slice(buffer: &mut Buffer, place: Rect, name: &str) {
     let mut line = LineWriter::new(buffer, place);
     if line.room() > LEAST_NAME_WIDTH {
         line.symbol("▐", COOL);

@@ -112,7 +112,7 @@ pub fn of_span(Found { track, span }: &Found, picture: &Picture) -> String {
             };
             format!("{own} {} {length} from {from}{waker}", state_words(state, cpu))
         }
-        What::Turn { tid } => {
+        What::TimeSlice { tid } => {
             format!(
                 "{} ran on {title} for {length} from {from}",
                 holder_name(tid, span.start, summary)
