@@ -20,7 +20,7 @@ use crate::source::proc::{WatchSign, is_in_pid_namespace, own_usage};
 use crate::track::{Tasks, Thread};
 use crate::why::WaitLog;
 
-const USUAL_PERIOD: Duration = Duration::from_secs(15);
+const DEFAULT_PERIOD: Duration = Duration::from_secs(15);
 const DURATION_TO_PRINT: Duration = Duration::from_secs(2);
 
 /// Batches arrive about once a second. A batch that is up to this much early counts as on time, so
@@ -90,7 +90,7 @@ impl Exporter {
             log: WaitLog::for_totals(&model),
             model,
             metrics: Metrics::new(args.max_cgroups.into()),
-            period: args.every.unwrap_or(USUAL_PERIOD),
+            period: args.every.unwrap_or(DEFAULT_PERIOD),
             started: args.input.source.is_none().then(since_epoch),
         }
     }

@@ -1,6 +1,7 @@
 //! The columns of a change between two runs, and its words.
 
 use super::{Columns, Unit, Value, units};
+use crate::diff::time_tables;
 use crate::diff::{Change, Direction, Key, Scale};
 use crate::event::rounding::fixed;
 
@@ -42,7 +43,7 @@ pub fn changes<'a>() -> Columns<'a, &'a Change> {
 /// Returns words such as `shop/indexer in hash_rows`.
 pub fn name(key: &Key) -> String {
     let link = match key.table {
-        "culprits" => "behind",
+        time_tables::CULPRITS => "behind",
         _ => "in",
     };
     key.part.as_ref().map_or(key.owner.clone(), |part| format!("{} {link} {part}", key.owner))
@@ -86,12 +87,12 @@ pub fn measure_words(change: &Change) -> String {
         _ => table,
     };
     match (table, measure) {
-        ("causes" | "culprits" | "functions", "cpu") => "waiting for a CPU".into(),
-        ("causes" | "culprits" | "functions", _) => {
+        (table, "cpu") if time_tables::is_by_cause(table) => "waiting for a CPU".into(),
+        (table, _) if time_tables::is_by_cause(table) => {
             change.detail.as_ref().map_or(measure.into(), |it| format!("{measure} ({it})"))
         }
-        ("slices", _) => "self time".into(),
-        ("phases", _) => "phase".into(),
+        (time_tables::SLICES, _) => "self time".into(),
+        (time_tables::PHASES, _) => "phase".into(),
         ("kills", _) => "kills".into(),
         ("anrs", _) => "ANRs".into(),
         ("cgroups", _) => format!("cgroup's {measure} time"),

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeSet;
 
+use super::figure::time_tables;
 use super::figure::{Absence, Figure, Key, Scale, Spread, mean};
 use super::pairs::pair_up;
 use super::run::Run;
@@ -89,10 +90,9 @@ impl Comparison {
     pub fn worse_by(&self, share: f64) -> Option<&Change> {
         // A thread that waits less runs more, and is no worse for it.
         let waits_less = |running: &Change| {
-            let of_owner = self
-                .changes
-                .iter()
-                .filter(|it| (it.key.table, &it.key.owner) == ("causes", &running.key.owner));
+            let of_owner = self.changes.iter().filter(|it| {
+                (it.key.table, &it.key.owner) == (time_tables::CAUSES, &running.key.owner)
+            });
             running.key.measure == Cause::Running.name()
                 && of_owner.map(Change::difference).sum::<f64>() <= 0.0
         };
@@ -187,7 +187,7 @@ fn most_importance(key: &Key, is_of_one_run: bool) -> f64 {
         "threads" => f64::MAX,
         _ if is_of_one_run && is_length_of_job(key) => LEAST_IMPORTANCE_OF_NEW,
         _ if key.measure == "max_ns" => 1.0,
-        "causes" | "culprits" | "functions" | "slices" | "phases" => f64::MAX,
+        table if time_tables::has(table) => f64::MAX,
         _ if is_length_of_job(key) => f64::MAX,
         "processes" | "categories" | "heaps" => 0.5,
         _ => 0.1,

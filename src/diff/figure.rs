@@ -4,6 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::event::MILLISECOND;
 
+/// The names of the tables that divide up the time of threads and jobs. Other tables go by their keys in
+/// `report --json`.
+pub mod time_tables {
+    pub const CAUSES: &str = "causes";
+    pub const CULPRITS: &str = "culprits";
+    pub const FUNCTIONS: &str = "functions";
+    pub const SLICES: &str = "slices";
+    pub const PHASES: &str = "phases";
+
+    /// Returns whether each measure of the table is the name of a cause.
+    pub fn is_by_cause(table: &str) -> bool {
+        matches!(table, CAUSES | CULPRITS | FUNCTIONS)
+    }
+
+    pub fn has(table: &str) -> bool {
+        is_by_cause(table) || matches!(table, SLICES | PHASES)
+    }
+}
+
 /// It names a figure in any run, so it holds no id and no time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {

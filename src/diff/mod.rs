@@ -12,7 +12,7 @@ mod tables;
 mod times;
 
 pub use self::compare::{Change, Comparison, DEFAULT_LEAST_CHANGE, Direction, compare};
-pub use self::figure::{Key, Scale};
+pub use self::figure::{Key, Scale, time_tables};
 pub use self::memory::held_change;
 pub use self::pairs::pair_up;
 pub use self::run::Run;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::figure::Figures;
+use super::figure::time_tables;
 use super::memory::{MemorySums, add_heap};
 use super::tables::TableSums;
 use super::times::{self, Reach};
@@ -75,11 +76,7 @@ impl Run {
         }
         let has_program = |name: &str| series.iter().any(|it| it.program == name);
         figures.by_key.retain(|key, figure| match question {
-            _ if ["threads", "causes", "culprits", "functions", "slices", "phases"]
-                .contains(&key.table) =>
-            {
-                true
-            }
+            _ if key.table == "threads" || time_tables::has(key.table) => true,
             Question::Frames(_) => key.table == "frames",
             Question::Marker { .. } | Question::Startups(_) | Question::Anrs(_) => {
                 ["duration_ns", "max_ns"].contains(&key.measure)

@@ -1,5 +1,6 @@
 //! The figures of where threads and jobs spent their time.
 
+use super::figure::time_tables;
 use super::figure::{Absence, Figure, Figures, Key, Need, Scale, Spread, mean};
 use super::run::Run;
 use crate::event::MILLISECOND;
@@ -197,11 +198,11 @@ fn needs_of(part: &Part, series: &Series) -> Vec<Need> {
 fn key_of(part: &Part, series: &Series) -> Key {
     let (table, name) = match part {
         Part::Whole => (series.job.unwrap_or_default(), None),
-        Part::Cause(_) => ("causes", None),
-        Part::Culprit(_, name) => ("culprits", Some(name.clone())),
-        Part::Function(_, name) => ("functions", Some(name.clone())),
-        Part::Slice(name) => ("slices", Some(name.clone())),
-        Part::Phase(name) => ("phases", Some((*name).into())),
+        Part::Cause(_) => (time_tables::CAUSES, None),
+        Part::Culprit(_, name) => (time_tables::CULPRITS, Some(name.clone())),
+        Part::Function(_, name) => (time_tables::FUNCTIONS, Some(name.clone())),
+        Part::Slice(name) => (time_tables::SLICES, Some(name.clone())),
+        Part::Phase(name) => (time_tables::PHASES, Some((*name).into())),
     };
     let measure =
         cause_of(part).map_or(if *part == Part::Whole { "duration_ns" } else { "ns" }, Cause::name);

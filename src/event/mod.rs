@@ -6,8 +6,10 @@ mod feed;
 mod gap;
 mod group;
 pub mod heap;
+mod hit;
 pub mod line;
 mod packer;
+mod proc_samples;
 mod progress;
 mod readings;
 mod record;
@@ -27,18 +29,22 @@ pub use batch::{Batch, Cursor, Encoded, Event, Item, Run, Schemas};
 pub use feed::{Feed, Replay, read_all, read_while};
 pub use gap::{Gap, GapReason};
 pub use group::{Demand, EventGroup};
+pub use hit::{Hit, Killer};
 pub use packer::Packer;
+pub use proc_samples::{
+    CgroupSample, CpuCounts, CpuTimes, DiskName, KTHREADD, Limit, Machine, OnCpu,
+};
+pub use proc_samples::{
+    OpenSlice, ProcessDetails, ProcessSample, Smaps, StateSample, Stuck, TaskInfo,
+};
+pub use proc_samples::{ThreadSettings, ThreadState, WaitSample, is_background};
 pub use progress::Progress;
 pub use readings::{CgroupLevels, CgroupReading, Counts, InterruptCount, Pressure, Resource};
 pub use record::{Arena, MAX_CPUS, NO_TID, Record};
 pub use rows::{Row, Rows};
-pub use side_event::RailReading;
-pub use side_event::{CgroupSample, DiskName, Limit, OnCpu, OpenSlice, Stuck, WaitSample};
 pub use side_event::{
-    CpuCounts, CpuTimes, Loss, Machine, ProcessSample, SideEvent, Skipped, Smaps,
+    FramePacket, FrameStep, Loss, LossTotal, RailReading, SideEvent, Skipped, System,
 };
-pub use side_event::{FramePacket, FrameStep, KTHREADD, Killer, ThreadSettings, is_background};
-pub use side_event::{Hit, LossTotal, ProcessDetails, StateSample, System, TaskInfo, ThreadState};
 pub use sockets::{Listener, SocketList, Unanswered, UnixServer};
 pub use thread_names::ThreadNames;
 pub use track_event::{Flow, Track, TrackEvent, TrackStep};

@@ -10,7 +10,9 @@ mod schema;
 pub mod stack;
 mod symbols;
 pub mod tables;
+mod version;
 
+pub use self::version::Version;
 pub use schema::{Comm, Field, Kind, Place, Schema, Value, u32_at};
 pub use symbols::{Symbol, SymbolTable, Symbols, Wanted};
 

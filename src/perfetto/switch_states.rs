@@ -11,6 +11,8 @@
 //! | From 4.8 | Dead | Killable | Waking | Parked | No load | New | Preempted |
 //! | From 4.14 | Parked | Idle | Preempted | | | | |
 
+use crate::ftrace::Version;
+
 use std::sync::LazyLock;
 
 pub const OLD_DEAD: u64 = 64;
@@ -23,21 +25,9 @@ const NEW_PREEMPTED: u64 = 256;
 /// The `print fmt` of a switch that has the bits of Linux 4.14 and later.
 pub static SWITCH_FORMAT: LazyLock<String> = LazyLock::new(|| switch_format("SDTtXZPI"));
 
-/// The major and minor numbers of a kernel's release.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(u32, u32);
-
-impl Version {
-    /// Reads the start of a release such as `3.18.91-g1a2b`.
-    pub fn of(release: &str) -> Option<Self> {
-        let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-        Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))
-    }
-
-    /// Some vendors' builds of Linux 4.14 kept the old bits, so that release alone does not tell.
-    pub fn tells_the_bits(self) -> bool {
-        self != Self(4, 14)
-    }
+/// Some vendors' builds of Linux 4.14 kept the old bits, so that release alone does not tell.
+pub fn tells_the_bits(version: Version) -> bool {
+    version != Version(4, 14)
 }
 
 /// The states that a trace holds, from which its kernel's bits can mostly be told.
@@ -75,7 +65,7 @@ impl SeenStates {
 
     /// Returns the `print fmt` of the kernel's switches, unless they read rightly as a new kernel's.
     pub fn old_format(self, version: Option<Version>) -> Option<String> {
-        let version = version.filter(|it| it.tells_the_bits()).or_else(|| self.guess(version))?;
+        let version = version.filter(|&it| tells_the_bits(it)).or_else(|| self.guess(version))?;
         let letters = [
             (Version(3, 9), "SDTtXZxKW"),
             (Version(4, 2), "SDTtXZxKWP"),

@@ -9,6 +9,7 @@ use super::table::write_table;
 use super::why_phrases::phrase_of;
 use super::write_pretty;
 use crate::columns::changes::{self, amount, measure_words, name};
+use crate::diff::time_tables;
 use crate::diff::{Change, Comparison, Direction, Scale};
 use crate::event::text::{counted, printable};
 use crate::why::Cause;
@@ -87,14 +88,15 @@ pub fn change_summary(comparison: &Comparison) -> String {
     let all = &comparison.changes;
     let words = match (lead.scale, lead.key.table) {
         (Scale::Time, _) if lead.key.measure == "duration_ns" => of_job(lead, all),
-        (Scale::Share, "causes" | "culprits" | "functions") => {
+        (Scale::Share, table) if time_tables::is_by_cause(table) => {
             let mut words = of_threads(lead, all);
             // A thread that waits for another has only the symptom.
-            let culprit = part_of(lead, all, "culprits").and_then(|it| it.key.part.as_ref());
+            let culprit =
+                part_of(lead, all, time_tables::CULPRITS).and_then(|it| it.key.part.as_ref());
             let is_root = |it: &&Change| {
                 Some(&it.key.owner) == culprit
                     && it.key.owner != lead.key.owner
-                    && it.key.table == "causes"
+                    && it.key.table == time_tables::CAUSES
                     && it.direction() == lead.direction()
             };
             words.extend(
@@ -125,14 +127,15 @@ fn part_of<'a>(whole: &Change, all: &'a [Change], table: &str) -> Option<&'a Cha
 }
 
 fn cause_words(change: &Change, all: &[Change]) -> String {
-    let culprit = part_of(change, all, "culprits").and_then(|it| it.key.part.as_deref());
+    let culprit = part_of(change, all, time_tables::CULPRITS).and_then(|it| it.key.part.as_deref());
     let detail = change.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
     let words = Cause::named(change.key.measure)
         .map(|cause| phrase_of(cause, culprit, &detail))
         .unwrap_or_default();
-    let own = Some(change).filter(|it| it.key.table == "functions");
-    let function =
-        own.or_else(|| part_of(change, all, "functions")).and_then(|it| it.key.part.as_ref());
+    let own = Some(change).filter(|it| it.key.table == time_tables::FUNCTIONS);
+    let function = own
+        .or_else(|| part_of(change, all, time_tables::FUNCTIONS))
+        .and_then(|it| it.key.part.as_ref());
     function.map_or(words.clone(), |function| format!("{words} in {function}"))
 }
 
@@ -158,8 +161,9 @@ fn of_job(change: &Change, all: &[Change]) -> String {
     let share_words = |part: &Change| {
         if part.difference() / change.difference() >= 0.95 { "all" } else { "mostly" }
     };
-    let of_cause = part_of(change, all, "causes");
-    let place = part_of(change, all, "slices").or(part_of(change, all, "phases"));
+    let of_cause = part_of(change, all, time_tables::CAUSES);
+    let place =
+        part_of(change, all, time_tables::SLICES).or(part_of(change, all, time_tables::PHASES));
     let parts = match (
         of_cause.filter(|it| it.key.measure != Cause::Running.name() || place.is_none()),
         place,

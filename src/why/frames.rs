@@ -12,7 +12,7 @@ use super::clocks::{Placement, cpu_shares, frequency_words};
 use super::evidence::{Evidence, Slice, ThreadIndex};
 use super::explain::explain_named;
 use super::finding::{CauseRow, Finding};
-use super::gatherer::MARGIN;
+use super::kept::MARGIN;
 use super::pieces::{Asked, Judge};
 use super::slices::{main_slice, slices_during};
 use super::stories::{Occasion, Story, explain_leader};

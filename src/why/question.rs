@@ -13,7 +13,7 @@ use super::evidence::{Evidence, Slice, Thread, ThreadIndex};
 use super::explain::{explain, explain_named};
 use super::finding::Finding;
 use super::frames::{explain_frame, explain_timed_frame, good_frames, worst_frames};
-use super::gatherer::MARGIN;
+use super::kept::MARGIN;
 use super::pieces::{Asked, Judge};
 use super::ranking::{longest_unanswered, worst_off};
 use super::remarks::of_flow;

@@ -44,5 +44,5 @@ fn esc_leads_from_a_frame_back_to_its_list() {
 fn a_frame_that_mostly_began_late_opens_at_what_kept_it() {
     let mut driver = Driver::at_end(open("tests/data/cases/late-start.pftrace"));
     let why = driver.press("F\r\ry");
-    assert!(why.contains("prefetch took"), "{why}");
+    assert!(why.contains("loadSettingsFromJson took"), "{why}");
 }

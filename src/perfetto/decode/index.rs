@@ -16,8 +16,9 @@ use super::unread::{self, Unread};
 use super::user_stacks::StackDecoder;
 use super::{Damage, Decoder, Packet, Retimed, frames, is_passed_over, next_packet, side_events};
 use crate::event::{Gap, GapReason, MAX_CPUS, SECOND, SideEvent};
+use crate::ftrace::Version;
 use crate::perfetto::proto::{FtraceStats, GenericEventDescriptor, Layout, SystemInfo};
-use crate::perfetto::switch_states::{SeenStates, Version};
+use crate::perfetto::switch_states::{SeenStates, tells_the_bits};
 use crate::perfetto::{FORMAT_VERSION, number};
 
 /// A recorder's data sources stop one after another, so frames may go on this long after the kernel's
@@ -381,7 +382,7 @@ impl Survey {
                 Rows::within(decoder.memory_allowed()).decode(descriptor?)?;
             decoder.events.describe(Layout::from_descriptor(&descriptor));
         }
-        if !decoder.ours && !self.version.is_some_and(Version::tells_the_bits) {
+        if !decoder.ours && !self.version.is_some_and(tells_the_bits) {
             bundle.each_state(|state| self.states.add(state));
         }
         let own_times = bundle.times()?;

@@ -1,5 +1,7 @@
 //! What the running kernel says of itself.
 
+use crate::ftrace::Version;
+
 /// The strings are empty if the kernel would not say.
 #[derive(Default)]
 pub struct Uname {
@@ -19,9 +21,7 @@ impl Uname {
     }
 
     pub fn is_at_least(&self, major: u32, minor: u32) -> bool {
-        let parts = self.release.split(['.', '-']);
-        let version: Vec<u32> = parts.map_while(|part| part.parse().ok()).collect();
-        version >= vec![major, minor]
+        Version::of(&self.release) >= Some(Version(major, minor))
     }
 
     /// The bytes in the kernel's `long`, which need not be ours. To a 32-bit program, an arm64

@@ -18,6 +18,7 @@ use terminput::MouseEvent;
 use super::findings::{Findings, Item};
 use super::{cpus, markers, processes, stalls};
 use crate::columns::{self, Heading, units};
+use crate::diff::time_tables;
 use crate::model::{Query, Writer};
 use crate::session::Session;
 use crate::subjects::frames::Frames;
@@ -190,7 +191,8 @@ impl TableView for Panels {
 
     const NAME: &'static str = "Overview";
     const ABOUT: &'static str = "What went wrong, and a little of everything";
-    const COMPARED: &'static [&'static str] = &["causes", "functions", "processes"];
+    const COMPARED: &'static [&'static str] =
+        &[time_tables::CAUSES, time_tables::FUNCTIONS, "processes"];
     const LISTS: &'static [()] = &[()];
 
     fn needs(&self, _page: &OpenPage<()>, state: &ViewState) -> Needs {

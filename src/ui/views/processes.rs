@@ -11,6 +11,7 @@ use super::memory::MemoryPage;
 use crate::columns::groups::{Group, GroupBy, groups_of};
 use crate::columns::processes::Task;
 use crate::columns::{self, Columns, Unit, units};
+use crate::diff::time_tables;
 use crate::model::{ProcessRow, Query, Snapshot};
 use crate::ui::baseline::Baseline;
 use crate::ui::keys::Key::Letter;
@@ -68,7 +69,8 @@ impl TableView for Processes {
 
     const NAME: &'static str = "Processes";
     const ABOUT: &'static str = "CPU time, waits and memory of each process and mapping";
-    const COMPARED: &'static [&'static str] = &["causes", "functions", "processes", "categories"];
+    const COMPARED: &'static [&'static str] =
+        &[time_tables::CAUSES, time_tables::FUNCTIONS, "processes", "categories"];
     const SHORT_NAME: &'static str = "Procs";
     const LISTS: &'static [Page] = &[
         Page::List,

@@ -27,7 +27,7 @@ use self::plain::{Plain, Queued, Summed};
 use self::recent::{KEPT_NS, Recent};
 use self::verdicts::{Judged, Verdicts};
 use super::cause::Cause;
-use super::gatherer::Kept;
+use super::kept::Kept;
 use super::question::Answer;
 use crate::event::cgroup_path::ROOT;
 use crate::event::{Batch, Cursor, Record, SECOND, StackSample, Taken, ThreadState};

@@ -11,7 +11,7 @@ use crate::track::{self, NameId, TaskId, Trackers};
 use crate::why::cause::{By, Cause, Culprit, Detail};
 use crate::why::evidence::{Earlier, Evidence, Span, Thread, ThreadIndex, Waker};
 use crate::why::futex_waits::is_any_futex;
-use crate::why::gatherer::Kept;
+use crate::why::kept::Kept;
 use crate::why::memory_waits::is_kswapd;
 use crate::why::own_requests::io_thread_owner;
 use crate::why::pieces::{Judge, Piece};

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::tree::{Node, Tree};
 use crate::diff::Comparison;
+use crate::diff::time_tables;
 use crate::ui::theme::{COOL, FAINT, GOOD, HOT, PLAIN, WARM};
 use crate::ui::widgets::text::{LineWriter, ending, width};
 use crate::why::Cause;
@@ -39,7 +40,8 @@ pub struct Changes<'a>(FxHashMap<&'a str, f64>);
 
 impl<'a> Changes<'a> {
     pub fn new(comparison: &'a Comparison) -> Self {
-        let of_functions = comparison.changes.iter().rev().filter(|it| it.key.table == "functions");
+        let of_functions =
+            comparison.changes.iter().rev().filter(|it| it.key.table == time_tables::FUNCTIONS);
         Self(
             of_functions
                 .filter_map(|it| Some((it.key.part.as_deref()?, it.difference())))
