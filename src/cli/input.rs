@@ -152,6 +152,10 @@ pub fn flag_for_app_markers(args: &InputArgs) -> Option<&'static str> {
 }
 
 fn read(path: &Path, progress: &Progress) -> Result<Piped> {
+    ensure!(
+        path != Path::new("demo") || path.exists(),
+        "there is no file named demo; `tracetop demo` plays the built-in recording, which is src/cli/demo.pftrace in tracetop's source"
+    );
     if path != Path::new("-") {
         return file::open(path, progress).map(Piped::Whole);
     }

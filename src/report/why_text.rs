@@ -77,7 +77,7 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
     let of_lead =
         |text| Line { wait: wait.clone(), ..Line::about(text, lead.map(|it| &it.thread)) };
     let mut lines = Vec::from_iter(summary(answer).into_iter().map(of_lead));
-    let mut is_cut = false;
+    let (summary_rows, mut is_cut) = (rows_of_all(&lines), false);
     // The first part is cut to fit, and a later one is left out whole.
     let mut add = |part: Vec<Line>, is_first: bool| {
         let mut room = most_rows.saturating_sub(rows_of_all(&lines) + FOOTER_ROWS + 1);
@@ -99,6 +99,16 @@ pub fn answer_lines(answer: &Answer, most_rows: usize) -> Vec<Line> {
         .iter()
         .enumerate()
         .filter(|&(place, it)| shows_all || !has_path && is_wanted(place, it));
+    let mut wanted = Vec::from_iter(wanted);
+    // The parts of a frame are in the order of their starts, unless the one to blame would then not fit.
+    if let Some(at) = wanted.iter().position(|it| Some(it.1) == lead) {
+        let rows = |it: &(usize, &Finding)| {
+            1 + rows_of_all(&finding_lines(it.1, answer.trace_start, shows_all, false))
+        };
+        if summary_rows + wanted[..=at].iter().map(rows).sum::<usize>() + FOOTER_ROWS > most_rows {
+            wanted[..=at].rotate_right(1);
+        }
+    }
     let mut shown = BTreeSet::new();
     for (place, group) in wanted {
         let is_told = lead == Some(group) && answer.conclusion != Conclusion::Killed;
@@ -185,10 +195,13 @@ fn path_lines(answer: &Answer, shows_all: bool) -> Vec<Line> {
 }
 
 fn phase_lines(finding: &Finding) -> impl Iterator<Item = Line> {
-    let large =
-        finding.phases.iter().filter(|it| share(it.ns, finding.whole_ns) >= LEAST_LOST_SHARE);
-    let lines = large
-        .map(|phase| Line::plain(format!("{:>6}  {}", duration(phase.ns), phase_words(phase))));
+    let (large, small): (Vec<_>, Vec<_>) =
+        finding.phases.iter().partition(|it| share(it.ns, finding.whole_ns) >= LEAST_LOST_SHARE);
+    let rest = (small.iter().map(|it| it.ns).sum(), "in shorter phases".to_owned());
+    let rows = large.into_iter().map(|phase| (phase.ns, phase_words(phase))).chain([rest]);
+    let lines = rows
+        .filter(|(ns, _)| share(*ns, finding.whole_ns) >= LEAST_SHARE)
+        .map(|(ns, words)| Line::plain(format!("{:>6}  {words}", duration(ns))));
     (!finding.phases.is_empty()).then(|| Line::plain("By phase")).into_iter().chain(lines)
 }
 

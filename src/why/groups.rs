@@ -80,7 +80,10 @@ pub fn merge_rows<'a, Key: Eq + std::hash::Hash>(
 /// Returns whether it lost much of its own time and of this range, and much beside its own work.
 pub fn is_held_up(finding: &Finding, range_ns: u64) -> bool {
     let notable = finding.notable;
-    is_much(notable.ns, notable.longest_ns, finding.whole_ns.max(range_ns))
+    let out_of_ns = finding.whole_ns.max(range_ns);
+    // A range of a few milliseconds has no room for a loss that would be large in itself.
+    let is_most_of_range = range_ns > 0 && notable.ns > out_of_ns / 2;
+    (is_much(notable.ns, notable.longest_ns, out_of_ns) || is_most_of_range)
         && notable.ns >= finding.ns_of(Cause::Running) / 4
 }
 

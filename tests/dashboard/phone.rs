@@ -45,4 +45,9 @@ fn a_frame_that_mostly_began_late_opens_at_what_kept_it() {
     let mut driver = Driver::at_end(open("tests/data/cases/late-start.pftrace"));
     let why = driver.press("F\r\ry");
     assert!(why.contains("loadSettingsFromJson took"), "{why}");
+    let timeline = driver.press("Fy\r");
+    assert!(
+        timeline.contains("a column") && timeline.contains("[loadSettingsFromJson"),
+        "{timeline}"
+    );
 }

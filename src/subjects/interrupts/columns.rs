@@ -51,9 +51,9 @@ fn add_figures<'a, R: 'a>(
         .only_in(Dashboard)
         .rank(3)
         .help("Its share of one CPU.");
-    columns.add("total", Unit::Time, move |row| Some(timed(row)?.total_ns)).json("total_ns").help(
+    columns.add("total", Unit::Time, move |row| Some(timed(row)?.total_ns)).json("total_ns").rank(1).help(
         "The time in its handler. A softirq's leaves out the irqs that came during it. Those with \
          no time are counted by /proc: the kernel traces no handler for a CPU's own timer and IPIs.",
     );
-    columns.add("max", Unit::Stall, move |row| Some(timed(row)?.max_ns)).json("max_ns");
+    columns.add("max", Unit::Stall, move |row| Some(timed(row)?.max_ns)).json("max_ns").rank(1);
 }

@@ -52,7 +52,8 @@ fn parts(state: &ViewState, ts: u64, longest_name: usize) -> Vec<Part> {
     add("tracetop".into(), STRONG, 3);
     let source = source_name(state);
     if !source.is_empty() {
-        add(format!("{source:.longest_name$}"), PLAIN, 4);
+        let cut = if source.chars().count() > longest_name { "…" } else { "" };
+        add(format!("{source:.longest_name$}{cut}"), PLAIN, 4);
     }
     if state.playhead.has_time() {
         let (text, style) = position(state, ts);

@@ -2,6 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 
 use crate::columns::changes;
 use crate::report::{change_summary, change_warnings};
@@ -63,6 +64,8 @@ impl TableView for Changes {
             let place = take_top(&mut area, height.min(8));
             let inner = panel::draw(buffer, place, "Since the baseline", "", false);
             panel::draw_paragraph(buffer, inner, &text);
+            // This paragraph is the answer, so it is not faint like an explanation.
+            buffer.set_style(inner, Style::reset());
         }
         list.draw(buffer, area);
     }

@@ -172,8 +172,7 @@ fn table_with<'a>(
 fn what_was_skipped(snapshot: &Snapshot) -> String {
     let mut notes = Vec::new();
     if snapshot.markers.unmatched_ends > 0 {
-        notes
-            .push(format!("{} with no beginning", counted(snapshot.markers.unmatched_ends, "end")));
+        notes.push(format!("{} began unseen", counted(snapshot.markers.unmatched_ends, "slice")));
     }
     if snapshot.dropped_pairs > 0 {
         notes.push(format!("{} cut by lost events", snapshot.dropped_pairs));

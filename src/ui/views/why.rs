@@ -79,9 +79,14 @@ impl Page {
 
     /// The thread that the cursor's line is about, unless that is the page's own thread.
     fn selected(&self) -> Option<TaskId> {
-        let own =
-            |tid| matches!(self.inquiry.question, Question::Thread { tid: own, .. } if own == tid);
-        self.lines[self.cursor].thread.filter(|thread| !own(thread.tid))
+        let line = &self.lines[self.cursor];
+        let is_own = |thread: &TaskId| match &self.inquiry.question {
+            Question::Thread { tid, .. } => *tid == thread.tid,
+            question => {
+                question.is_of_jobs() && line.wait.as_ref().is_some_and(|it| it.0 == *thread)
+            }
+        };
+        line.thread.filter(|thread| !is_own(thread))
     }
 
     /// Opens the timeline at the wait on the cursor's line, or else at the page's first wait.

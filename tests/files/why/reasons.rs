@@ -295,3 +295,15 @@ fn a_culprits_small_share_is_not_told_as_all_of_it() {
     assert!(number(&step["ns"]) < number(&answer["findings"][0]["lost_ns"]) / 2);
     assert!(summary.split_once("Meanwhile").unwrap().1.contains("% of that"), "{summary}");
 }
+
+#[test]
+fn a_short_range_that_was_mostly_lost_is_not_calm() {
+    for (lost_us, verdict) in [(7_000, "held_up"), (100, "busy")] {
+        let mut text = Text::default();
+        text.start(APP);
+        text.wait(APP, 'D', 500..500 + lost_us, INTERRUPT);
+        text.reason(500, 1, "io_schedule+0x1/0x2");
+        text.switch(9_000, APP, 'S', INTERRUPT);
+        assert_eq!(why(&text.file(), &["--pid", "1"])["verdict"], verdict);
+    }
+}

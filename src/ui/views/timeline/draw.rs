@@ -56,6 +56,8 @@ impl Timeline {
         state: &ViewState,
     ) {
         let detail_lines = [6, 9, 16].iter().filter(|&&least| area.height >= least).count() as u16;
+        // On a narrow screen, a reason takes another line to reach its culprit's function.
+        let detail_lines = detail_lines + u16::from(area.height >= 20 && area.width < 100);
         let (has_legend, has_ruler) = (area.height >= 13, area.height >= 5);
         self.draw_details(buffer, take_bottom(&mut area, detail_lines), picture);
         self.draw_legend(buffer, take_bottom(&mut area, has_legend.into()), picture);
