@@ -20,9 +20,37 @@ pub enum Wire<'a> {
     Bytes(&'a [u8]),
 }
 
-/// Takes one varint off the front of `input`.
+/// Takes one varint off the front of `input`. It is quickest for those of one byte, as most are.
 #[inline(always)]
 pub fn varint(input: &mut &[u8]) -> Result<u64, Malformed> {
+    match **input {
+        [byte @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Ok(byte.into())
+        }
+        _ => uneven_varint(input),
+    }
+}
+
+/// The same as [`varint`], with no branch on a length of up to eight bytes. It is the quicker where
+/// lengths vary at random, as those of times and thread ids do.
+#[inline(always)]
+pub fn uneven_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
+    let word = input.first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+    let last_bytes = !word & 0x8080_8080_8080_8080;
+    if last_bytes == 0 {
+        return varint_by_bytes(input);
+    }
+    *input = &input[last_bytes.trailing_zeros() as usize / 8 + 1..];
+    // Each step closes the gaps between neighbouring groups of bits.
+    let own = word & (last_bytes ^ (last_bytes - 1));
+    let pairs = own & 0x007f_007f_007f_007f | (own & 0x7f00_7f00_7f00_7f00) >> 1;
+    let halves = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    Ok(halves & 0x0fff_ffff | halves >> 32 << 28)
+}
+
+#[inline(always)]
+fn varint_by_bytes(input: &mut &[u8]) -> Result<u64, Malformed> {
     let mut value = 0;
     for (index, &byte) in input.iter().enumerate().take(10) {
         value |= u64::from(byte & 0x7f) << (7 * index);
@@ -32,21 +60,6 @@ pub fn varint(input: &mut &[u8]) -> Result<u64, Malformed> {
         }
     }
     Err(Malformed)
-}
-
-/// The same as [`varint`], with no branch on a length of up to four bytes. It is the quicker where
-/// lengths vary at random, as those of times and thread ids do.
-#[inline(always)]
-pub fn uneven_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
-    let word = input.first_chunk().map_or(u32::MAX, |bytes| u32::from_le_bytes(*bytes));
-    let last_bytes = !word & 0x8080_8080;
-    if last_bytes == 0 {
-        return varint(input);
-    }
-    *input = &input[last_bytes.trailing_zeros() as usize / 8 + 1..];
-    let own = word & (last_bytes ^ (last_bytes - 1));
-    let pairs = own & 0x007f_007f | (own & 0x7f00_7f00) >> 1;
-    Ok((pairs & 0x3fff | pairs >> 16 << 14).into())
 }
 
 /// How many varints end in these bytes.
@@ -79,10 +92,23 @@ pub fn field<'a>(input: &mut &'a [u8]) -> Result<(u32, Wire<'a>), Malformed> {
 }
 
 /// The fields of a message, in the order written. Ends after the first error.
-pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>), Malformed>> {
-    std::iter::from_fn(move || {
-        (!message.is_empty()).then(|| field(&mut message).inspect_err(|_| message = &[]))
-    })
+pub fn fields(message: &[u8]) -> impl Iterator<Item = Result<(u32, Wire<'_>), Malformed>> {
+    Fields(message)
+}
+
+/// This is a type of its own so that `next` can be inlined, which keeps each field in registers.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Result<(u32, Wire<'a>), Malformed>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.0.is_empty() {
+            return None;
+        }
+        Some(field(&mut self.0).inspect_err(|_| self.0 = &[]))
+    }
 }
 
 /// Most values take one byte, and prost's own encoder has no fast path for that case.
@@ -122,9 +148,15 @@ mod tests {
 
     proptest! {
         #[test]
-        fn both_readers_of_a_varint_agree(bytes in prop::collection::vec(any::<u8>(), 0..12)) {
-            let (mut plain, mut uneven) = (&bytes[..], &bytes[..]);
-            prop_assert_eq!((uneven_varint(&mut uneven), uneven), (varint(&mut plain), plain));
+        fn all_readers_of_a_varint_agree(value: u64, shift in 0..64u32, rest in prop::collection::vec(any::<u8>(), 0..12)) {
+            let mut bytes = Vec::new();
+            put_varint(&mut bytes, value >> shift);
+            bytes.extend(&rest);
+            for read in [varint, uneven_varint] {
+                let (mut input, mut plain, mut any) = (&bytes[..], &rest[..], &rest[..]);
+                prop_assert_eq!((read(&mut input), input), (Ok(value >> shift), &rest[..]));
+                prop_assert_eq!((read(&mut any), any), (varint_by_bytes(&mut plain), plain));
+            }
         }
 
         #[test]

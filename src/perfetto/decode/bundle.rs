@@ -60,31 +60,42 @@ impl<'a> Bundle<'a> {
         repeated(self.bytes, number::BUNDLE_DESCRIPTOR)
     }
 
-    /// The varints of one compact column. Protobuf lets it come in pieces, or unpacked.
-    pub fn column(&self, wanted: u32) -> Cow<'a, [u8]> {
-        let mut column = Cow::Borrowed(&[][..]);
-        for (_, piece) in wire::fields(self.compact).flatten().filter(|field| field.0 == wanted) {
-            match piece {
-                Wire::Bytes(packed) if column.is_empty() => column = Cow::Borrowed(packed),
-                Wire::Bytes(packed) => column.to_mut().extend_from_slice(packed),
-                Wire::Int(value) => wire::put_varint(column.to_mut(), value),
+    /// The varints of some compact columns. Protobuf lets each come in pieces, or unpacked.
+    pub fn columns<const N: usize>(&self, numbers: [u32; N]) -> [Cow<'a, [u8]>; N] {
+        let mut columns = numbers.map(|_| Cow::Borrowed(&[][..]));
+        for (number, piece) in wire::fields(self.compact).map_while(Result::ok) {
+            let Some(place) = numbers.iter().position(|&it| it == number) else { continue };
+            match (piece, &mut columns[place]) {
+                (Wire::Bytes(packed), column) if column.is_empty() => {
+                    *column = Cow::Borrowed(packed)
+                }
+                (Wire::Bytes(packed), column) => column.to_mut().extend_from_slice(packed),
+                (Wire::Int(value), column) => wire::put_varint(column.to_mut(), value),
             }
         }
-        column
+        columns
+    }
+
+    /// The columns of the switches' and the wakings' times.
+    fn time_columns(&self) -> [Cow<'a, [u8]>; 2] {
+        self.columns([number::SWITCH_COLUMNS[0], number::WAKING_COLUMNS[0]])
     }
 
     /// How many compact events the bundle has.
     pub fn compact_count(&self) -> usize {
-        let varints = |number| wire::count_varints(&self.column(number));
-        varints(number::SWITCH_COLUMNS[0]) + varints(number::WAKING_COLUMNS[0])
+        self.time_columns().iter().map(|column| wire::count_varints(column)).sum()
     }
 
     /// Visits the `prev_state` of each of its switches, as far as they can be read.
     pub fn each_state(&self, mut visit: impl FnMut(u64)) {
-        let column = self.column(number::SWITCH_COLUMNS[1]);
+        let [column] = self.columns([number::SWITCH_COLUMNS[1]]);
         let mut states = &*column;
         while let Ok(state) = wire::varint(&mut states) {
             visit(state);
+        }
+        // A recorder writes all its switches in one form.
+        if !column.is_empty() {
+            return;
         }
         let switches = self.events().flatten().flat_map(|it| repeated(it, number::SCHED_SWITCH));
         for field in switches.flatten().flat_map(wire::fields) {
@@ -98,8 +109,7 @@ impl<'a> Bundle<'a> {
     pub fn times(&self) -> Result<Option<RangeInclusive<u64>>, Malformed> {
         let (mut first, mut last) = (u64::MAX, 0);
         let mut see = |ts: u64| (first, last) = (first.min(ts), last.max(ts));
-        for number in [number::SWITCH_COLUMNS[0], number::WAKING_COLUMNS[0]] {
-            let column = self.column(number);
+        for column in self.time_columns() {
             let (mut deltas, mut ts) = (&*column, 0_u64);
             while let Ok(delta) = wire::uneven_varint(&mut deltas) {
                 ts = ts.wrapping_add(delta);

@@ -85,7 +85,7 @@ impl Sched {
         }
         let record = Record { ts: 0, offset: 0, len: 0, tid: INFER, cpu: bundle.cpu, schema: 0 };
 
-        let columns = number::SWITCH_COLUMNS.map(|number| bundle.column(number));
+        let columns = bundle.columns(number::SWITCH_COLUMNS);
         let [times, mut states, mut tids, mut prios, mut names] =
             columns.each_ref().map(|column| &**column);
         if !times.is_empty() {
@@ -97,7 +97,7 @@ impl Sched {
             })?;
         }
 
-        let columns = number::WAKING_COLUMNS.map(|number| bundle.column(number));
+        let columns = bundle.columns(number::WAKING_COLUMNS);
         let [times, mut tids, mut targets, mut prios, mut names, mut flags] =
             columns.each_ref().map(|column| &**column);
         if !times.is_empty() {

@@ -4,6 +4,7 @@
 //! One message serves every layout of an event, and the fields that are present tell which it was.
 //! So each set of fields gets a schema of its own.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use prost::Message;
@@ -35,8 +36,18 @@ pub struct Events {
     /// Shared with every fork and every schema, because the name of an address never changes.
     pub symbols: Arc<Symbols>,
     by_signature: FxHashMap<Vec<u8>, u16>,
+    /// These two describe the event that is being decoded.
     signature: Vec<u8>,
+    values: Vec<Value>,
     tail: Vec<u8>,
+}
+
+/// A field's value, kept so that its event is parsed only once.
+#[derive(Clone)]
+enum Value {
+    Int(u64),
+    /// Where the bytes are in the event's message.
+    Bytes(Range<usize>),
 }
 
 /// A field of either form. The older generic form has names, and all others have numbers.
@@ -116,11 +127,12 @@ impl Events {
             slots[offset as usize..].copy_from_slice(&u64::from(flags).to_le_bytes());
         }
         self.tail.clear();
-        for (raw, field) in raw_fields(event, body).zip(fields) {
+        for (value, field) in self.values.iter().zip(fields) {
             let start = self.tail.len();
-            let bits = match raw?.value {
-                Wire::Int(bits) => bits,
-                Wire::Bytes(text) => {
+            let bits = match value {
+                &Value::Int(bits) => bits,
+                Value::Bytes(place) => {
+                    let text = &body[place.clone()];
                     match field.kind {
                         Kind::List(width) => {
                             let bytes =
@@ -148,10 +160,12 @@ impl Events {
         Ok(true)
     }
 
+    /// Also fills in `values`.
     fn schema_for(&mut self, event: u32, body: &[u8]) -> Result<Option<u16>, Malformed> {
         let old_name = || repeated(body, 1).next().transpose().map(Option::unwrap_or_default);
         let name = if event == number::OLD_GENERIC { old_name()? } else { &[] };
         self.signature.clear();
+        self.values.clear();
         wire::put_bytes(&mut self.signature, event, name);
         for (index, raw) in raw_fields(event, body).enumerate() {
             let Raw { number, name, value } = raw?;
@@ -159,6 +173,14 @@ impl Events {
                 &mut self.signature,
                 u64::from(number) << 1 | u64::from(matches!(value, Wire::Int(_))),
             );
+            self.values.push(match value {
+                Wire::Int(bits) => Value::Int(bits),
+                Wire::Bytes([]) => Value::Bytes(0..0),
+                Wire::Bytes(text) => {
+                    let start = text.as_ptr().addr() - body.as_ptr().addr();
+                    Value::Bytes(start..start + text.len())
+                }
+            });
             if event == number::OLD_GENERIC {
                 wire::put_bytes(&mut self.signature, 1, name);
             }
@@ -237,14 +259,20 @@ fn field(raw: &Raw, offset: u32, layout: &Layout) -> Field {
 }
 
 fn raw_fields(event: u32, body: &[u8]) -> impl Iterator<Item = Result<Raw<'_>, Malformed>> {
-    wire::fields(body).filter_map(move |field| match field {
-        Ok((number, value)) if event != number::OLD_GENERIC => {
-            Some(Ok(Raw { number, name: &[], value }))
-        }
-        Ok((2, Wire::Bytes(named))) => Some(old_form_field(named)),
-        Ok(_) => None,
-        Err(malformed) => Some(Err(malformed)),
-    })
+    let mut fields = wire::fields(body);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || loop {
+            break Some(match fields.next()? {
+                Ok((number, value)) if event != number::OLD_GENERIC => {
+                    Ok(Raw { number, name: &[], value })
+                }
+                Ok((2, Wire::Bytes(named))) => old_form_field(named),
+                Ok(_) => continue,
+                Err(malformed) => Err(malformed),
+            });
+        },
+    )
 }
 
 fn old_form_field(bytes: &[u8]) -> Result<Raw<'_>, Malformed> {
