@@ -117,7 +117,7 @@ impl Question {
             Self::Anyone => {
                 scope = Scope::Machine;
                 let mut findings;
-                (findings, waiting_in_background) = worst_off(&mut judge);
+                (findings, waiting_in_background) = worst_off(&judge);
                 findings.extend(of_hit(&judge, &findings));
                 findings.extend(findings.is_empty().then(|| longest_unanswered(&judge)).flatten());
                 findings

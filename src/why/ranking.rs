@@ -101,14 +101,11 @@ pub fn rank<B: Eq + Hash>(
 }
 
 /// Returns the findings of those who lost most, and how many background threads are left out.
-pub fn worst_off(judge: &mut Judge) -> (Vec<Finding>, usize) {
+pub fn worst_off(judge: &Judge) -> (Vec<Finding>, usize) {
     let evidence = judge.evidence;
     let indices = evidence.indices().filter(|&it| can_lose_unasked(evidence, evidence.thread(it)));
     let indices = Vec::from_iter(indices);
-    judge.finds_who_ran = false;
-    let standings = indices.iter().map(|&index| standing(judge, index)).collect();
-    judge.finds_who_ran = true;
-    let (listed, left_out) = rank(standings, length(&evidence.range));
+    let (listed, left_out) = rank(standings(evidence, &indices), length(&evidence.range));
     let finding = |(place, similar): (usize, usize)| {
         let time = common(&evidence.thread(indices[place]).life(), &evidence.range);
         Finding { similar, ..explain(judge, indices[place], time) }
@@ -157,6 +154,30 @@ pub fn is_of_kernel(evidence: &Evidence, thread: &Thread) -> bool {
     is_kernel_worker(&thread.comm)
         || thread.ppid == Some(KTHREADD)
         || last_stack.is_some_and(|id| evidence.labels.stacks.frames(id).last() == Some("kthread"))
+}
+
+/// Judging every wait of every thread is most of an answer's work, so a large trace's threads are shared between two cores.
+fn standings(evidence: &Evidence, indices: &[ThreadIndex]) -> Vec<Standing<By>> {
+    const LEAST_SPANS_TO_SHARE: usize = 100_000;
+    let of_threads = |indices: &[ThreadIndex]| {
+        let mut judge = Judge::new(evidence);
+        judge.finds_who_ran = false;
+        Vec::from_iter(indices.iter().map(|&index| standing(&judge, index)))
+    };
+    let running_totals = Vec::from_iter(indices.iter().scan(0, |spans, &index| {
+        *spans += evidence.thread(index).spans.len();
+        Some(*spans)
+    }));
+    let Some(all) = running_totals.last().filter(|&&all| all >= LEAST_SPANS_TO_SHARE) else {
+        return of_threads(indices);
+    };
+    let (first, second) = indices.split_at(running_totals.partition_point(|&it| it < all / 2));
+    std::thread::scope(|scope| {
+        let later = scope.spawn(|| of_threads(second));
+        let mut standings = of_threads(first);
+        standings.extend(later.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        standings
+    })
 }
 
 fn standing(judge: &Judge, index: ThreadIndex) -> Standing<By> {

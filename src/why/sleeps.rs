@@ -64,6 +64,9 @@ fn stacks_to_borrow(evidence: &Evidence, thread: &Thread) -> Vec<(usize, StackId
         Some((Signs::of(evidence, thread, span)?, stacks.reason(stack), stack))
     });
     let stack_by_signs = agreed_examples(seen, 2);
+    if stack_by_signs.is_empty() {
+        return Vec::new();
+    }
     let to_borrow = |(at, span): (usize, &Span)| {
         let stack = *stack_by_signs.get(&Signs::of(evidence, thread, span)?)?;
         // A stack from /proc lacks the frames of a kernel lock.

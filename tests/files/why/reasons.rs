@@ -307,3 +307,22 @@ fn a_short_range_that_was_mostly_lost_is_not_calm() {
         assert_eq!(why(&text.file(), &["--pid", "1"])["verdict"], verdict);
     }
 }
+
+#[test]
+fn threads_that_are_ranked_on_two_cores_keep_their_own_losses() {
+    let mut text = Text::default();
+    for (thread, waited_us) in [(APP, 20), (("idler", 2), 0), (("other", 3), 40)] {
+        text.start(thread);
+        for start in (0..15_000).map(|round| 10 + round * 100) {
+            text.wait(thread, 'D', start..start + waited_us + 1, INTERRUPT);
+            let reason =
+                format!("sched_blocked_reason: pid={} iowait=1 caller=io_schedule", thread.1);
+            text.add(start + 1, INTERRUPT, thread.1, reason);
+        }
+    }
+    let on_disk = |us: u64| json!({"cause": "disk", "ns": 15_000 * us * 1000});
+    let findings = why(&text.file(), &[])["findings"].clone();
+    assert_eq!(Vec::from_iter(rows(&findings).iter().map(|it| number(&it["tid"]))), [3, 1]);
+    assert_holds(&findings[0]["causes"][1], &on_disk(41));
+    assert_holds(&findings[1]["causes"][1], &on_disk(21));
+}
