@@ -7,6 +7,7 @@ mod event;
 mod ftrace;
 mod heap;
 mod model;
+mod parallel;
 mod perfetto;
 mod report;
 mod session;

@@ -3,7 +3,6 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::thread;
 
 use anyhow::{Result, anyhow, bail};
 
@@ -13,6 +12,7 @@ use super::tell;
 use crate::diff::{self, Comparison, DEFAULT_LEAST_CHANGE, Run};
 use crate::event::Progress;
 use crate::event::text::printable;
+use crate::parallel;
 use crate::report::{change_warnings, change_words, write_changes_json, write_changes_text};
 use crate::source::file;
 use crate::why::{NoMatch, Question};
@@ -52,11 +52,7 @@ pub fn print(comparison: &Comparison, json: bool, shows_all: bool) -> Result<()>
 
 /// Reads the two sides at once.
 pub fn compare(paths: [&Path; 2], question: &Question, least_change: f64) -> Result<Comparison> {
-    let (before, after) = thread::scope(|scope| {
-        let before = scope.spawn(|| read(paths[0], question));
-        let after = read(paths[1], question);
-        (before.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), after)
-    });
+    let (before, after) = parallel::join(|| read(paths[0], question), || read(paths[1], question));
     let runs = [before?, after?];
     let Ok(mut comparison) = diff::compare(&runs[0], &runs[1], least_change) else {
         bail!(

@@ -12,9 +12,7 @@ mod leaks;
 mod paths;
 mod strong;
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread;
 
 pub use classes::ClassSummary;
 pub use growth::{ClassGrowth, growth};
@@ -31,6 +29,7 @@ use self::paths::ShortestPaths;
 use self::strong::StrongGraph;
 use crate::event::Progress;
 use crate::event::heap::{ClassIndex, HeapDump, ObjectIndex};
+use crate::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ObjectSummary<'a> {
@@ -65,12 +64,13 @@ impl Analysis {
         let graph = StrongGraph::new(&dump);
         // The shortest paths and the dominator tree are computed in parallel, since both mostly
         // wait for memory.
-        let (paths, (retained, children, instances, totals)) = thread::scope(|scope| {
-            let paths = scope.spawn(|| ShortestPaths::new(&graph));
-            let tree = dominators::tree(&graph, |percent| reached(percent * 70 / 100));
-            let figures = measure(&dump, tree, reached);
-            (paths.join().unwrap_or_else(|panic| resume_unwind(panic)), figures)
-        });
+        let (paths, (retained, children, instances, totals)) = parallel::join(
+            || ShortestPaths::new(&graph),
+            || {
+                let tree = dominators::tree(&graph, |percent| reached(percent * 70 / 100));
+                measure(&dump, tree, reached)
+            },
+        );
         let leaks = Leaks::find(&dump, &paths, &retained);
         reached(100);
         Self { dump, retained, children, instances, totals, paths, leaks }

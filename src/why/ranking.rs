@@ -15,6 +15,7 @@ use super::sums::{Key, sums};
 use super::times::{Time, common, length};
 use crate::event::{KTHREADD, MILLISECOND, ThreadState};
 use crate::ftrace::Comm;
+use crate::parallel;
 use crate::track::{Pattern, TaskId};
 
 const MOST_UNASKED: usize = 10;
@@ -172,12 +173,9 @@ fn standings(evidence: &Evidence, indices: &[ThreadIndex]) -> Vec<Standing<By>> 
         return of_threads(indices);
     };
     let (first, second) = indices.split_at(running_totals.partition_point(|&it| it < all / 2));
-    std::thread::scope(|scope| {
-        let later = scope.spawn(|| of_threads(second));
-        let mut standings = of_threads(first);
-        standings.extend(later.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        standings
-    })
+    let (later, mut standings) = parallel::join(|| of_threads(second), || of_threads(first));
+    standings.extend(later);
+    standings
 }
 
 fn standing(judge: &Judge, index: ThreadIndex) -> Standing<By> {
