@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
+use super::scheduler::FastLayout;
 use super::*;
+use crate::event::{Batch, Gap, GapReason, SideEvent};
 use crate::event::{Packer, Progress, Record, ThreadState};
 use crate::source::file;
 
