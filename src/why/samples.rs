@@ -347,7 +347,7 @@ fn of_jobs(
     let mut groups = BTreeMap::<String, Vec<_>>::new();
     jobs.for_each(|job| groups.entry(job.name.clone()).or_default().push(job));
     let series = |(name, mut jobs): (String, Vec<Occurrence>)| {
-        // The length so far of an unended job is too low, and is news only if no ended job took that long.
+        // The length so far of an unended job is only a lower bound, so the job counts only if no ended job took as long.
         let longest_ns = jobs.iter().filter(|job| job.has_ended).map(|job| job.ns).max()?;
         jobs.retain(|job| job.has_ended || job.ns > longest_ns);
         let unended_ns = jobs.iter().filter(|job| !job.has_ended).map(|job| job.ns).max();

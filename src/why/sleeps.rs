@@ -17,6 +17,7 @@ use crate::event::ThreadState;
 use crate::track::StackId;
 use crate::track::reason::{CHILD, Kind, POLL, Reason};
 
+/// The detail of a sleep that is taken for a timer's, although the trace does not say which interrupt ended it.
 pub const ENDED_BY_INTERRUPT: &str = "an interrupt ended it, which may have been a device's";
 
 /// What the trace shows of a wait, apart from its stack.
@@ -277,16 +278,17 @@ fn judge_without_reason(
     let waker = span.waking_thread();
     // An idle worker may sleep within a slice, and a busy thread may hand out work. Together, they are a wait.
     let is_awaited = || {
-        thread.is_mostly_in_slices(&span.time)
-            && waker.is_some_and(|it| was_busy(evidence, it, &span.time))
+        waker.is_some_and(|it| {
+            thread.is_mostly_in_slices(&span.time) && was_busy(evidence, it, &span.time)
+        })
     };
     if thread.on_fence.covers_most_of(&span.time) {
         Verdict::new(Cause::Gpu, "fence")
     } else if let Some(verdict) = judge_own_io(evidence, thread, span, Kind::Unknown) {
         verdict
     } else if !is_blocked
-        && let Some(verdict) = judge_by_waker(evidence, thread, span)
         && (is_at_work || is_awaited())
+        && let Some(verdict) = judge_by_waker(evidence, thread, span)
     {
         verdict
     } else {

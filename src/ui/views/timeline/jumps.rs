@@ -64,7 +64,7 @@ impl Timeline {
             && let parts @ [first, ..] = &picture.frame_slices(process, token, &(start..end))[..]
         {
             self.show_together(parts, picture);
-            // If the late start was longer than the frame, what the thread did before is the news.
+            // If the late start was longer than the frame, select the slice that delayed the frame.
             let before = picture.most_like(&[first.track], &(due..start));
             if let Some(found) = before.filter(|_| start - due > end - start) {
                 self.select(found, picture);
