@@ -90,13 +90,10 @@ fn the_gil_is_one_lock() {
 #[ignore = "needs tests/kernel/run"]
 fn node_with_a_long_handler_is_busy_and_meets_a_trigger() {
     let _guest = Guest::enter();
-    let wait = |staged: &Staged, time| {
+    let wait = |staged: &Staged, limit, time| {
         let pid = staged.pid("victim");
-        run(&format!(
-            "tracetop record -o hit.pftrace --when 'running>500ms' --after 0 --pid {pid} -d {time}"
-        ))
-        .succeeded()
-        .err
+        let trigger = format!("--when 'running>{limit}' --after 0 --pid {pid}");
+        run(&format!("tracetop record -o hit.pftrace --force {trigger} -d {time}")).succeeded().err
     };
     let _maps = change("mount -t tmpfs maps /tmp", "umount -l /tmp");
     let staged = Staged::new("node", "sick");
@@ -107,11 +104,17 @@ fn node_with_a_long_handler_is_busy_and_meets_a_trigger() {
             .map(|it| it["longest_stretch"]["duration_ns"].as_u64());
         assert!(stretches.max().flatten() > Some(590_000_000), "{answer:#}");
     }
-    assert_has(&wait(&staged, "60s"), "hit: running took");
+    assert_has(&wait(&staged, "500ms", "60s"), "hit: running took");
     drop(staged);
     let twin = Staged::new("node", "well");
     twin.about_victim().iter().for_each(assert_blames_nobody);
-    assert!(!wait(&twin, "2s").contains("hit:"));
+
+    // Under emulation even a healthy node works for 300 ms at a time, and for longer on a busy
+    // host. So the twin is held to a limit that only a hang can pass.
+    let said = wait(&twin, "2500ms", "4s");
+    assert!(!said.contains("hit:"), "{said}");
+    let _hangs = Job::start("curl -s --rate 12/m 'http://127.0.0.1:8082/hang/[1-100]'");
+    assert_has(&wait(&twin, "2500ms", "60s"), "hit: running");
 }
 
 #[test]
