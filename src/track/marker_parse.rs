@@ -60,22 +60,11 @@ impl MarkFields {
         Some(Self::Driver { name, pid: schema.int(&["pid"]), value: schema.int(&["value"]), phase })
     }
 
-    /// The process that a marker names.
-    pub fn pid(&self, payload: &[u8]) -> Option<i32> {
-        let pid = match self {
-            Self::Text(text) => {
-                let second_part = text.text(payload).split(|&byte| byte == b'|').nth(1)?;
-                i32::try_from(number(second_part)?).ok()?
-            }
-            Self::Driver { pid, .. } => pid.as_ref()?.bits(payload) as i32,
-        };
-        (pid > 0).then_some(pid)
-    }
-
-    pub fn read<'a>(&self, payload: &'a [u8]) -> Option<Mark<'a>> {
-        let (name, value, phase) = match self {
+    /// Returns the marker, and the process that it names.
+    pub fn read<'a>(&self, payload: &'a [u8]) -> Option<(Mark<'a>, Option<i32>)> {
+        let (name, pid, value, phase) = match self {
             Self::Text(text) => return parse(text.text(payload)),
-            Self::Driver { name, value, phase, .. } => (name.text(payload), value, phase),
+            Self::Driver { name, pid, value, phase } => (name.text(payload), pid, value, phase),
         };
         let letter = match phase {
             Phase::Letter(field) => field.bits(payload) as u8,
@@ -88,30 +77,36 @@ impl MarkFields {
                 }
             }
         };
-        match letter {
-            b'B' => Some(Mark::Begin(name)),
-            b'E' => Some(Mark::End),
-            b'C' => Some(Mark::Counter(name, value.as_ref()?.bits(payload) as i64)),
-            b'I' => Some(Mark::Instant(name)),
-            _ => None,
-        }
+        let mark = match letter {
+            b'B' => Mark::Begin(name),
+            b'E' => Mark::End,
+            b'C' => Mark::Counter(name, value.as_ref()?.bits(payload) as i64),
+            b'I' => Mark::Instant(name),
+            _ => return None,
+        };
+        Some((mark, pid.as_ref().map(|pid| pid.bits(payload) as i32).filter(|&pid| pid > 0)))
     }
 }
 
-/// Parses a marker in atrace's text format. Returns `None` for any other text.
-pub fn parse(mut text: &[u8]) -> Option<Mark<'_>> {
+/// Parses a marker in atrace's text format, with the process that it names. Returns `None` for any
+/// other text.
+fn parse(mut text: &[u8]) -> Option<(Mark<'_>, Option<i32>)> {
     while let [rest @ .., b'\n' | b'\r'] = text {
         text = rest;
     }
+    let process = |pid: i64| i32::try_from(pid).ok().filter(|&pid| pid > 0);
     let (letter, rest) = match text {
-        [b'E'] | [b'E', b'|', ..] => return Some(Mark::End),
+        [b'E'] => return Some((Mark::End, None)),
+        [b'E', b'|', rest @ ..] => {
+            return Some((Mark::End, number(first_field(rest)).and_then(process)));
+        }
         [letter, b'|', rest @ ..] => (letter, rest),
         _ => return None,
     };
     let (pid, rest) = split_first(rest)?;
-    number(pid)?;
+    let pid = process(number(pid)?);
     let key = |name, cookie| AsyncKey { name, cookie, is_on_track: matches!(letter, b'G' | b'H') };
-    Some(match letter {
+    let mark = match letter {
         b'B' => Mark::Begin(without_harmony_fields(rest)),
         b'I' => Mark::Instant(first_field(rest)),
         b'N' => Mark::Instant(first_field(split_first(rest)?.1)),
@@ -136,7 +131,8 @@ pub fn parse(mut text: &[u8]) -> Option<Mark<'_>> {
             Mark::AsyncEnd(key(track, cookie))
         }
         _ => return None,
-    })
+    };
+    Some((mark, pid))
 }
 
 /// OpenHarmony starts every name with this.
@@ -177,7 +173,7 @@ fn split_first(text: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 pub fn number(text: &[u8]) -> Option<i64> {
-    str::from_utf8(text).ok()?.trim().parse().ok()
+    str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -217,7 +213,7 @@ mod tests {
             ("B|me|a", None),
             ("C|1|a|many", None),
         ] {
-            assert_eq!(parse(text.as_bytes()), mark, "{text}");
+            assert_eq!(parse(text.as_bytes()).map(|(mark, _)| mark), mark, "{text}");
         }
     }
 }

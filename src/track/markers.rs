@@ -70,8 +70,8 @@ impl Tracker for Markers {
 
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
         let source = fields.source;
-        let Some(mark) = fields.mark.read(event.payload) else { return };
-        let pid = fields.mark.pid(event.payload).map(|named| match (&fields.mark, &mark) {
+        let Some((mark, pid)) = fields.mark.read(event.payload) else { return };
+        let pid = pid.map(|named| match (&fields.mark, &mark) {
             (MarkFields::Driver { .. }, _) => named,
             (_, Mark::Begin(_) | Mark::End) => self.pids.of_slice(named, context),
             _ => self.pids.of_other(named, context),
@@ -160,18 +160,17 @@ impl Markers {
         pid: Option<i32>,
         context: &mut Context,
     ) {
-        self.slices.begin(source, name, context);
-        if let Some((name, slot)) = self.slices.innermost(source, context).zip(context.own_thread())
-        {
+        let slice = self.slices.begin(source, name, context);
+        if let Some((slice, slot)) = slice.zip(context.own_thread()) {
             let Shared { call_slices, tasks, labels, .. } = &mut *context.shared;
-            call_slices.begin(&tasks[slot], name, &labels.slices[name].text);
+            call_slices.begin(&tasks[slot], slice.name, &labels.slices[slice.name].text);
         }
-        self.android.begin(name, pid.unwrap_or(0), context);
+        self.android.begin(name, slice.and_then(|it| it.role), pid.unwrap_or(0), context);
     }
 
     pub(super) fn end(&mut self, source: Source, context: &mut Context) {
-        if let Some((name, start)) = self.slices.end(source, context) {
-            self.android.end(name, start, context);
+        if let Some(ended) = self.slices.end(source, context) {
+            self.android.end(ended.value.role, ended.start, context);
         }
         if let Some(slot) = context.own_thread() {
             let around = self.slices.innermost(source, context);

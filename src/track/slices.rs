@@ -1,6 +1,6 @@
 //! The slices that are open, and the counters, of any writer of markers.
 
-use super::android::kept_form;
+use super::android::{FrameRole, kept_form};
 use super::coverage::GroupId;
 use super::interval::{IntervalKind, Sample, Unit};
 use super::labels::Labels;
@@ -38,8 +38,9 @@ impl Source {
 }
 
 #[derive(Clone, Copy)]
-struct Nested {
-    name: NameId,
+pub struct Nested {
+    pub name: NameId,
+    pub role: Option<FrameRole>,
     parent: Option<PathId>,
     children_ns: u64,
 }
@@ -61,10 +62,10 @@ pub struct Slices {
 }
 
 impl Slices {
-    pub fn begin(&mut self, source: Source, name: &[u8], context: &mut Context) {
-        if let Some(owner) = context.owner() {
-            self.begin_at(owner, source, name, context.record.ts, context.group, context.shared);
-        }
+    /// Returns `None` if the trace does not say which thread the event happened in.
+    pub fn begin(&mut self, source: Source, name: &[u8], context: &mut Context) -> Option<Nested> {
+        let owner = context.owner()?;
+        Some(self.begin_at(owner, source, name, context.record.ts, context.group, context.shared))
     }
 
     /// Returns the name of the innermost slice that the event's own thread is in.
@@ -96,18 +97,20 @@ impl Slices {
         start: u64,
         group: GroupId,
         shared: &mut Shared,
-    ) {
+    ) -> Nested {
         let Shared { labels, coverage, .. } = shared;
-        let key = (owner, source.of_slices);
+        let (key, role) = ((owner, source.of_slices), FrameRole::of(name));
         let name = labels.slices.id_or_kept(source.of_slices, name, kept_form);
         let around = self.nested.innermost_unbroken(key, coverage);
         let parent =
             around.and_then(|it| labels.slice_paths.id(it.parent, labels.slices[it.name].family));
-        self.nested.begin_at(key, Nested { name, parent, children_ns: 0 }, start, group, coverage);
+        let slice = Nested { name, role, parent, children_ns: 0 };
+        self.nested.begin_at(key, slice, start, group, coverage);
+        slice
     }
 
-    /// Returns the name and the start of the slice that it has ended.
-    pub fn end(&mut self, source: Source, context: &mut Context) -> Option<(NameId, u64)> {
+    /// Returns the slice that it has ended.
+    pub fn end(&mut self, source: Source, context: &mut Context) -> Option<Begun<Nested>> {
         let key = context.owner().map(|owner| (owner, source.of_slices));
         match key.map_or(Ending::Unmatched, |key| self.nested.end(key, context)) {
             Ending::Paired(begun) => {
@@ -116,7 +119,7 @@ impl Slices {
                     around.children_ns = around.children_ns.saturating_add(ns);
                 }
                 context.interval(kind_of(&begun), begun.start);
-                return Some((begun.value.name, begun.start));
+                return Some(begun);
             }
             Ending::Dropped => {}
             Ending::Unmatched => context.sample(Sample::UnmatchedEnd, None),
@@ -175,6 +178,6 @@ impl Slices {
 }
 
 fn kind_of(begun: &Begun<Nested>) -> IntervalKind {
-    let Nested { name, parent, children_ns } = begun.value;
+    let Nested { name, parent, children_ns, .. } = begun.value;
     IntervalKind::Slice { name, depth: Some(begun.depth), parent, children_ns }
 }

@@ -218,6 +218,49 @@ fn the_period_is_the_shortest_interval_between_vsyncs_that_keeps_coming() {
 }
 
 #[test]
+fn an_old_vsync_makes_a_late_start_only_for_a_thread_that_was_busy() {
+    let janky = |work: Vec<(u64, String)>| {
+        let vsync = [(100, mark(100 * MS, 9, "C|9|VSYNC-app|1"))];
+        // Two apps take turns to draw quick frames, for which no vsync is marked.
+        let frames = (0..10).flat_map(|turn| {
+            let (pid, ms) = (5 + turn as i32 % 2, 5000 + 20 * turn);
+            let texts =
+                [(ms, format!("B|{pid}|Choreographer#doFrame")), (ms + 3, format!("E|{pid}"))];
+            texts.map(|(ms, text)| (ms, mark(ms * MS, pid, &text)))
+        });
+        let figures = report(&of_markers(vsync.into_iter().chain(work).chain(frames)));
+        rows(&figures["frames"]).iter().map(|app| number(&app["janky"])).sum::<u64>()
+    };
+    assert_eq!(janky(Vec::new()), 0);
+    assert_eq!(janky(slice(5, "inflate", 90, 4999).into()), 1);
+}
+
+#[test]
+fn frames_with_fences_are_counted_after_their_numbers_have_filled_the_table_of_names() {
+    const FRAMES: u64 = 5000;
+    let mut trace = crate::inputs::synthetic::Trace::default();
+    let id = trace.layout("ftrace/print/format");
+    for frame in 1..=FRAMES {
+        // The GPU takes 30 ms over every tenth frame.
+        let gpu_ms = if frame % 10 == 0 { 30 } else { 2 };
+        for (ms, tid, text) in [
+            (0, 5, format!("B|5|Choreographer#doFrame {frame}")),
+            (1, 6, format!("B|5|DrawFrames {frame}")),
+            (2, 5, "E|5".into()),
+            (3, 6, format!("B|5|Trace GPU completion fence {frame}")),
+            (4, 6, "E|5".into()),
+            (5, 7, format!("B|5|waiting for GPU completion {frame}")),
+            (6, 6, "E|5".into()),
+            (6 + gpu_ms, 7, "E|5".into()),
+        ] {
+            trace.event(id, (0, (50 * frame + ms) * MS, tid), json!({"buf": text}));
+        }
+    }
+    let wanted = json!([{"count": FRAMES, "janky": FRAMES / 10}]);
+    assert_holds(&report(&Scratch::of(&trace))["frames"], &wanted);
+}
+
+#[test]
 fn a_full_table_of_names_hides_no_frame() {
     let letters = |n: u64| {
         String::from_iter(

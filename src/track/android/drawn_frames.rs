@@ -9,11 +9,12 @@ use std::collections::VecDeque;
 
 use super::display::{DEFAULT_PERIOD, Display};
 use super::slice_names::{FramePart, GpuFence};
+use crate::event::{MILLISECOND, ThreadState};
 use crate::track::coverage::GroupId;
 use crate::track::frame::{Frame, Jank};
 use crate::track::interval::{IntervalKind, Sample};
 use crate::track::sink::Sink;
-use crate::track::tasks::TaskId;
+use crate::track::tasks::{Slot, TaskId};
 use crate::track::tracker::{Context, Owner, Shared};
 
 /// The limit on open frames, for all apps together. An app has three at most, unless some end
@@ -23,14 +24,21 @@ const MAX_OPEN: usize = 256;
 /// is judged as if the display ran at 60 Hz.
 const MAX_UNJUDGED: usize = 16;
 const DRAWINGS_KEPT: usize = 1024;
+const APPS_KEPT: usize = 64;
+/// The vsync counter stands still while no app asks for a frame, and some frames are not started by
+/// it, as when the screen is off. So a vsync that is older than this counts only if the main thread
+/// was visibly busy until the frame began.
+const OLDEST_SURE_VSYNC: u64 = 250 * MILLISECOND;
 
 #[derive(Clone, Default)]
 pub struct DrawnFrames {
     /// The oldest first.
     open: Vec<Open>,
     unjudged: Vec<Open>,
-    /// The process of the latest frame, and its start.
-    latest: (i32, u64),
+    /// Each app's pid and the start of its latest frame, the most recent first.
+    latest: VecDeque<(i32, u64)>,
+    /// By a thread's slot, when a slice of it last ended.
+    worked_until: Vec<u64>,
     pub display: Display,
 }
 
@@ -96,24 +104,27 @@ impl DrawnFrames {
                 context,
             );
             if self.open.len() == MAX_OPEN {
-                self.open.remove(0);
+                let oldest = (self.open[0].main_thread, self.open[0].start);
+                self.finish(|it| (it.main_thread, it.start) == oldest, context);
             }
-            let (latest_pid, latest_start) = std::mem::replace(&mut self.latest, (pid, now));
-            let previous = (latest_pid == pid).then_some(latest_start);
+            let previous = self.replace_latest(pid, now);
             previous
                 .into_iter()
                 .for_each(|start| self.display.add_frame_interval(now.saturating_sub(start)));
             // A vsync starts at most one frame of an app, so it must be later than the previous
             // frame's start.
             let is_its_vsync = |&ts: &u64| {
-                previous < Some(ts) && context.shared.coverage.can_pair(context.group, ts)
+                previous < Some(ts)
+                    && context.shared.coverage.can_pair(context.group, ts)
+                    && (now.saturating_sub(ts) <= OLDEST_SURE_VSYNC || self.was_busy(slot, context))
             };
+            let vsync = self.display.last_app_vsync().filter(is_its_vsync);
             self.open.push(Open {
                 main_thread: context.shared.tasks[slot].id,
                 token: part.token,
                 group: context.group,
                 period_ns: self.display.period_ns(),
-                vsync: self.display.last_app_vsync().filter(is_its_vsync),
+                vsync,
                 start: now,
                 end: now,
                 has_main_ended: false,
@@ -123,6 +134,32 @@ impl DrawnFrames {
                 gpu_end: None,
             });
         }
+    }
+
+    /// Notes that an app has begun a frame, and returns when it began the one before.
+    fn replace_latest(&mut self, pid: i32, start: u64) -> Option<u64> {
+        let place = self.latest.iter().position(|it| it.0 == pid);
+        let previous = place.and_then(|place| self.latest.remove(place));
+        self.latest.truncate(APPS_KEPT - 1);
+        self.latest.push_front((pid, start));
+        previous.map(|(_, start)| start)
+    }
+
+    /// Notes that a slice of the event's own thread has ended.
+    pub fn note_work(&mut self, context: &mut Context) {
+        let Some(slot) = context.own_thread().map(|slot| slot.0 as usize) else { return };
+        if slot >= self.worked_until.len() {
+            self.worked_until.resize(slot + 1, 0);
+        }
+        self.worked_until[slot] = context.record.ts;
+    }
+
+    /// Returns whether the thread has only just ended a slice, or has been on a CPU for a while.
+    fn was_busy(&self, slot: Slot, context: &Context) -> bool {
+        let is_recent = |ts: u64| context.record.ts.saturating_sub(ts) < DEFAULT_PERIOD;
+        let open = &context.shared.tasks[slot].open;
+        self.worked_until.get(slot.0 as usize).is_some_and(|&ts| is_recent(ts))
+            || open.state == ThreadState::Running && !is_recent(open.since)
     }
 
     /// `start` is that of the slice which has ended.

@@ -12,13 +12,11 @@ mod startups;
 
 pub use self::call_slices::{CallSlices, method_of};
 pub use self::drawn_frames::Drawings;
-pub use self::slice_names::{FramePart, Monitor, kept_form};
+pub use self::slice_names::{FramePart, FrameRole, Monitor, kept_form};
 pub use self::startups::{LaunchMarkers, StartKind};
 
 use self::drawn_frames::DrawnFrames;
-use self::slice_names::GpuFence;
 use self::startups::Startups;
-use super::names::NameId;
 use super::sink::Sink;
 use super::tracker::{Context, Shared};
 use super::victims::Victims;
@@ -40,25 +38,29 @@ pub struct Android {
 
 impl Android {
     /// `pid` is the process that the marker names.
-    pub fn begin(&mut self, name: &[u8], pid: i32, context: &mut Context) {
-        if let Some(part) = FramePart::of(name) {
-            return self.frames.begin(part, pid, context);
+    pub fn begin(&mut self, name: &[u8], role: Option<FrameRole>, pid: i32, context: &mut Context) {
+        match role {
+            Some(FrameRole::Part(part)) => self.frames.begin(part, pid, context),
+            Some(FrameRole::Fence(fence)) => self.frames.begin_fence(fence, pid),
+            None => {
+                self.startups.begin(name, pid, context);
+                low_memory::marker(name, &mut self.victims, context);
+            }
         }
-        if let Some(fence) = GpuFence::of(name) {
-            return self.frames.begin_fence(fence, pid);
-        }
-        self.startups.begin(name, pid, context);
-        low_memory::marker(name, &mut self.victims, context);
     }
 
-    pub fn end(&mut self, name: NameId, start: u64, context: &mut Context) {
-        let name = &context.shared.labels.slices[name].text;
-        if let Some(fence) = GpuFence::of(name.as_bytes()).filter(|fence| fence.is_wait) {
-            self.frames.end_wait(fence.number, context);
-        } else if let Some(part) = FramePart::of(name.as_bytes())
-            && let Some(frame) = self.frames.end(part, start, context)
-        {
-            self.startups.drawn(frame, context);
+    pub fn end(&mut self, role: Option<FrameRole>, start: u64, context: &mut Context) {
+        self.frames.note_work(context);
+        match role {
+            Some(FrameRole::Part(part)) => {
+                if let Some(frame) = self.frames.end(part, start, context) {
+                    self.startups.drawn(frame, context);
+                }
+            }
+            Some(FrameRole::Fence(fence)) if fence.is_wait => {
+                self.frames.end_wait(fence.number, context)
+            }
+            Some(FrameRole::Fence(_)) | None => {}
         }
     }
 

@@ -13,9 +13,26 @@ pub fn kept_form(name: &[u8]) -> Option<&[u8]> {
     match FramePart::of(name) {
         Some(part) if part.is_drawing => Some(b"DrawFrames #"),
         Some(_) => Some(b"Choreographer#doFrame #"),
+        None if GpuFence::of(name).is_some_and(|fence| fence.is_wait) => {
+            Some(b"waiting for GPU completion #")
+        }
         None => {
             [OF_LOCK, OF_MONITOR].iter().any(|it| name.starts_with(it.as_bytes())).then_some(name)
         }
+    }
+}
+
+/// What a slice is to a frame. It is read as the slice begins, because a full table of names does not
+/// keep the numbers in a name.
+#[derive(Clone, Copy)]
+pub enum FrameRole {
+    Part(FramePart),
+    Fence(GpuFence),
+}
+
+impl FrameRole {
+    pub fn of(name: &[u8]) -> Option<Self> {
+        FramePart::of(name).map(Self::Part).or_else(|| GpuFence::of(name).map(Self::Fence))
     }
 }
 
