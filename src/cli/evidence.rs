@@ -53,7 +53,7 @@ pub fn gather(input: &InputArgs, cgroup: Option<String>, of_markers: bool) -> Re
 
 fn read(reading: &mut Reading) -> Evidence {
     let from_start = reading.decode_ahead();
-    let new_trackers = || Trackers::new(Settings::REPORT.keep_ended);
+    let new_trackers = || Trackers::for_evidence(Settings::REPORT.keep_ended);
     let range = reading.range().unwrap_or(0..u64::MAX);
     let mut gatherer = Gatherer::new(new_trackers(), range.clone());
     let mut batch = Batch::default();

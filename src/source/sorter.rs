@@ -30,7 +30,10 @@ impl Sorter {
     pub fn is_worth_cutting(&self) -> bool {
         const RECORDS: usize = 4096;
         const SIDE_EVENTS: usize = 256;
-        let has_enough_records = self.batch.event_count() >= RECORDS.max(4 * self.carried);
+        /// Rows are small, so more of them make a batch that is worth handing to another thread.
+        const BYTES: usize = 256 << 10;
+        let has_enough_records =
+            self.batch.event_count() >= RECORDS.max(4 * self.carried) && self.bytes() >= BYTES;
         let has_enough_side_events =
             self.carried == 0 && self.batch.side_events.len() >= SIDE_EVENTS;
         has_enough_records || has_enough_side_events || self.is_full()

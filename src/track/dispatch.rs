@@ -45,6 +45,8 @@ pub struct Trackers {
     pub(super) fast_layouts: Vec<FastLayout>,
     /// How many cgroups and stacks were left when some were last forgotten.
     pub(super) names_remembered: usize,
+    /// Whether events go only to the trackers that can help to explain a wait.
+    wants_only_evidence: bool,
 }
 
 impl Trackers {
@@ -73,7 +75,14 @@ impl Trackers {
             routes: Vec::new(),
             fast_layouts: Vec::new(),
             names_remembered: 0,
+            wants_only_evidence: false,
         }
+    }
+
+    /// Returns trackers that leave out what can't explain a wait, such as idle states. That is
+    /// much of a phone's trace.
+    pub fn for_evidence(keep_ended: usize) -> Self {
+        Self { wants_only_evidence: true, ..Self::new(keep_ended) }
     }
 
     /// Returns the first timestamp seen, or 0 if there has been none.
@@ -254,8 +263,7 @@ impl Trackers {
             self.scheduler.event(fields, event, &mut self.shared, sink);
         }
         for listener in &route.listeners {
-            let (shared, record) = (&mut self.shared, event.record);
-            let mut context = Context { shared, record, group: listener.group, sink };
+            let mut context = Context::new(&mut self.shared, event.record, listener.group, sink);
             self.others[listener.tracker].event(listener.binding, event, &mut context);
         }
     }
@@ -347,6 +355,7 @@ impl Trackers {
         for (index, tracker) in self.others.iter_mut().enumerate() {
             let groups = tracker.groups();
             if let Some(own) = groups.iter().position(|group| group.subscribes_to(&schema.name))
+                && (tracker.is_evidence() || !self.wants_only_evidence)
                 && let Some(binding) = tracker.bind(schema, &mut self.shared.labels)
             {
                 listeners.push(Listener {

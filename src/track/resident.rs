@@ -71,6 +71,8 @@ impl Tracker for Resident {
         ..EventGroup::DEFAULTS
     }];
 
+    const IS_EVIDENCE: bool = false;
+
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Fields> {
         let int = |name| schema.int(&[name]);
         Some(Fields {

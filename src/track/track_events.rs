@@ -31,7 +31,7 @@ pub fn add(markers: &mut Markers, event: &TrackEvent, shared: &mut Shared, sink:
     // A track that has a process but no thread belongs to the process's leader, as an asynchronous
     // marker does.
     let record = Record { tid: tid.or(pid).unwrap_or(NO_TID), ..Record::placeholder(shared.now) };
-    let context = &mut Context { shared, record: &record, group, sink };
+    let context = &mut Context::new(shared, &record, group, sink);
     let thread = context.own_thread();
     if let Some((thread, pid)) = thread.zip(pid) {
         context.learn_process(thread, pid);

@@ -23,6 +23,9 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
 
     const EVENTS: &'static [EventGroup];
 
+    /// Whether anything that it makes of its events can help to explain a wait.
+    const IS_EVIDENCE: bool = true;
+
     /// Called once for each layout of an event that it has declared. `None` declines the layout.
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Self::Fields>;
 
@@ -122,17 +125,32 @@ pub struct Context<'a> {
     /// The group in which the tracker declared this event.
     pub group: GroupId,
     pub sink: &'a mut dyn Sink,
+    /// The event's own thread, once it has been looked up.
+    own_thread: Option<Slot>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(
+        shared: &'a mut Shared,
+        record: &'a Record,
+        group: GroupId,
+        sink: &'a mut dyn Sink,
+    ) -> Self {
+        Self { shared, record, group, sink, own_thread: None }
+    }
+
     /// The thread that has this id now.
     pub fn thread(&mut self, tid: i32) -> Option<Slot> {
         (tid > 0).then(|| self.shared.tasks.mention(tid, self.record.ts))
     }
 
     /// The thread in which the event happened.
+    #[inline]
     pub fn own_thread(&mut self) -> Option<Slot> {
-        self.thread(self.record.tid)
+        if self.own_thread.is_none() {
+            self.own_thread = self.thread(self.record.tid);
+        }
+        self.own_thread
     }
 
     /// Puts the thread in the process `pid`, if its process is not yet known.
@@ -181,6 +199,7 @@ impl Context<'_> {
 /// A tracker of any type, with the fields that it has bound.
 pub trait AnyTracker: Send + Sync {
     fn groups(&self) -> &'static [EventGroup];
+    fn is_evidence(&self) -> bool;
     /// Returns the number to give to `event` with each event of this layout.
     fn bind(&mut self, schema: &Schema, labels: &mut Labels) -> Option<usize>;
     fn event(&mut self, binding: usize, event: Event, context: &mut Context);
@@ -205,6 +224,10 @@ pub fn boxed<T: Tracker>() -> Box<dyn AnyTracker> {
 impl<T: Tracker> AnyTracker for Bound<T> {
     fn groups(&self) -> &'static [EventGroup] {
         T::EVENTS
+    }
+
+    fn is_evidence(&self) -> bool {
+        T::IS_EVIDENCE
     }
 
     fn bind(&mut self, schema: &Schema, labels: &mut Labels) -> Option<usize> {

@@ -276,12 +276,23 @@ impl Requests {
     }
 }
 
-/// A time between two readings in which a cgroup met its limit.
+/// Returns where to split these threads so that two cores get about as many spans each, or `None`
+/// if they have too few for that to pay.
+pub fn split_point<'a>(threads: impl Iterator<Item = &'a Thread>) -> Option<usize> {
+    const LEAST_SPANS_TO_SHARE: usize = 100_000;
+    let running_totals = Vec::from_iter(threads.scan(0, |spans, thread| {
+        *spans += thread.spans.len();
+        Some(*spans)
+    }));
+    let all = running_totals.last().filter(|&&all| all >= LEAST_SPANS_TO_SHARE)?;
+    Some(running_totals.partition_point(|&it| it < all / 2))
+}
+
+/// A time between two readings in which a cgroup met its limit. The time after the last reading has
+/// an entry too, which repeats the value of that reading.
 pub struct LimitMet {
     pub time: Time,
     pub per_million: u32,
-    /// False for the time after the last reading. Such an entry repeats the value of that reading.
-    pub is_read: bool,
 }
 
 pub struct Evidence {

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::cause::{By, Cause};
-use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker, without_digits};
+use super::evidence::{Evidence, Span, Thread, ThreadIndex, Waker, split_point, without_digits};
 use super::exchanges::Exchange;
 use super::explain::explain;
 use super::finding::Finding;
@@ -159,20 +159,15 @@ pub fn is_of_kernel(evidence: &Evidence, thread: &Thread) -> bool {
 
 /// Judging every wait of every thread is most of an answer's work, so a large trace's threads are shared between two cores.
 fn standings(evidence: &Evidence, indices: &[ThreadIndex]) -> Vec<Standing<By>> {
-    const LEAST_SPANS_TO_SHARE: usize = 100_000;
     let of_threads = |indices: &[ThreadIndex]| {
         let mut judge = Judge::new(evidence);
         judge.finds_who_ran = false;
         Vec::from_iter(indices.iter().map(|&index| standing(&judge, index)))
     };
-    let running_totals = Vec::from_iter(indices.iter().scan(0, |spans, &index| {
-        *spans += evidence.thread(index).spans.len();
-        Some(*spans)
-    }));
-    let Some(all) = running_totals.last().filter(|&&all| all >= LEAST_SPANS_TO_SHARE) else {
+    let Some(middle) = split_point(indices.iter().map(|&index| evidence.thread(index))) else {
         return of_threads(indices);
     };
-    let (first, second) = indices.split_at(running_totals.partition_point(|&it| it < all / 2));
+    let (first, second) = indices.split_at(middle);
     let (later, mut standings) = parallel::join(|| of_threads(second), || of_threads(first));
     standings.extend(later);
     standings

@@ -23,6 +23,7 @@ pub struct Bundle<'a> {
     pub clock_offset: Option<u64>,
     pub is_on_raw_clock: bool,
     pub compact: &'a [u8],
+    has_descriptors: bool,
 }
 
 impl<'a> Bundle<'a> {
@@ -42,6 +43,7 @@ impl<'a> Bundle<'a> {
                 }
                 (number::BUNDLE_LOST, Wire::Int(lost)) => bundle.lost = lost != 0,
                 (number::BUNDLE_COMPACT, Wire::Bytes(compact)) => bundle.compact = compact,
+                (number::BUNDLE_DESCRIPTOR, _) => bundle.has_descriptors = true,
                 (number::BUNDLE_FTRACE_TIME, Wire::Int(ts)) => ftrace_time = Some(ts),
                 (number::BUNDLE_BOOT_TIME, Wire::Int(ts)) => boot_time = Some(ts),
                 (number::BUNDLE_PREVIOUS_END, Wire::Int(ts)) => bundle.previous_end = Some(ts),
@@ -57,7 +59,7 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = Result<&'a [u8], Malformed>> {
-        repeated(self.bytes, number::BUNDLE_DESCRIPTOR)
+        repeated(if self.has_descriptors { self.bytes } else { &[] }, number::BUNDLE_DESCRIPTOR)
     }
 
     /// The varints of some compact columns. Protobuf lets each come in pieces, or unpacked.

@@ -83,6 +83,8 @@ impl Tracker for PowerEvents {
         },
     ];
 
+    const IS_EVIDENCE: bool = false;
+
     fn bind(schema: &Schema, labels: &mut Labels) -> Option<Fields> {
         let text = |name| schema.field(name).filter(|field| !field.is_int()).cloned();
         Some(match &*schema.name {

@@ -6,8 +6,9 @@ use super::Kept;
 use crate::event::cgroup_path::lineage;
 use crate::event::text::lossy;
 use crate::event::{GapReason, Limit};
+use crate::parallel;
 use crate::track::{LimitId, StackId, Trackers};
-use crate::why::evidence::{Evidence, Requests, Span, Thread};
+use crate::why::evidence::{Evidence, Requests, Span, Thread, split_point};
 use crate::why::exchanges::settle_exchanges;
 use crate::why::fuse_waits::find_fuse_servers;
 use crate::why::futex_waits::find_who_signals;
@@ -37,8 +38,8 @@ impl Kept {
             let forked_by = || Some(tasks.find_unless_reused(leader?.parent?)?.process_id().tid);
             thread.ppid = process.and_then(|it| it.ppid).or_else(forked_by);
             thread.process_name = long_name.unwrap_or_else(|| lossy(comm.bytes()).into());
-            settle(thread);
         }
+        settle_all(&mut evidence.threads);
         for (index, ts, stack) in self.late_stacks {
             add_late_stack(&mut evidence.threads[index.0 as usize].spans, ts, stack);
         }
@@ -102,6 +103,20 @@ fn add_late_stack(spans: &mut [Span], ts: u64, stack: StackId) {
     let ended = spans.partition_point(|span| span.time.end <= ts);
     if let Some(wait) = spans[..ended].iter_mut().rev().take(2).find(|span| span.is_wait()) {
         wait.stack.get_or_insert(stack);
+    }
+}
+
+/// A large trace's threads are shared between two cores.
+fn settle_all(threads: &mut [Thread]) {
+    match split_point(threads.iter()) {
+        Some(middle) => {
+            let (first, second) = threads.split_at_mut(middle);
+            parallel::join(
+                || second.iter_mut().for_each(settle),
+                || first.iter_mut().for_each(settle),
+            );
+        }
+        None => threads.iter_mut().for_each(settle),
     }
 }
 
