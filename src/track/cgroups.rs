@@ -7,13 +7,13 @@
 use rustc_hash::FxHashSet;
 
 use super::interval::Sample;
-use super::labels::Labels;
+use super::labels::{Labels, LimitId};
 use super::pairing::Pairing;
 use super::scheduler::emit_sums;
 use super::tasks::Slot;
 use super::tracker::{Context, Shared, Tracker};
 use super::{Sink, TaskId};
-use crate::event::cgroup_path::path_text;
+use crate::event::cgroup_path::{lineage, path_text};
 use crate::event::{Event, EventGroup, Record, SideEvent};
 use crate::ftrace::{Field, Schema};
 use crate::track::NameId;
@@ -186,6 +186,14 @@ fn move_thread(slot: Slot, cgroup: NameId, at: &Record, shared: &mut Shared, sin
     }
     if let Some(from) = thread.cgroup.replace(cgroup).filter(|&from| from != cgroup) {
         sink.sample(Sample::CgroupMove { from }, at, Some(thread), &shared.labels);
+        // Under cgroups v1 a limit may be of another hierarchy, which this move says nothing about.
+        let labels = &shared.labels;
+        let is_under = |cgroup: NameId, limit: LimitId| {
+            lineage(&labels.cgroups[cgroup].text).any(|path| *path == *labels.limit(limit).path)
+        };
+        for limit in &mut thread.limits {
+            limit.take_if(|&mut limit| is_under(from, limit) && !is_under(cgroup, limit));
+        }
     }
 }
 

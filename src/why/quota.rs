@@ -88,11 +88,6 @@ fn throttled<'a>(
             .collect(),
     );
     possible.settle();
-    // Until a counter is read, only an idle CPU shows throttling.
-    let has_been_counted = readings.iter().any(|met| met.is_read);
-    if !has_been_counted {
-        unplaced_ns = 0;
-    }
 
     let mut stretches =
         Vec::from_iter(kept_off(evidence, threads).into_iter().filter_map(|(cpu, time)| {

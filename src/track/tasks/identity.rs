@@ -158,7 +158,7 @@ impl Tasks {
         let ppid = self[parent].process_id().tid;
         let thread = &mut self[child];
         thread.parent = Some(id);
-        thread.limits = limits;
+        thread.limits = limits.map(|limit| limit.filter(|_| keeps_cgroup));
         thread.has_idle_policy = has_idle_policy;
         thread.has_own_cgroup = has_own_cgroup && thread.process_id() != thread.id;
         thread.cgroup = cgroup.filter(|_| keeps_cgroup).or(thread.cgroup);

@@ -172,7 +172,8 @@ impl Kept {
         kept.priority = thread.priority;
         kept.is_background = thread.is_background();
         kept.cgroup = thread.cgroup;
-        kept.limits = thread.limits;
+        // A limit that it has left during the range may explain its earlier waits.
+        kept.limits = [0, 1].map(|kind| thread.limits[kind].or(kept.limits[kind]));
         kept.sample.clone_from(&thread.sample);
     }
 
@@ -310,7 +311,7 @@ impl Sink for Kept {
                 self.evidence.usage.requests.push(Issued { device, issuer, time, is_read });
             }
             (IntervalKind::LimitMet { cgroup, per_million }, _) => {
-                let met = LimitMet { time, per_million, is_read: it.is_whole };
+                let met = LimitMet { time, per_million };
                 self.evidence.limits_met.entry(cgroup.0).or_default().push(met);
             }
             (IntervalKind::Gap(reason), _) => {
@@ -343,6 +344,9 @@ impl Sink for Kept {
             (Sample::CgroupMove { from }, Some(thread)) => {
                 let index = self.index(thread);
                 self.thread(index).moves.push((from, record.ts));
+                if self.wanted.contains(&record.ts) {
+                    self.describe(thread);
+                }
             }
             (Sample::LateStack(stack), Some(thread)) if self.wanted.contains(&record.ts) => {
                 let index = self.index(thread);

@@ -10,6 +10,7 @@ use tracetop::internals::track::{TaskId, Trackers};
 use tracetop::internals::why::{Answer, Cause, Culprit, Finding, Gatherer, Question, WaitLog};
 
 use super::*;
+use crate::cgroups::listed as listed_in;
 use crate::schedule::{Rebatched, Schedule, cuts, saved, steps};
 
 const PERIODS_MS: [u64; 5] = [7, 100, 1000, 3000, 1_000_000];
@@ -238,6 +239,48 @@ fn a_wait_that_never_ends_goes_on_counting_in_every_period() {
     for period_ms in PERIODS_MS {
         assert_eq!(lost_to(Cause::Lock, &trace, period_ms), 5000 * MS, "every {period_ms} ms");
     }
+}
+
+/// For 10 s, thread 5 of `/tight` runs for 20 ms of every 100, and thread 6 for the rest. The cgroup's
+/// counter is read each second, and has gained `throttled_ms` each time.
+fn under_a_quota(throttled_ms: u64, moves_out_at: Option<u64>) -> Scratch {
+    let mut events = vec![switch(MS, 0, 0, 6), switch(2 * MS, 6, 0, 5)];
+    events.extend((1..100).flat_map(|turn| {
+        [switch((100 * turn - 80) * MS, 5, 0, 6), switch(100 * turn * MS, 6, 0, 5)]
+    }));
+    let reading = |second: u64| {
+        let ts = (1000 * second * MS).max(3 * MS);
+        let (last_read, amount) = (ts.saturating_sub(1000 * MS), second.min(1) * throttled_ms * MS);
+        let member = if moves_out_at.is_some_and(|at| at <= ts) { "" } else { "tids: 5" };
+        let sample = format!("samples {{ path: '/tight' amount: {amount} {member} }}");
+        format!(
+            "packet {{ timestamp: {ts} tracetop {{ cgroups {{ last_read: {last_read} {sample} }} }} }}"
+        )
+    };
+    let mut packets = vec![listed_in(MS, 5, "/tight"), bundle(0, &events)];
+    packets.extend((0..10).map(reading).chain(moves_out_at.map(|ts| listed_in(ts, 5, "/free"))));
+    trace(&packets)
+}
+
+#[test]
+fn throttling_on_a_busy_cpu_is_found_in_periods_that_have_no_reading() {
+    for (throttled_ms, wanted_ms) in [(800, 7000..8000), (0, 0..1)] {
+        let trace = std::fs::read(&*under_a_quota(throttled_ms, None)).unwrap();
+        let of_file = replayed(&trace).0.get(&Cause::Quota).copied().unwrap_or(0);
+        let of_periods = [100, 1000, 3000].map(|ms| lost_to(Cause::Quota, &trace, ms));
+        let is_right = |ns: &u64| wanted_ms.contains(&(ns / MS));
+        assert!(is_right(&of_file) && of_periods.iter().all(is_right), "{of_file}, {of_periods:?}");
+    }
+}
+
+#[test]
+fn a_thread_that_has_left_a_cgroup_is_not_throttled_by_it() {
+    let source = under_a_quota(800, Some(4500 * MS));
+    let main_cause = |range: [&str; 2]| {
+        why(&source, &["--pid", "5", range[0], range[1]])["findings"][0]["causes"][0]["cause"]
+            .clone()
+    };
+    assert_eq!([["--to", "4s"], ["--from", "7s"]].map(main_cause), ["quota", "cpu"]);
 }
 
 #[test]
