@@ -164,6 +164,14 @@ mod tests {
     }
 
     #[test]
+    fn every_listed_name_is_in_the_form_that_frames_are_compared_in() {
+        let of_rows = TABLE.iter().flat_map(|(.., names)| names.iter());
+        for name in of_rows.chain(LOCKING_FUNCTIONS).chain(TAKE_MMAP_LOCK).chain(BEGIN_WRITE) {
+            assert_eq!(Function::new(name).0, *name);
+        }
+    }
+
+    #[test]
     fn a_name_matches_whole_but_for_what_compilers_and_macros_add() {
         let suffixes = [
             ".isra.0",

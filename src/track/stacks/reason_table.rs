@@ -177,5 +177,5 @@ pub const TAKE_MMAP_LOCK: &[&str] = &[
 #[rustfmt::skip]
 pub const BEGIN_WRITE: &[&str] = &[
     "vfs_write", "vfs_writev", "do_writev", "sb_start_*", "mnt_want_write", "mnt_want_write_file", "vfs_fallocate",
-    "do_sys_ftruncate", "do_ftruncate", "aio_write", "io_write", "ext4_page_mkwrite", "xfs_trans_alloc",
+    "sys_ftruncate", "do_ftruncate", "aio_write", "io_write", "ext4_page_mkwrite", "xfs_trans_alloc",
 ];
