@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::*;
@@ -385,4 +386,48 @@ fn without_perf_events_all_else_works_and_the_fix_is_given() {
         run(&format!("tracetop why --json -d 2s --no-sampling --pid {}", shop.pid())).report();
     assert_eq!(blames(thread(&answer, "catalog"))[0], "lock indexer");
     assert!(!answer.to_string().contains("lookup_price"), "{:#}", answer.0);
+}
+
+/// Records with these options while `later` starts a job. The recording is repeated for longer until its
+/// stacks have `wanted`, since a busy host can delay any step.
+fn assert_later_job_has_stacks(options: &str, later: impl Fn() -> Job, wanted: &str) {
+    let mut seconds = 2;
+    wait_until("the later job has stacks", || {
+        let recorder = Job::start(&format!("tracetop record -o later.pftrace --force {options}"));
+        wait_until("it records", || fs::metadata("later.pftrace").is_ok_and(|it| it.len() > 0));
+        let _job = later();
+        seconds *= 2;
+        sh(&format!("sleep {seconds}"));
+        recorder.end_with(Signal::SIGINT).succeeded();
+        let folded = run("tracetop profile later.pftrace; rm later.pftrace").out;
+        folded.contains(wanted)
+    });
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_culprit_that_starts_during_the_run_has_stacks() {
+    let _guest = Guest::enter();
+    let victim = stage("taskset 1 incidents hog");
+    let culprit = || stage("taskset 1 shop-static compute");
+    assert_later_job_has_stacks(&format!("--pid {}", victim.pid()), culprit, "parse_rules");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_service_that_starts_in_the_chosen_cgroup_during_the_run_has_stacks() {
+    let _guest = Guest::enter();
+    let _cgroup = tight_cgroup("cpu.weight", "100");
+    let service = || start_in_tight_cgroup("shop-static compute");
+    assert_later_job_has_stacks("--cgroup /tight", service, "parse_rules");
+}
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_threads_name_counts_beside_a_name_that_several_processes_have() {
+    let _guest = Guest::enter();
+    let _others = [(); 2].map(|()| stage("incidents timerfd"));
+    let _shop = stage("shop-static contend");
+    let answer = run("tracetop why --json -d 2s --pid victim --pid catalog").report().0;
+    assert_eq!(function(cause(thread(&answer, "catalog"), "lock")), IN_C[0], "{answer:#}");
 }

@@ -128,3 +128,29 @@ fn where_the_kernel_must_wait_for_a_cpu_we_say_so() {
     drop(hog);
     job.wait().succeeded();
 }
+
+#[test]
+#[ignore = "needs tests/kernel/run"]
+fn a_process_whose_mmap_lock_is_stuck_holds_up_no_run() {
+    let _guest = Guest::enter();
+    let _file_system = slow_file_system();
+    let stuck = Job::start("incidents remap /run/slow/mapped").when_ready();
+    let has_memory = || {
+        let report = run(&format!("tracetop report --json -d 1s --pid {}", stuck.pid()));
+        !report.report().process(stuck.pid())["pss_bytes"].is_null()
+    };
+    // The writer's fault waits for a frozen file system, and the mapper takes the lock behind it. A
+    // freeze may instead catch the writer where it holds no lock.
+    let is_stuck =
+        || run(&format!("timeout -s KILL 3 cat /proc/{}/smaps", stuck.pid())).code != Some(0);
+    let mut frozen = None;
+    wait_until("its mappings can't be read", || {
+        frozen = None;
+        frozen = Some(change("fsfreeze -f /run/slow", "fsfreeze -u /run/slow"));
+        run("sleep 0.5");
+        is_stuck()
+    });
+    assert!(!has_memory());
+    drop(frozen);
+    wait_until("its memory is read", has_memory);
+}

@@ -28,6 +28,7 @@
 //   ahead DEVICE   starts such reads, and sleeps on a timer without waiting for any
 //   mapped FILE    maps FILE and touches pages that are not in memory
 //   reread FILE    maps 8 MiB of FILE and goes through them again and again
+//   remap FILE     sleeps, while "writer" writes to a mapping of FILE and "mapper" changes that mapping
 //   fuse FILE      reads FILE, on which the process "server" has mounted a slow file of its own
 //   fuse-mapped FILE   the same through a mapping
 #define _GNU_SOURCE
@@ -405,6 +406,25 @@ static void touch_mapped(off_t offset, size_t step, int advice)
 static void touch_cold(void) { touch_mapped(0, 1 << 20, MADV_RANDOM); }
 static void touch_again(void) { touch_mapped(MAPPED, BLOCK, MADV_NORMAL); }
 
+static char *shared_page;
+
+static void write_page(void)
+{
+	shared_page[0]++;
+	msync(shared_page, BLOCK, MS_SYNC);
+}
+
+static void protect_page(void)
+{
+	static int is_executable;
+
+	is_executable = !is_executable;
+	mprotect(shared_page, BLOCK, PROT_READ | PROT_WRITE | (is_executable ? PROT_EXEC : 0));
+	usleep(50 * MS);
+}
+
+static void sleep_for_good(void) { pause(); }
+
 static void read_cold(void)
 {
 	static int file;
@@ -509,6 +529,15 @@ int main(int count, char **words)
 		start_thread("poller", poll_nothing);
 		start_thread("acceptor", accept_nobody);
 		step = give_job;
+	} else if (IS("remap")) {
+		int file = open_path("", 0);
+
+		if (ftruncate(file, BLOCK))
+			err(1, "cannot size %s", path);
+		shared_page = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+		start_thread("writer", write_page);
+		start_thread("mapper", protect_page);
+		step = sleep_for_good;
 	} else if (IS("fuse") || IS("fuse-mapped")) {
 		mount_fuse();
 		step = IS("fuse") ? read_cold : touch_cold;

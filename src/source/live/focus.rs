@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::ops::RangeInclusive;
 
-use crate::source::proc;
+use crate::source::proc::{self, Choice};
 
 /// The most culprits that are followed at one time, in addition to the threads that were asked
 /// about.
@@ -31,8 +31,8 @@ pub enum Allowed {
 
 #[derive(Clone, Default)]
 pub struct Focus {
-    /// The numbers or names from `--pid`, and the thread or process whose page is open.
-    asked: Vec<String>,
+    asked: Choice,
+    /// The thread or process whose page is open.
     open: Option<i32>,
     pub has_command: bool,
     chosen: BTreeSet<i32>,
@@ -45,8 +45,8 @@ pub struct Focus {
 }
 
 impl Focus {
-    pub fn new(asked: &[String], has_command: bool) -> Self {
-        let mut focus = Self { asked: asked.to_vec(), has_command, ..Self::default() };
+    pub fn new(asked: Choice, has_command: bool) -> Self {
+        let mut focus = Self { asked, has_command, ..Self::default() };
         focus.refresh();
         focus
     }
@@ -55,9 +55,14 @@ impl Focus {
         self.unborn.is_none()
     }
 
+    /// Returns whether the kernel takes stacks of this thread's sleeps. It does for every new thread,
+    /// whoever started it.
     pub fn contains(&self, tid: i32) -> bool {
-        let is_new = self.unborn.as_ref().is_some_and(|unborn| unborn.contains(&tid));
-        is_new || self.chosen.contains(&tid) || self.culprits.contains(&tid)
+        self.unborn.as_ref().is_some_and(|unborn| unborn.contains(&tid)) || self.lists(tid)
+    }
+
+    pub fn lists(&self, tid: i32) -> bool {
+        self.chosen.contains(&tid) || self.culprits.contains(&tid)
     }
 
     /// Returns the threads in focus that are listed by id, without the range of future ids.
@@ -83,10 +88,13 @@ impl Focus {
         self.refresh();
     }
 
-    /// Returns whether the kernel has allocated so many thread ids that `refresh` is due.
+    /// Returns whether `refresh` is due, because the kernel has allocated many thread ids or a chosen
+    /// process has been started by one that is not.
     pub fn is_stale(&self) -> bool {
         let is_used_up = |unborn: &RangeInclusive<i32>| {
-            !(unborn.start() - 1..unborn.start() + NEXT_IDS / 16).contains(&last_id())
+            let last = last_id();
+            !(unborn.start() - 1..unborn.start() + NEXT_IDS / 16).contains(&last)
+                || self.asked.has_newcomer(*unborn.start()..=last)
         };
         let has_wrapped = |unborn: &RangeInclusive<i32>| last_id() < unborn.start() - 1;
         self.unborn
@@ -96,8 +104,8 @@ impl Focus {
 
     /// Lists the threads in question afresh.
     pub fn refresh(&mut self) {
-        let asked =
-            Vec::from_iter(self.asked.iter().cloned().chain(self.open.map(|it| it.to_string())));
+        let mut asked = self.asked.clone();
+        asked.words.extend(self.open.map(|tid| tid.to_string()));
         let count = if self.has_command { NEXT_IDS_FOR_COMMAND } else { NEXT_IDS };
         let next = match &self.unborn {
             // Once ids have wrapped around, a command's children can have any.
@@ -106,7 +114,7 @@ impl Focus {
             _ => last_id() + 1,
         };
         self.unborn = (self.has_command || !asked.is_empty()).then_some(next..=next + count);
-        self.chosen = proc::chosen_threads(&asked).into_iter().collect();
+        self.chosen = asked.threads().into_iter().collect();
         self.culprits.retain(|&tid| proc::sibling_threads(tid).next().is_some());
     }
 

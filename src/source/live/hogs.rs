@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::focus::Focus;
 use crate::event::{MILLISECOND, Record, SECOND};
 
 /// A thread is followed once it has kept threads in focus waiting for this long within one second.
@@ -25,19 +24,19 @@ impl Hogs {
     }
 
     /// Handles a context switch. Returns the outgoing thread, if that has now kept threads in focus
-    /// waiting for `LEAST_NS`.
+    /// waiting for `LEAST_NS`. `is_in_focus` says whether that thread is in focus itself.
     pub fn switch(
         &mut self,
         record: &Record,
         is_preempted: bool,
         next: i32,
-        focus: &Focus,
+        is_in_focus: bool,
     ) -> Option<i32> {
         let (&Record { ts, tid: prev, .. }, cpu) = (record, usize::from(record.cpu));
         self.switched_at.resize(self.switched_at.len().max(cpu + 1), 0);
         let running_since = std::mem::replace(&mut self.switched_at[cpu], ts);
         let waiting_since = self.runnable_since.remove(&next);
-        if focus.contains(prev) {
+        if is_in_focus {
             self.runnable_since.remove(&prev);
             self.runnable_since.extend(is_preempted.then_some((prev, ts)));
             return None;

@@ -18,6 +18,7 @@ mod kallsyms;
 mod kernel_symbols;
 mod lock;
 mod options;
+mod outsiders;
 mod pace;
 mod pipes;
 mod priority;
@@ -29,6 +30,7 @@ mod sampler_thread;
 pub mod sampling;
 mod shared;
 mod socket_budget;
+mod stack_budget;
 mod stacks;
 mod starvation;
 mod steering;
@@ -65,15 +67,18 @@ use self::stacks::Stacks;
 use self::steering::Steering;
 pub use self::tracefs::Tracefs;
 use self::tracer::Tracer;
-use super::proc::{self, CpuHogs, Sampler, Wanted};
+use super::proc::{self, Choice, CpuHogs, Sampler, Wanted};
 use super::wake_schedule;
 use crate::event::{Batch, Demand, Feed, Packer, SideEvent, System};
 use crate::ftrace::Symbols;
 use crate::perfetto::encode::PageEncoder;
 
-/// How many batches may wait between the reader and its consumer. The kernel's buffer is the real
-/// queue.
-const BATCHES_IN_FLIGHT: usize = 1;
+/// How many batches may wait between the reader and its consumer. The consumer pauses to judge
+/// waits or to write a file, and on a crowded CPU such a pause can outlast the kernel's buffer.
+/// The queue takes memory only while the consumer is behind.
+const BATCHES_IN_FLIGHT: usize = 16;
+/// How many emptied batches are kept for the reader to fill again.
+const SPARE_BATCHES: usize = 3;
 const SIDE_EVENTS_IN_FLIGHT: usize = 64;
 
 /// Dropping it stops both threads and leaves the kernel as it was found.
@@ -112,9 +117,8 @@ impl Live {
         let has_names = needs_names && symbols.load_functions();
         if let Some(tracer) = tracer.as_mut().filter(|_| evidence != Evidence::None) {
             tracer.prepare_stacks(has_names);
-            let members = options.cgroup.iter().flat_map(|glob| proc::processes_in(glob));
-            let asked = options.pids.iter().cloned().chain(members.map(|pid| pid.to_string()));
-            focus = Focus::new(&Vec::from_iter(asked), options.has_command);
+            let asked = Choice { words: options.pids.clone(), cgroup: options.cgroup.clone() };
+            focus = Focus::new(asked, options.has_command);
             has_stacks = tracer.take_stacks(&focus).is_ok();
         }
         let trace_counts_cycles =
@@ -179,7 +183,7 @@ impl Live {
             .flatten();
         sampling.iter().for_each(|sampling| sampling.set_focus(shared.focus()));
         let (batch_sender, batches) = bounded(BATCHES_IN_FLIGHT);
-        let (spares, spare_receiver) = bounded(BATCHES_IN_FLIGHT + 2);
+        let (spares, spare_receiver) = bounded(SPARE_BATCHES);
         let cut_short = Arc::new(AtomicBool::new(false));
         let control = Control {
             requests,

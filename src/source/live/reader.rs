@@ -31,7 +31,7 @@ use crate::source::wake_schedule::WakeSchedule;
 
 /// How often a reader that can't send looks whether the run has been abandoned.
 const ABANDON_CHECK: Duration = Duration::from_millis(200);
-/// Each batch costs two context switches, and four batches are in memory at a time.
+/// Each batch costs two context switches, and a few batches are in memory at a time.
 const BATCH_BYTES: usize = 256 << 10;
 /// The first batch is held back until the list of processes arrives, so that a recording has that
 /// list however soon it is cut off. Past this size, the batch is sent without the list.
@@ -190,7 +190,7 @@ impl Reader {
             if have_modules_changed {
                 steering.stacks.forget_addresses();
             }
-            steering.take(&mut batch, &self.shared.focus());
+            steering.take(&mut batch, &self.shared.focus(), self.shared.now());
         }
         self.socket_budget.check(&mut batch);
         if let Some(addresses) = &mut self.addresses {

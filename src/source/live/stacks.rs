@@ -8,27 +8,25 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::focus::{Allowed, Focus};
+use super::focus::Focus;
 use super::hogs::Hogs;
 use super::kernel_symbols::KernelSymbols;
+use super::outsiders::Outsiders;
+use super::stack_budget::Budget;
 use crate::event::sched::{BLOCKED_REASON, BLOCKED_REASON_FORMAT, IN_INTERRUPT, MAX_CALLER_NUMBER};
-use crate::event::{Batch, Record, SECOND, SideEvent};
+use crate::event::{Batch, Record, SideEvent};
 use crate::ftrace::{Field, Kind, Place, Schema, Symbol, Symbols, stack, u32_at};
 
 pub const FUTEX_EVENT: &str = "syscalls/sys_enter_futex";
 /// It is traced only where the kernel gives no stacks, to tell which sleeps lie within a call.
 pub const FUTEX_EXIT_EVENT: &str = "syscalls/sys_exit_futex";
-/// Each stack takes a few microseconds, so this many take a few percent of one CPU.
-const MAX_STACKS_A_SECOND: u64 = 10_000;
-/// After the budget is exceeded, stacks are restricted for this long before all are tried again.
-const PAUSE: u64 = 10 * SECOND;
 /// The trigger's count. The kernel stops taking stacks after this many, in case we are killed or
 /// fall behind.
 pub const STACKS_IN_ONE_ARMING: u64 = 200_000;
 const MAX_LINES: u64 = MAX_CALLER_NUMBER / 4;
 const MAX_REMEMBERED: usize = 16_384;
-const OVER_BUDGET: &str = "threads wait more than 10,000 times a second, so stacks are taken for only \
-    part of the time; the rest is judged by the waits that have them";
+const TOO_MANY_STACKS: &str = "threads have waited in 16,383 different kernel stacks, so a wait in any \
+    other has no stack from now on; start tracetop again";
 
 /// What the reader does with the events of one schema.
 enum Use {
@@ -54,6 +52,9 @@ enum Use {
     Waking {
         tid: u32,
         flags: Option<u32>,
+    },
+    Birth {
+        tid: u32,
     },
     TcpSend,
     TcpArrival {
@@ -84,6 +85,7 @@ pub struct Stacks {
     /// New records that are to be inserted after the switches with the same timestamp.
     added: Vec<Record>,
     hogs: Hogs,
+    outsiders: Outsiders,
     /// By CPU: the thread that last sent over TCP there, and whether a client has received data
     /// from it since. When both ends are on this machine, a softirq delivers the answer, and it
     /// runs in the sender's thread.
@@ -91,15 +93,8 @@ pub struct Stacks {
     /// The threads outside the focus that woke a thread in focus or kept it from its CPU.
     pub culprits: BTreeSet<i32>,
     pub since_arming: u64,
-    budget: Budget,
-}
-
-#[derive(Default)]
-struct Budget {
-    /// Stacks and futex calls, since the start of this second.
-    count: u64,
-    second_start: u64,
-    exceeded_at: Option<u64>,
+    pub budget: Budget,
+    has_told_of_limit: bool,
 }
 
 impl Stacks {
@@ -117,10 +112,12 @@ impl Stacks {
             futex_calls: FxHashMap::default(),
             added: Vec::new(),
             hogs: Hogs::default(),
+            outsiders: Outsiders::default(),
             senders: FxHashMap::default(),
             culprits: BTreeSet::new(),
             since_arming: 0,
             budget: Budget::default(),
+            has_told_of_limit: false,
         }
     }
 
@@ -155,6 +152,7 @@ impl Stacks {
             "sched_switch" => {
                 Use::Switch { state: schema.word("prev_state")?, next: schema.word("next_pid")? }
             }
+            "task_newtask" => Use::Birth { tid: schema.word("pid")? },
             "tcp_send" => Use::TcpSend,
             "tcp_probe" => {
                 Use::TcpArrival { local_port: int("sport")?, remote_port: int("dport")? }
@@ -187,7 +185,7 @@ impl Stacks {
         let is_wanted = |it: &Use| match it {
             Use::Nothing => false,
             Use::Waking { .. } | Use::TcpSend | Use::TcpArrival { .. } => finds_culprits,
-            Use::Switch { .. } => !focus.is_empty(),
+            Use::Switch { .. } | Use::Birth { .. } => !focus.is_empty(),
             _ => true,
         };
         let is_wanted = Vec::from_iter(uses.iter().map(is_wanted));
@@ -203,6 +201,9 @@ impl Stacks {
             records.sort_by_key(|record| record.ts);
         }
         (batch.records, self.uses) = (records, uses);
+        if self.is_full() && !std::mem::replace(&mut self.has_told_of_limit, true) {
+            batch.side_events.push((batch.until, SideEvent::Notice(TOO_MANY_STACKS.into())));
+        }
     }
 
     /// Returns whether the record stays.
@@ -215,11 +216,16 @@ impl Stacks {
                 let is_answer = || self.senders.get(&record.cpu) == Some(&(record.tid, true));
                 let is_thread = record.tid > 0 && (flags & IN_INTERRUPT == 0 || is_answer());
                 let woken = u32_at(payload, *tid) as i32;
-                if focus.contains(woken) {
+                if self.outsiders.is_in_question(woken, focus) {
                     self.hogs.note_runnable(woken, record.ts);
-                    self.culprits
-                        .extend(Some(record.tid).filter(|&tid| is_thread && !focus.contains(tid)));
+                    if is_thread {
+                        self.suspect(record, focus);
+                    }
                 }
+                return true;
+            }
+            Use::Birth { tid } => {
+                self.outsiders.note_birth(record, u32_at(payload, *tid) as i32, focus);
                 return true;
             }
             Use::TcpSend => {
@@ -234,7 +240,7 @@ impl Stacks {
                 return true;
             }
             Use::Futex { operation, value } => {
-                self.budget.count += 1;
+                self.budget.spend(record.ts);
                 let is_lock =
                     stack::is_futex_lock(operation.bits(payload), value.bits(payload) as u32);
                 if self.futex_calls.len() == MAX_REMEMBERED {
@@ -252,8 +258,11 @@ impl Stacks {
                 /// Every kernel has its mark for preemption above these bits.
                 const NOT_RUNNABLE: u32 = 0xff;
                 let (state, next) = (u32_at(payload, *state), u32_at(payload, *next) as i32);
-                let hog = self.hogs.switch(record, state & NOT_RUNNABLE == 0, next, focus);
-                self.culprits.extend(hog.filter(|_| focus.has_room()));
+                let is_in_focus = self.outsiders.is_in_question(record.tid, focus);
+                let hog = self.hogs.switch(record, state & NOT_RUNNABLE == 0, next, is_in_focus);
+                if hog.is_some() && focus.has_room() {
+                    self.suspect(record, focus);
+                }
                 if self.goes_by_calls
                     && state & SLEEPING != 0
                     && let Some(is_lock) = self.futex_calls.remove(&record.tid)
@@ -269,7 +278,7 @@ impl Stacks {
                 return true;
             }
             Use::Stack { callers } => {
-                self.budget.count += 1;
+                self.budget.spend(record.ts);
                 self.since_arming += 1;
                 let Kind::List(width) = callers.kind else { return false };
                 let is_locking = self.futex_calls.remove(&record.tid) == Some(true);
@@ -290,6 +299,13 @@ impl Stacks {
         };
         *record = self.reason(record, tid, number, io_wait, batch);
         true
+    }
+
+    /// Notes that the record's thread has kept a thread in focus waiting.
+    fn suspect(&mut self, record: &Record, focus: &Focus) {
+        if self.outsiders.is_worth_following(record.tid, record.ts, focus) {
+            self.culprits.insert(record.tid);
+        }
     }
 
     /// Makes a record of our own schema, with the time and CPU of the record `at`.
@@ -341,38 +357,18 @@ impl Stacks {
         line
     }
 
+    fn is_full(&self) -> bool {
+        self.numbers.len() as u64 + 1 == MAX_LINES
+    }
+
     fn number_for(&mut self, line: String) -> u64 {
         let next = self.numbers.len() as u64 + 1;
-        if line.is_empty() || next == MAX_LINES {
+        if line.is_empty() || self.is_full() {
             return self.numbers.get(&line).copied().unwrap_or(0);
         }
         *self.numbers.entry(line).or_insert_with_key(|line| {
             self.lines.add(Symbol { start: next, size: 1, name: line.as_str().into() });
             next
         })
-    }
-
-    /// Returns which waits may have stacks from now on. The first time that the budget is exceeded,
-    /// a notice is added to the batch.
-    pub fn check_budget(
-        &mut self,
-        allowed: Allowed,
-        has_focus: bool,
-        batch: &mut Batch,
-    ) -> Allowed {
-        let (budget, now) = (&mut self.budget, batch.until);
-        let elapsed = now.saturating_sub(budget.second_start);
-        if budget.count > MAX_STACKS_A_SECOND * elapsed.div_ceil(SECOND).clamp(1, 2) {
-            if budget.exceeded_at.is_none() {
-                batch.side_events.push((now, SideEvent::Notice(OVER_BUDGET.into())));
-            }
-            *budget = Budget { count: 0, second_start: now, exceeded_at: Some(now) };
-            let had_sleeps = allowed == Allowed::All && has_focus;
-            return if had_sleeps { Allowed::Uninterruptible } else { Allowed::None };
-        }
-        if elapsed >= SECOND {
-            (budget.count, budget.second_start) = (0, now);
-        }
-        if budget.exceeded_at.is_some_and(|at| now < at + PAUSE) { allowed } else { Allowed::All }
     }
 }

@@ -45,7 +45,8 @@ impl Steering {
         if self.is_searching { SEARCH_WAIT_MS } else { u16::MAX }
     }
 
-    pub fn take(&mut self, batch: &mut Batch, focus: &Focus) {
+    /// `read_at` is the time on the trace's clock.
+    pub fn take(&mut self, batch: &mut Batch, focus: &Focus, read_at: u64) {
         self.stacks.rewrite(batch, focus);
         // Lost events may have been stacks, which also use up the trigger's count.
         for (_, side_event) in &batch.side_events {
@@ -53,7 +54,7 @@ impl Steering {
                 self.stacks.since_arming += loss.events.unwrap_or(STACKS_IN_ONE_ARMING);
             }
         }
-        let allowed = self.stacks.check_budget(self.allowed, !focus.is_empty(), batch);
+        let allowed = self.stacks.budget.check(self.allowed, !focus.is_empty(), read_at, batch);
         let is_running_out = self.stacks.since_arming > STACKS_IN_ONE_ARMING / 2;
         if mem::replace(&mut self.allowed, allowed) != allowed || is_running_out {
             self.stacks.since_arming = 0;
@@ -64,7 +65,7 @@ impl Steering {
         if focus.is_empty() {
             (self.request_count, self.changed_at) = (0, now);
         }
-        self.stacks.culprits.retain(|&tid| !focus.contains(tid));
+        self.stacks.culprits.retain(|&tid| !focus.lists(tid));
         let pause = match self.request_count {
             0 => 0,
             1..QUICK_REQUESTS => QUICK_PAUSE,

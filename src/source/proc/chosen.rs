@@ -1,31 +1,107 @@
-//! Finds the threads that the user has chosen with `--pid`.
+//! Finds the threads that the user has chosen with `--pid` and `--cgroup`.
 
-use super::cmdline::CmdlineReader;
+use std::slice;
+
+use super::cgroups::Hierarchy;
+use super::cmdline::Cmdline;
+use super::memory_files::MemoryFiles;
 use super::process_name::{full_name, is_name_cut};
 use super::stat::Stat;
-use super::{is_chosen, numbered_entries, sibling_threads};
+use super::{all_processes, is_chosen, is_in_pid_namespace, process_of, sibling_threads};
+use crate::event::cgroup_path::CgroupPattern;
 
-/// The threads of the processes with these numbers or names. A thread's own will do too.
-pub fn chosen_threads(chosen: &[String]) -> Vec<i32> {
-    let mut tids = Vec::from_iter(chosen.iter().filter_map(|word| word.parse::<i32>().ok()));
-    let mut pids = tids.clone();
-    if pids.len() < chosen.len() {
-        let is_named = |&pid: &i32| {
-            Stat::of_process(pid).is_some_and(|stat| {
-                let read = || CmdlineReader::default().read(pid, &stat).ok().flatten();
-                let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
-                is_chosen(chosen, pid, &stat.comm) || is_chosen(chosen, pid, &name)
-            })
-        };
-        let all = Vec::from_iter(numbered_entries("/proc").map(|entry| entry.id));
-        pids.extend(all.iter().copied().filter(is_named));
-        if pids.len() < chosen.len() {
-            let is_named = |&tid: &i32| {
-                Stat::of_thread(tid, tid).is_some_and(|stat| is_chosen(chosen, tid, &stat.comm))
-            };
-            pids.extend(all.into_iter().flat_map(sibling_threads).filter(is_named));
-        }
+#[derive(Clone, Default)]
+pub struct Choice {
+    /// The numbers and names of processes. A thread's own will do too.
+    pub words: Vec<String>,
+    /// A glob for the cgroups whose processes are chosen.
+    pub cgroup: Option<String>,
+}
+
+impl Choice {
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty() && self.cgroup.is_none()
     }
-    tids.extend(pids.into_iter().flat_map(sibling_threads));
-    tids
+
+    /// Lists the threads of the chosen processes as they are now.
+    pub fn threads(&self) -> Vec<i32> {
+        let mut tids = Vec::from_iter(self.words.iter().filter_map(|word| word.parse().ok()));
+        let mut pids = tids.clone();
+        if self.can_grow() {
+            let all = Vec::from_iter(all_processes());
+            pids.extend(self.in_cgroup(&all));
+            let processes = names_of(all.iter().copied().filter(|_| self.names().next().is_some()));
+            for name in self.names() {
+                let named = Vec::from_iter(called(name, &processes));
+                pids.extend(if named.is_empty() { threads_called(name, &all) } else { named });
+            }
+        }
+        tids.extend(pids.into_iter().flat_map(sibling_threads));
+        tids
+    }
+
+    /// Returns whether one of these ids is of a chosen process whose parent is not chosen, as after a
+    /// service has been restarted.
+    pub fn has_newcomer(&self, ids: impl Iterator<Item = i32>) -> bool {
+        let is_chosen = |&pid: &i32| {
+            let process = names_of([pid].into_iter());
+            self.names().any(|name| called(name, &process).next().is_some())
+                || !self.in_cgroup(&[pid]).is_empty()
+        };
+        let pids = ids.filter(|&id| self.can_grow() && process_of(id) == Some(id));
+        pids.filter(is_chosen).filter_map(Stat::of_process).any(|stat| !is_chosen(&stat.ppid))
+    }
+
+    /// Returns whether a process that starts later can be among the chosen.
+    fn can_grow(&self) -> bool {
+        self.cgroup.is_some() || self.names().next().is_some()
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.words.iter().filter(|word| word.parse::<i32>().is_err())
+    }
+
+    /// Returns those of these processes that have a thread in the chosen cgroups, without our own.
+    fn in_cgroup(&self, pids: &[i32]) -> Vec<i32> {
+        let Some(pattern) = self.cgroup.as_deref().map(CgroupPattern::new) else {
+            return Vec::new();
+        };
+        let Some(hierarchy) = Hierarchy::find().filter(|_| !is_in_pid_namespace()) else {
+            return Vec::new();
+        };
+        let is_inside = |&pid: &i32| {
+            let Some(path) = hierarchy.path_of(pid) else { return false };
+            let has_thread_inside =
+                || hierarchy.paths_of_threads(pid).iter().any(|(_, path)| pattern.covers(path));
+            pattern.covers(&path) || hierarchy.may_hold_single_threads(&path) && has_thread_inside()
+        };
+        let others = pids.iter().copied().filter(|&pid| pid as u32 != std::process::id());
+        others.filter(is_inside).collect()
+    }
+}
+
+/// Returns each process's pid, with the kernel's name for it and its whole name.
+fn names_of(pids: impl Iterator<Item = i32>) -> Vec<(i32, [String; 2])> {
+    let mut files = MemoryFiles::default();
+    let with_names = |pid| {
+        let stat = Stat::of_process(pid)?;
+        let read = || Cmdline::read(pid, &stat, &mut files).ok().flatten();
+        let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
+        Some((pid, [stat.comm, name.to_string()]))
+    };
+    pids.filter_map(with_names).collect()
+}
+
+fn called(word: &String, processes: &[(i32, [String; 2])]) -> impl Iterator<Item = i32> {
+    let is_it = move |(pid, names): &&(i32, [String; 2])| {
+        names.iter().any(|name| is_chosen(slice::from_ref(word), *pid, name))
+    };
+    processes.iter().filter(is_it).map(|&(pid, _)| pid)
+}
+
+fn threads_called(word: &String, pids: &[i32]) -> Vec<i32> {
+    let is_it = |&tid: &i32| {
+        Stat::of_thread(tid, tid).is_some_and(|it| is_chosen(slice::from_ref(word), tid, &it.comm))
+    };
+    pids.iter().copied().flat_map(sibling_threads).filter(is_it).collect()
 }

@@ -8,10 +8,11 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
+use super::memory_files::MemoryFiles;
 use super::processes::Processes;
 use super::rollups::PAUSE_FACTOR;
 use super::stat::Stat;
-use super::{Pass, Sink, read_into};
+use super::{Pass, Sink};
 use crate::event::{SideEvent, Smaps};
 use crate::smaps;
 
@@ -67,7 +68,7 @@ impl Mappings {
         self.open = pid;
     }
 
-    pub fn read_due(&mut self, processes: &Processes, pass: Pass, sink: &mut dyn Sink) {
+    pub fn read_due(&mut self, processes: &mut Processes, pass: Pass, sink: &mut dyn Sink) {
         if self.chosen.is_empty() && self.open.is_none() {
             return;
         }
@@ -78,15 +79,15 @@ impl Mappings {
                 || is_chosen(&self.chosen, pid, &process.stat.comm);
             let last_read = self.last_reads.get(&pid);
             if is_wanted && last_read.is_none_or(|last| last.is_due(pass, &process.stat)) {
-                self.read(pid, &process.stat, sink);
+                self.read(pid, &process.stat, &mut processes.memory_files, sink);
             }
         }
     }
 
-    fn read(&mut self, pid: i32, stat: &Stat, sink: &mut dyn Sink) {
+    fn read(&mut self, pid: i32, stat: &Stat, files: &mut MemoryFiles, sink: &mut dyn Sink) {
         let start = Instant::now();
-        let path = stat.memory_file(pid, "smaps");
-        let parsed = read_into(path, &mut Vec::new()).map(smaps::parse_from_kernel);
+        let Ok(text) = files.read(pid, stat, "smaps") else { return };
+        let parsed = text.map(|text| smaps::parse_from_kernel(&text));
         let took = start.elapsed();
         let this_read = LastRead {
             next_due: start + SHORTEST_PAUSE.max(took * PAUSE_FACTOR),

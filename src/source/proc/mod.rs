@@ -13,6 +13,7 @@ mod interrupts;
 mod kept_file;
 mod machine;
 mod mappings;
+mod memory_files;
 #[cfg(not(target_arch = "arm"))]
 mod perf_event;
 mod pressure;
@@ -39,7 +40,7 @@ use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::cgroups::{Cgroups, Hierarchy};
-pub use self::chosen::chosen_threads;
+pub use self::chosen::Choice;
 pub use self::clock::read_clock;
 pub use self::cmdline::WholeCmdlines;
 pub use self::counters::Counters;
@@ -62,7 +63,6 @@ pub use self::stat::own_usage;
 pub use self::uname::Uname;
 pub use self::waits::send_waits;
 pub use self::watch_sign::WatchSign;
-use crate::event::cgroup_path::CgroupPattern;
 use crate::event::text::lossy;
 use crate::event::{SECOND, SideEvent, is_background};
 
@@ -259,24 +259,6 @@ pub fn raise_file_limit(wanted: usize) -> usize {
     let is_raised =
         (limit as usize) < wanted && setrlimit(Resource::RLIMIT_NOFILE, most, most).is_ok();
     (if is_raised { most } else { limit }) as usize
-}
-
-/// The processes other than ours that now have a thread in the cgroups that a glob covers.
-pub fn processes_in(glob: &str) -> Vec<i32> {
-    let pattern = CgroupPattern::new(glob);
-    let Some(hierarchy) = Hierarchy::find().filter(|_| !is_in_pid_namespace()) else {
-        return Vec::new();
-    };
-    let is_inside = |&pid: &i32| {
-        let Some(path) = hierarchy.path_of(pid) else { return false };
-        let has_thread_inside =
-            || hierarchy.paths_of_threads(pid).iter().any(|(_, path)| pattern.covers(path));
-        pattern.covers(&path) || hierarchy.may_hold_single_threads(&path) && has_thread_inside()
-    };
-    let others = numbered_entries("/proc")
-        .map(|entry| entry.id)
-        .filter(|&pid| pid as u32 != std::process::id());
-    others.filter(is_inside).collect()
 }
 
 /// Returns a function that asks the kernel whether a thread is at nice 19 or in SCHED_IDLE right now.

@@ -5,7 +5,8 @@ use std::mem;
 use nix::libc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cmdline::{Cmdline, CmdlineReader, WholeCmdlines};
+use super::cmdline::{Cmdline, WholeCmdlines};
+use super::memory_files::MemoryFiles;
 use super::process::{MemoryChange, Process};
 use super::process_name::{full_name, is_name_cut};
 use super::stat::Stat;
@@ -31,7 +32,7 @@ pub struct Processes {
     scans: u64,
     /// The kernel's count of forks at the last scan but one, and at the last.
     earlier_forks: [Option<u64>; 2],
-    cmdlines: CmdlineReader,
+    pub memory_files: MemoryFiles,
 }
 
 /// One scan, with what it has found and not yet sent.
@@ -183,7 +184,8 @@ impl Processes {
         let stat = &process.stat;
         let is_name_due = is_renamed || process.lacks_cmdline;
         let needs_cmdline = wanted.cmdlines || is_name_due && is_name_cut(stat);
-        let read = if needs_cmdline { self.cmdlines.read(pid, stat) } else { Ok(None) };
+        let read =
+            if needs_cmdline { Cmdline::read(pid, stat, &mut self.memory_files) } else { Ok(None) };
         process.lacks_cmdline = read.is_err();
         let cmdline = read.unwrap_or(None);
 

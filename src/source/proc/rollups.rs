@@ -13,8 +13,7 @@ use nix::time::ClockId;
 use super::budget::Budget;
 use super::process::{Process, RollupRead};
 use super::processes::Processes;
-use super::stat::Stat;
-use super::{Pass, Sink, read_into};
+use super::{Pass, Sink};
 use crate::event::{ProcessSample, SideEvent};
 use crate::smaps::{self, Usage};
 
@@ -32,12 +31,11 @@ const SLIGHT_RSS_KB: u64 = 256;
 
 pub struct Rollups {
     budget: Budget,
-    buffer: Vec<u8>,
 }
 
 impl Default for Rollups {
     fn default() -> Self {
-        Self { budget: Budget::new(BUDGET, ClockId::CLOCK_MONOTONIC), buffer: Vec::new() }
+        Self { budget: Budget::new(BUDGET, ClockId::CLOCK_MONOTONIC) }
     }
 }
 
@@ -57,7 +55,10 @@ impl Rollups {
         let mut samples = Vec::new();
         for (&pid, process) in due.into_iter().take_while(|_| allowance.has_time_left()) {
             let at = Instant::now();
-            let usage = read_rollup(pid, &process.stat, &mut self.buffer);
+            let Ok(text) = processes.memory_files.read(pid, &process.stat, rollup_file()) else {
+                continue;
+            };
+            let usage = text.and_then(|text| total_of(&text));
             process.last_rollup = Some(RollupRead { at, took: at.elapsed() });
             process.memory_change = None;
             let Some(usage) = usage else { continue };
@@ -98,12 +99,15 @@ fn max_age(process: &Process) -> Duration {
     }
 }
 
-fn read_rollup(pid: i32, stat: &Stat, buffer: &mut Vec<u8>) -> Option<Usage> {
+fn rollup_file() -> &'static str {
     static HAS_ROLLUP: LazyLock<bool> =
         LazyLock::new(|| fs::metadata("/proc/self/smaps_rollup").is_ok());
     // Before Linux 4.14 there is no rollup, and the mappings must be added up.
-    let file = if *HAS_ROLLUP { "smaps_rollup" } else { "smaps" };
-    let (mappings, end) = smaps::parse_from_kernel(read_into(stat.memory_file(pid, file), buffer)?);
+    if *HAS_ROLLUP { "smaps_rollup" } else { "smaps" }
+}
+
+fn total_of(text: &[u8]) -> Option<Usage> {
+    let (mappings, end) = smaps::parse_from_kernel(text);
     end.ok()?;
     let Usage { size, rss, pss, private_dirty, swap, swap_pss, hugetlb, .. } =
         Usage::total(&mappings);

@@ -4,12 +4,12 @@
 //! recognise a secret. It keeps what says which program this is, and drops everything else.
 
 mod interpreters;
-mod reader;
 mod titles;
 
 use std::fs;
 
-pub use self::reader::CmdlineReader;
+use super::memory_files::{MemoryFiles, NotYet};
+use super::stat::Stat;
 use crate::event::ProcessDetails;
 use crate::event::text::lossy;
 
@@ -31,6 +31,12 @@ pub struct Cmdline {
 }
 
 impl Cmdline {
+    /// Returns `None` for a process that has no command line, or has ended.
+    pub fn read(pid: i32, stat: &Stat, files: &mut MemoryFiles) -> Result<Option<Self>, NotYet> {
+        let text = if stat.has_memory() { files.read(pid, stat, "cmdline")? } else { None };
+        Ok(text.and_then(|text| Self::of_process(pid, &text)))
+    }
+
     /// `bytes` is the process's `cmdline` file.
     pub fn of_process(pid: i32, bytes: &[u8]) -> Option<Self> {
         Self::parse(bytes, || {
