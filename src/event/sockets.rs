@@ -40,4 +40,6 @@ pub struct Unanswered {
     pub since: u64,
     /// Whether the server has ever sent data on the connection.
     pub was_answered: bool,
+    /// The number that stands for the socket in events. The kernel's tables don't give it.
+    pub handle: Option<u64>,
 }

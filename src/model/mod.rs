@@ -37,6 +37,8 @@ mod unfinished;
 mod watched;
 mod window;
 
+use std::sync::Arc;
+
 pub use self::cgroups::CgroupRow;
 pub use self::checkpoint::Checkpoint;
 pub use self::counted::Counted;
@@ -127,7 +129,15 @@ pub struct Model {
 
 impl Model {
     pub fn new(settings: Settings) -> Self {
-        let trackers = Trackers::new(settings.keep_ended);
+        let mut trackers = Trackers::new(settings.keep_ended);
+        // A trigger must go on firing after weeks of other names. Its own glob is a name that it covers.
+        let triggers = settings.triggers.clone();
+        if !triggers.is_empty() {
+            trackers.set_stand_in_for_slices(Arc::new(move |name| {
+                let covering = triggers.iter().filter(|it| it.over_ns.is_some() && it.covers(name));
+                covering.min_by_key(|it| it.over_ns).map(|it| it.subject.clone())
+            }));
+        }
         Self { trackers, totals: Totals::new(settings), is_of_range: false }
     }
 
@@ -147,7 +157,7 @@ impl Model {
         while let Some(item) = batch.next(cursor, limit) {
             self.share_item(batch, item, other);
         }
-        self.reach(batch.until.min(limit));
+        self.reach_and_share(batch.until.min(limit), other);
     }
 
     pub fn add_item(&mut self, batch: &Batch, item: Item) {
@@ -186,8 +196,15 @@ impl Model {
 
     /// Advances the time to `ts` with no event. Does nothing before the trace's first timestamp.
     pub fn reach(&mut self, ts: u64) {
-        self.trackers.reach(ts);
-        self.totals.advance(self.trackers.now());
+        self.reach_and_share(ts, &mut Nothing);
+    }
+
+    fn reach_and_share(&mut self, ts: u64, other: &mut impl Sink) {
+        let Self { trackers, totals, .. } = self;
+        trackers.reach(ts);
+        totals.advance(trackers.now());
+        trackers.release(&mut Both(totals, other));
+        totals.hits.settle(trackers);
     }
 
     /// Returns the time at which the sums start, or 0.

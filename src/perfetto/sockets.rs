@@ -22,6 +22,7 @@ pub fn message(list: &SocketList) -> Sockets {
         tid: Some(it.tid),
         since: Some(it.since),
         was_answered: Some(it.was_answered),
+        handle: it.handle,
     };
     Sockets {
         listeners: list.listeners.iter().map(listener).collect(),
@@ -47,6 +48,7 @@ pub fn list(message: &Sockets) -> SocketList {
             tid: it.tid(),
             since: it.since(),
             was_answered: it.was_answered(),
+            handle: it.handle,
         })
     };
     SocketList {

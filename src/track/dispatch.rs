@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::coverage::Coverage;
+use super::names::StandIn;
 use super::scheduler::{self, FastLayout, Scheduler};
 use super::{
     AndroidSigns, AnyTracker, Context, GroupId, Labels, Shared, Sink, Slot, TaskId, Tasks, Thread,
@@ -83,6 +84,10 @@ impl Trackers {
     /// much of a phone's trace.
     pub fn for_evidence(keep_ended: usize) -> Self {
         Self { wants_only_evidence: true, ..Self::new(keep_ended) }
+    }
+
+    pub fn set_stand_in_for_slices(&mut self, stand_in: StandIn) {
+        self.shared.labels.slices.stand_in = Some(stand_in);
     }
 
     /// Returns the first timestamp seen, or 0 if there has been none.
@@ -180,6 +185,11 @@ impl Trackers {
         }
     }
 
+    /// Has the trackers emit what they need no longer hold back, now that time has passed.
+    pub fn release(&mut self, sink: &mut dyn Sink) {
+        self.others.iter_mut().for_each(|tracker| tracker.release(&self.shared, sink));
+    }
+
     fn advance(&mut self, ts: u64) {
         if self.shared.start == 0 {
             self.shared.start = ts;
@@ -198,6 +208,7 @@ impl Trackers {
             }
         }
         self.reach(batch.until.min(end));
+        self.release(sink);
         batch.until <= end
     }
 

@@ -40,6 +40,10 @@ struct Source {
     families: FxHashMap<Arc<str>, NameId>,
 }
 
+/// Given a name that a full table has no room for, returns the name to store in its place if some
+/// figure depends on that.
+pub type StandIn = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
 /// Copies share their memory until one of them is changed.
 #[derive(Clone, Default)]
 pub struct Names {
@@ -50,6 +54,7 @@ pub struct Names {
     free: Vec<NameId>,
     /// Whether the table has been full, so that some names may share a row.
     pub has_overflowed: bool,
+    pub stand_in: Option<StandIn>,
 }
 
 impl Names {
@@ -102,6 +107,13 @@ impl Names {
             return id;
         }
         let folded = fold(name);
+        let stand_in_for = |name: &[u8]| self.stand_in.as_ref()?(&lossy(name));
+        if let Some(text) = stand_in_for(name)
+            && (times_full > 1 || stand_in_for(&folded).as_ref() != Some(&text))
+        {
+            let text = text.as_bytes();
+            return self.find(source, text).unwrap_or_else(|| self.add(source, text));
+        }
         if let Some(id) = self.find(source, &folded) {
             return id;
         }

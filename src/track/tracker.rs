@@ -34,6 +34,10 @@ pub trait Tracker: Clone + Default + Send + Sync + 'static {
     /// Handles a side event. The scheduler has already seen it.
     fn side_event(&mut self, _event: &SideEvent, _shared: &mut Shared, _sink: &mut dyn Sink) {}
 
+    /// Emits what it has held back to see what came next, and need hold no longer. This is called at
+    /// least once for each batch.
+    fn release(&mut self, _shared: &Shared, _sink: &mut dyn Sink) {}
+
     /// Returns the side event that restores this tracker's state in a recording that starts now. It
     /// is written after the threads and their states.
     fn preamble(&self, _shared: &Shared) -> Option<SideEvent> {
@@ -204,6 +208,7 @@ pub trait AnyTracker: Send + Sync {
     fn bind(&mut self, schema: &Schema, labels: &mut Labels) -> Option<usize>;
     fn event(&mut self, binding: usize, event: Event, context: &mut Context);
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink);
+    fn release(&mut self, shared: &Shared, sink: &mut dyn Sink);
     fn preamble(&self, shared: &Shared) -> Option<SideEvent>;
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink);
     fn forget_cgroups(&mut self, paths: &FxHashSet<&str>, shared: &mut Shared);
@@ -241,6 +246,10 @@ impl<T: Tracker> AnyTracker for Bound<T> {
 
     fn side_event(&mut self, event: &SideEvent, shared: &mut Shared, sink: &mut dyn Sink) {
         self.tracker.side_event(event, shared, sink);
+    }
+
+    fn release(&mut self, shared: &Shared, sink: &mut dyn Sink) {
+        self.tracker.release(shared, sink);
     }
 
     fn preamble(&self, shared: &Shared) -> Option<SideEvent> {

@@ -15,7 +15,7 @@ use super::finding::Finding;
 use super::frames::{explain_frame, explain_timed_frame, good_frames, worst_frames};
 use super::kept::MARGIN;
 use super::pieces::{Asked, Judge};
-use super::ranking::{longest_unanswered, worst_off};
+use super::ranking::{is_much, longest_unanswered, worst_off};
 use super::remarks::of_flow;
 use super::responses::{Responses, responses};
 use super::starts::explain_startup;
@@ -26,7 +26,7 @@ use crate::event::text::lossy;
 use crate::model::NamePattern;
 use crate::source::proc::is_chosen;
 use crate::subjects::kills::Kill;
-use crate::track::TaskId;
+use crate::track::{Pattern, TaskId};
 
 const MOST_SLICES: usize = 5;
 
@@ -107,6 +107,17 @@ pub struct NoMatch {
     pub names: Vec<String>,
 }
 
+/// Returns the answer about the server that was longest over a request, unless that answer is calm. A client
+/// on another host has no thread here to lose time, but the machine can't be called calm while it waits.
+fn of_slowest_server(evidence: &Evidence) -> Option<Answer> {
+    let owed = evidence.threads.iter().flat_map(|thread| {
+        let sure = thread.exchanges.owed.iter().filter(|it| it.facts.pattern <= Pattern::First);
+        sure.map(|it| (length(&common(&it.time, &evidence.range)), thread.process))
+    });
+    let (_, server) = owed.max().filter(|&(ns, _)| is_much(0, ns, 0))?;
+    Question::Process(server).answer(evidence).ok().filter(|it| it.conclusion != Conclusion::Calm)
+}
+
 impl Question {
     pub fn answer(&self, evidence: &Evidence) -> Result<Answer, NoMatch> {
         let mut judge = Judge::new(evidence);
@@ -120,6 +131,13 @@ impl Question {
                 (findings, waiting_in_background) = worst_off(&judge);
                 findings.extend(of_hit(&judge, &findings));
                 findings.extend(findings.is_empty().then(|| longest_unanswered(&judge)).flatten());
+                let has_other_news = !stories.is_empty() || !evidence.kills.listed.is_empty();
+                if findings.is_empty()
+                    && !has_other_news
+                    && let Some(answer) = of_slowest_server(evidence)
+                {
+                    return Ok(answer);
+                }
                 findings
             }
             Self::Marker { name, processes } => {

@@ -105,6 +105,7 @@ fn add_tcp(pid: i32, holders: &Holders, ts: u64, now: &dyn Fn() -> u64, list: &m
         let (pid, descriptor) = *holders.get(&row.inode)?.iter().max()?;
         let threads = blocked.entry(pid).or_insert_with(|| threads_by_first_argument(pid));
         Some(Unanswered {
+            handle: None,
             local: row.local,
             remote: row.remote,
             tid: threads.get(&descriptor).copied().unwrap_or(pid),

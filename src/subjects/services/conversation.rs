@@ -17,9 +17,11 @@ use crate::track::{
 /// Messages that are closer together than this are parts of one.
 const PARTS_WITHIN: u64 = 2 * MILLISECOND;
 /// A request that is answered sooner was not kept.
-const LEAST_KEPT: u64 = 50 * MILLISECOND;
+pub const LEAST_KEPT: u64 = 50 * MILLISECOND;
 /// After this many messages in a row with no answer, none is taken to be due.
 const MOST_UNANSWERED: u8 = 2;
+/// A server that speaks unasked after this long may be sending heartbeats, which its client answers.
+const LEAST_BEFORE_HEARTBEAT: u64 = 500 * MILLISECOND;
 /// A request that follows the last answer at once, and takes whole seconds, is taken for a poll that timed out.
 const TIMEOUT_WITHIN: u64 = 150 * MILLISECOND;
 const ASKED_AGAIN_WITHIN: u64 = 100 * MILLISECOND;
@@ -44,7 +46,16 @@ pub struct Conversation {
     arrival: Option<Arrival>,
     answers: u32,
     answered_at: u64,
+    /// At a server, when it last sent anything.
+    sent_at: Option<u64>,
     has_stray_messages: bool,
+    /// At a server, when data came that becomes a request only if it is read. It may instead be a
+    /// keep-alive, a duplicate, or the goodbye of a client that has given up.
+    unread_since: Option<u64>,
+    /// At a server, the times of the last two arrivals, the later one last.
+    arrived_at: [u64; 2],
+    /// When a list last showed its request, for as long as no event has tied its handle to it.
+    pub listed_at: Option<u64>,
     /// Whether its last answer ended a long poll. The next request is then taken for another.
     is_polling: bool,
     /// At a server, whether it has sent nothing but the first piece of its last answer.
@@ -83,6 +94,8 @@ pub struct Arrival {
     pub ts: u64,
     pub sender: Option<TaskId>,
     pub was_prompted: bool,
+    /// Whether it is the single byte that some systems send as a keep-alive.
+    pub is_one_byte: bool,
 }
 
 impl Conversation {
@@ -100,7 +113,11 @@ impl Conversation {
             arrival: None,
             answers: 0,
             answered_at: 0,
+            sent_at: None,
             has_stray_messages: false,
+            unread_since: None,
+            arrived_at: [0; 2],
+            listed_at: None,
             is_polling: false,
             may_say_more: false,
             reads_before: 0,
@@ -133,17 +150,35 @@ impl Conversation {
             self.arrival.get_or_insert(arrival);
             return;
         }
+        self.arrived_at = [self.arrived_at[1], arrival.ts];
+        let is_apart = |read_at| arrival.ts > read_at + PARTS_WITHIN;
         match self.open {
-            None => self.open = Some(Open::at(arrival.ts, 0)),
-            // The server could do nothing about a request of which it had only a part.
-            Some(Open { read_at: Some(read_at), repeats, .. })
-                if arrival.ts > read_at + PARTS_WITHIN =>
-            {
-                self.open = Some(Open::at(arrival.ts, repeats.saturating_add(1)));
-                self.has_stray_messages = true;
+            None if !arrival.is_one_byte => {
+                (self.open, self.unread_since) = (Some(Open::at(arrival.ts, 0)), None);
             }
-            Some(_) => {}
+            Some(open) if !open.read_at.is_some_and(is_apart) => {}
+            _ => _ = self.unread_since.get_or_insert(arrival.ts),
         }
+    }
+
+    /// Works out when the request began that a server has just read.
+    fn read_request(&mut self, ts: u64) {
+        // The server could do nothing about a request of which it had only a part.
+        if let Some(since) = self.unread_since.take() {
+            let repeats = self.open.map_or(0, |open| open.repeats.saturating_add(1));
+            self.has_stray_messages |= repeats > 0;
+            self.open = Some(Open::at(since, repeats));
+        }
+        let Some(open) = &mut self.open else { return };
+        // If the read follows the last arrival more closely than by chance, what came long before
+        // that was nothing to read.
+        let [earlier, last] = self.arrived_at;
+        let pause_ns = last.saturating_sub(earlier);
+        let is_prompt = ts.saturating_sub(last) < TICK.min(pause_ns / 20);
+        if open.read_at.is_none() && earlier >= open.start && pause_ns > LEAST_KEPT && is_prompt {
+            *open = Open::at(last, open.repeats);
+        }
+        open.read_at = Some(ts);
     }
 
     /// Returns the exchange that this ends at a client.
@@ -152,8 +187,9 @@ impl Conversation {
         if self.side == Side::Server {
             // With `TCP_DEFER_ACCEPT`, the first request comes before the connection is open, and makes no event.
             let deferred = self.opened_at.filter(|_| is_first).map(|at| Open::at(at, 0));
+            let deferred = deferred.filter(|_| self.unread_since.is_none());
             (self.open, self.reads_before) = (self.open.or(deferred), reads.count);
-            self.open.iter_mut().for_each(|open| open.read_at = Some(ts));
+            self.read_request(ts);
             return None;
         }
         let arrival = self.arrival.take()?;
@@ -165,6 +201,11 @@ impl Conversation {
             self.has_stray_messages = true;
         }
         Some(self.answer(open, arrival.ts, arrival.sender, arrival.was_prompted))
+    }
+
+    /// Returns whether a server's next message would have no request to answer.
+    pub fn speaks_unasked(&self) -> bool {
+        self.side == Side::Server && self.open.is_none()
     }
 
     /// Returns the exchange that this ends at a server. `reads` are the thread's, if its last was from
@@ -180,7 +221,9 @@ impl Conversation {
             self.arrival = self.arrival.filter(|arrival| arrival.ts > ts);
             return None;
         }
+        let pause_ns = self.sent_at.replace(ts).map_or(0, |last| ts.saturating_sub(last));
         let Some(open) = self.open.take_if(|open| open.read_at.is_some()) else {
+            self.has_stray_messages |= pause_ns >= LEAST_BEFORE_HEARTBEAT;
             // What passed for the answer may have been a header or an acknowledgement, as gRPC's is.
             let is_late = ts > self.answered_at + LEAST_KEPT;
             let is_real_answer =
@@ -281,8 +324,12 @@ mod tests {
     }
 
     fn receive(conversation: &mut Conversation, ts: u64) -> Option<Interval> {
-        conversation.arrive(Arrival { ts, sender: None, was_prompted: false });
+        arrive(conversation, ts, false);
         conversation.read(Reads { count: 1, last_at: ts }, THREAD)
+    }
+
+    fn arrive(conversation: &mut Conversation, ts: u64, is_one_byte: bool) {
+        conversation.arrive(Arrival { ts, sender: None, was_prompted: false, is_one_byte });
     }
 
     fn outline(interval: Option<Interval>) -> Option<(u64, Pattern)> {
@@ -318,6 +365,40 @@ mod tests {
         receive(&mut server, 10 * MS);
         let sends = [11, 311, 611].map(|ms| outline(server.send(ms * MS, THREAD, None)));
         assert_eq!(sends, [Some((1, Pattern::First)), Some((300, Pattern::LongPoll)), None]);
+    }
+
+    #[test]
+    fn data_that_is_never_read_starts_no_request_and_data_that_is_read_late_does() {
+        let answer_ms = |is_one_byte, read_after_ms: u64| {
+            let mut server = open(Side::Server);
+            arrive(&mut server, 1000 * MS, is_one_byte);
+            assert_eq!(server.unanswered_since().is_some(), !is_one_byte);
+            arrive(&mut server, 6000 * MS, false);
+            let read_at = (6000 + read_after_ms) * MS;
+            server.read(Reads { count: 1, last_at: read_at }, THREAD);
+            outline(server.send(read_at + MS, THREAD, None)).unwrap().0
+        };
+        assert_eq!([answer_ms(true, 0), answer_ms(false, 0), answer_ms(false, 500)], [1, 1, 5501]);
+    }
+
+    #[test]
+    fn an_answer_counts_whole_although_the_client_has_said_goodbye_meanwhile() {
+        let mut server = open(Side::Server);
+        receive(&mut server, 400 * MS);
+        arrive(&mut server, 3400 * MS, false);
+        assert_eq!(outline(server.send(5900 * MS, THREAD, None)), Some((5500, Pattern::First)));
+        assert_eq!(server.unanswered_since(), None);
+    }
+
+    #[test]
+    fn the_time_between_a_servers_heartbeats_is_never_a_sure_wait() {
+        let mut server = open(Side::Server);
+        receive(&mut server, 20 * MS);
+        server.send(21 * MS, THREAD, None);
+        for ms in [1000, 3500, 6000, 8500] {
+            assert!(outline(server.send(ms * MS, THREAD, None)).unwrap().1 > Pattern::First);
+            receive(&mut server, (ms + 20) * MS);
+        }
     }
 
     #[test]

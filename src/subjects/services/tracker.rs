@@ -4,9 +4,12 @@
 //! thread that answered is the last to have written there. That holds over loopback and veth, whichever
 //! thread or CPU the soft interrupt ran on. A unix socket's peer is left to the judge, as its waker.
 
-use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
 
-use super::conversation::{Arrival, Conversation, Reads};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::conversation::{Arrival, Conversation, LEAST_KEPT, Reads};
 use super::events::{Ends, Fields, GROUP};
 use super::listeners::Listeners;
 use crate::event::{Event, EventGroup, Listener, MILLISECOND, SideEvent, SocketList, Unanswered};
@@ -50,6 +53,9 @@ pub struct Sockets {
     /// All that is in `known` was seen since this time, with no event lost.
     seen_from: u64,
     known: Known,
+    /// The pauses before messages that servers have just sent unasked, the oldest first. One is
+    /// dropped if its socket closes at once, because that message only ended an idle connection.
+    held: VecDeque<(Key, Interval)>,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +82,7 @@ impl Tracker for Sockets {
 
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
         self.group = Some(context.group);
+        self.release_held(context.record.ts, context.shared, context.sink);
         if self.catch_up(context.shared) {
             self.take(fields, event.payload, context);
         }
@@ -93,13 +100,24 @@ impl Tracker for Sockets {
             let thread = (it.tid > 0).then(|| shared.tasks.mention(it.tid, now));
             let thread = thread.map(|slot| shared.tasks[slot].id);
             let ends = Ends { local: it.local.into(), remote: it.remote.into() };
+            self.known.ends.extend(it.handle.map(|handle| (handle, ends)));
+            let is_new = !self.known.conversations.contains_key(&Key::Tcp(ends));
             if let Some(conversation) = self.of_tcp(ends, &mut shared.labels) {
                 conversation.adopt(it.since, it.was_answered, thread, now);
+                if it.handle.is_none() && (is_new || conversation.listed_at.is_some()) {
+                    conversation.listed_at = Some(now);
+                }
             }
         }
     }
 
+    fn release(&mut self, shared: &Shared, sink: &mut dyn Sink) {
+        self.release_held(shared.now, shared, sink);
+    }
+
     fn preamble(&self, shared: &Shared) -> Option<SideEvent> {
+        let handles =
+            FxHashMap::from_iter(self.known.ends.iter().map(|(&handle, ends)| (ends, handle)));
         let unanswered = |(key, conversation): (&Key, &Conversation)| {
             let Key::Tcp(ends) = key else { return None };
             Some(Unanswered {
@@ -108,18 +126,16 @@ impl Tracker for Sockets {
                 tid: conversation.thread.map_or(0, |thread| thread.tid),
                 since: conversation.unanswered_since()?,
                 was_answered: conversation.was_answered(),
+                handle: handles.get(ends).copied(),
             })
         };
-        let conversations = self.known.conversations.iter().filter(|_| self.is_current(shared));
-        let unanswered = conversations.filter_map(unanswered).collect();
+        let unanswered = self.trusted_conversations(shared).filter_map(unanswered).collect();
         let list = SocketList { unanswered, ..self.listeners.list(&shared.labels) };
         self.listeners.is_listed.then_some(SideEvent::Sockets(list))
     }
 
     fn unfinished(&self, shared: &Shared, sink: &mut dyn Sink) {
-        for (&key, conversation) in
-            self.known.conversations.iter().filter(|_| self.is_current(shared))
-        {
+        for (&key, conversation) in self.trusted_conversations(shared) {
             if conversation.unanswered_since().is_some() || conversation.side == Side::Client {
                 let interval = conversation.unfinished(shared.now, self.peer_of(key, shared));
                 emit(interval, shared, sink);
@@ -145,6 +161,40 @@ impl Sockets {
         self.group.is_some_and(|group| shared.coverage.is_unbroken(group, self.seen_from))
     }
 
+    /// Leaves out the requests that may have been answered unseen.
+    ///
+    /// A list from /proc has no handles, and a send has nothing else. So each send of a server on an unknown
+    /// socket may be the answer to one of its listed requests, and is taken for that of the latest.
+    fn trusted_conversations(
+        &self,
+        shared: &Shared,
+    ) -> impl Iterator<Item = (&Key, &Conversation)> {
+        let Known { conversations, unplaced_sends, .. } = &self.known;
+        let process_of = |thread| Some(shared.tasks.find_unless_reused(thread)?.process_id());
+        let listed = conversations.iter().filter(|(_, it)| it.side == Side::Server);
+        let mut listed = Vec::from_iter(listed.filter_map(|(key, it)| {
+            Some((it.unanswered_since()?, it.listed_at?, process_of(it.thread?)?, key))
+        }));
+        listed.sort_unstable_by_key(|&(since, ..)| Reverse(since));
+        let mut sends = FxHashMap::<TaskId, Vec<u64>>::default();
+        for &(ts, thread) in unplaced_sends.values().filter(|_| !listed.is_empty()) {
+            process_of(thread).into_iter().for_each(|it| sends.entry(it).or_default().push(ts));
+        }
+        sends.values_mut().for_each(|times| times.sort_unstable());
+        let answered =
+            FxHashSet::from_iter(listed.into_iter().filter_map(|(_, listed_at, process, key)| {
+                sends.get_mut(&process)?.pop_if(|ts| *ts >= listed_at).map(|_| key)
+            }));
+        let is_current = self.is_current(shared);
+        conversations.iter().filter(move |(key, _)| is_current && !answered.contains(key))
+    }
+
+    fn release_held(&mut self, now: u64, shared: &Shared, sink: &mut dyn Sink) {
+        while self.held.front().is_some_and(|(_, it)| it.end.saturating_add(LEAST_KEPT) < now) {
+            emit(self.held.pop_front().map(|(_, it)| it), shared, sink);
+        }
+    }
+
     /// Forgets what a gap may have changed, and makes room. Returns whether an event of now can be used.
     fn catch_up(&mut self, shared: &Shared) -> bool {
         let Known { conversations, ends, unplaced_sends, receiving, reads } = &mut self.known;
@@ -167,7 +217,8 @@ impl Sockets {
         let ts = context.record.ts;
         match fields {
             Fields::Arrival { ends, bytes } => {
-                let ends = ends.read(payload).filter(|_| bytes.bits(payload) > 0)?;
+                let bytes = bytes.bits(payload);
+                let ends = ends.read(payload).filter(|_| bytes > 0)?;
                 let other = self.known.conversations.get(&Key::Tcp(ends.mirrored()));
                 let sender = other.and_then(|other| other.thread);
                 let was_prompted = other.is_some_and(|other| other.was_prompted);
@@ -175,6 +226,7 @@ impl Sockets {
                     ts,
                     sender,
                     was_prompted,
+                    is_one_byte: bytes == 1,
                 });
             }
             Fields::Read { ends, handle } => {
@@ -214,6 +266,7 @@ impl Sockets {
                     ts,
                     sender: None,
                     was_prompted: false,
+                    is_one_byte: false,
                 });
                 self.read(Key::Unix(handle), thread, context);
             }
@@ -226,8 +279,9 @@ impl Sockets {
                 self.known.conversations.insert(Key::Unix(handle.bits(payload)), conversation);
             }
             Fields::UnixClose { handle } => {
-                let mut closed =
-                    self.known.conversations.remove(&Key::Unix(handle.bits(payload)))?;
+                let key = Key::Unix(handle.bits(payload));
+                self.held.retain(|(held, _)| *held != key);
+                let mut closed = self.known.conversations.remove(&key)?;
                 emit(closed.give_up(ts, None), context.shared, context.sink);
             }
         }
@@ -286,20 +340,31 @@ impl Sockets {
         let slot = context.own_thread().filter(|_| ends.local.port != 0)?;
         let Shared { tasks, labels, .. } = &mut *context.shared;
         let is_placed = self.known.ends.insert(handle, ends) == Some(ends);
-        let unplaced = if is_placed { None } else { self.known.unplaced_sends.remove(&handle) };
         let is_first = self.of_tcp(ends, labels)?.thread.is_none();
+        if !is_placed {
+            self.place_send(handle, ends);
+        }
         let listener =
             is_first.then(|| self.listeners.of_tcp(ends.local, Some((&tasks[slot], tasks))));
         let conversation = self.known.conversations.get_mut(&Key::Tcp(ends))?;
-        match (conversation.side, unplaced) {
-            (Side::Server, _) => {
-                conversation.service = listener.flatten().unwrap_or(conversation.service)
-            }
-            (_, Some((sent_at, sender))) => drop(conversation.send(sent_at, sender, None)),
-            (_, None) => {}
+        if conversation.side == Side::Server {
+            conversation.service = listener.flatten().unwrap_or(conversation.service);
         }
         self.read(Key::Tcp(ends), tasks[slot].id, context);
         Some(())
+    }
+
+    /// Gives a socket the last send that was made before an event tied its handle to its addresses. If that
+    /// ends an exchange, its request was only listed, and so its length is not known well enough to count.
+    fn place_send(&mut self, handle: u64, ends: Ends) {
+        let unplaced = self.known.unplaced_sends.remove(&handle);
+        let Some(conversation) = self.known.conversations.get_mut(&Key::Tcp(ends)) else { return };
+        let was_listed = conversation.listed_at.take().is_some();
+        if let Some((sent_at, sender)) =
+            unplaced.filter(|_| was_listed || conversation.side != Side::Server)
+        {
+            conversation.send(sent_at, sender, None);
+        }
     }
 
     fn read(&mut self, key: Key, thread: TaskId, context: &mut Context) {
@@ -314,12 +379,16 @@ impl Sockets {
         let Some(conversation) = self.known.conversations.get_mut(&key) else { return };
         let of_other =
             self.known.reads.get(&thread).filter(|it| it.1.is_some_and(|last| last != key));
+        let is_unasked = conversation.speaks_unasked();
         let answer = conversation.send(context.record.ts, thread, of_other.map(|it| it.0));
         let with_client = |answer| Interval {
             waker: self.peer_of(key, context.shared).map(Waker::Thread),
             ..answer
         };
-        emit(answer.map(with_client), context.shared, context.sink);
+        match answer.map(with_client) {
+            Some(pause) if is_unasked => self.held.push_back((key, pause)),
+            answer => emit(answer, context.shared, context.sink),
+        }
     }
 
     /// Returns the thread at the other end. Until one has read the request, that is the listener's first.
@@ -332,6 +401,10 @@ impl Sockets {
 
     fn change_state(&mut self, ends: Ends, handle: u64, states: [u64; 2], context: &mut Context) {
         let (ts, key) = (context.record.ts, Key::Tcp(ends));
+        self.held.retain(|(held, _)| *held != key);
+        if states[0] == ESTABLISHED && self.known.unplaced_sends.contains_key(&handle) {
+            self.place_send(handle, ends);
+        }
         if states[0] == SYN_SENT {
             let connecting = self.known.conversations.remove(&Key::Connecting(handle));
             let wait = connecting.and_then(|mut it| it.give_up(ts, None));
