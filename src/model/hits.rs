@@ -49,7 +49,7 @@ struct Candidate {
 #[derive(Clone)]
 struct Cooldown {
     kind: Kind,
-    /// The length of the longest hit of this kind in the saved file that began the cool-down.
+    /// The length of the longest hit of this kind in the files that began or prolonged the cool-down.
     saved_ns: u64,
     was_still_going: bool,
     until: u64,
@@ -68,7 +68,8 @@ pub struct Hits {
     cooldowns: Vec<Cooldown>,
     candidates: Vec<Candidate>,
     first: Option<(Kind, Hit)>,
-    /// The longest hit of each kind since the first hit, if it would have been saved by itself.
+    /// Of each kind since the first hit, the longest hit that ended and the first that did not, if they
+    /// would have been saved by themselves.
     later: Vec<(Kind, Hit)>,
     /// The waits that are still going and have already been offered as hits, by kind, thread and
     /// start.
@@ -78,6 +79,12 @@ pub struct Hits {
 impl Candidate {
     fn named(name: &str, outlier: Outlier) -> Self {
         Self { what: name.into(), kind: Kind::Named(name.into()), outlier, is_still_going: false }
+    }
+
+    /// Dates it at the moment that its limit passed.
+    fn still_going_after(self, limit_ns: u64) -> Self {
+        let ts = self.outlier.ts - self.outlier.ns + limit_ns;
+        Self { outlier: Outlier { ts, ns: limit_ns, ..self.outlier }, is_still_going: true, ..self }
     }
 }
 
@@ -117,14 +124,16 @@ impl Hits {
     pub fn cool_down(&mut self, until: u64) {
         let Some((kind, first)) = self.first.take() else { return };
         let alike = self.later.drain(..).filter(|(other, _)| *other == kind);
-        let saved_ns = alike.map(|(_, hit)| hit.ns()).fold(first.ns(), u64::max);
-        self.cooldowns.retain(|cooldown| cooldown.kind != kind && cooldown.until > first.end);
-        self.cooldowns.push(Cooldown {
-            kind,
-            saved_ns,
-            was_still_going: first.is_still_going,
-            until,
-        });
+        let alike = alike.map(|(_, hit)| (hit.ns(), hit.is_still_going));
+        self.cooldowns.retain(|cooldown| cooldown.until > first.end);
+        // A hit that has got past a cool-down adds to what that remembers.
+        let earlier = self.cooldowns.extract_if(.., |cooldown| cooldown.kind == kind);
+        let (saved_ns, was_still_going) = alike
+            .chain(earlier.map(|cooldown| (cooldown.saved_ns, cooldown.was_still_going)))
+            .fold((first.ns(), first.is_still_going), |one, other| {
+                (one.0.max(other.0), one.1 || other.1)
+            });
+        self.cooldowns.push(Cooldown { kind, saved_ns, was_still_going, until });
     }
 
     #[inline(always)]
@@ -149,6 +158,17 @@ impl Hits {
         }
     }
 
+    /// Checks a wait that a gap has cut short. Its end was not seen, so it counts as still going.
+    #[cold]
+    pub fn check_cut(&mut self, kind: WaitKind, outlier: Outlier, labels: &Labels) {
+        if let Some((candidate, limit_ns)) = self.candidate(kind, outlier, labels)
+            && outlier.ns > limit_ns
+            && !self.overdue.contains(&(kind, outlier.tid, outlier.ts - outlier.ns))
+        {
+            self.add(candidate.still_going_after(limit_ns));
+        }
+    }
+
     /// Makes hits of the waits that are still going `patience_ns` after their limits passed.
     /// Returns the earliest time at which another open wait can become that late.
     pub fn check_open_waits(&mut self, patience_ns: u64, trackers: &Trackers) -> Option<u64> {
@@ -163,7 +183,7 @@ impl Hits {
         let (now, earlier) = (trackers.now(), std::mem::take(&mut self.overdue));
         let mut next_due = None::<u64>;
         for (kind, outlier) in std::mem::take(&mut open.list) {
-            let Some((mut candidate, limit_ns)) = self.candidate(kind, outlier, trackers.labels())
+            let Some((candidate, limit_ns)) = self.candidate(kind, outlier, trackers.labels())
             else {
                 continue;
             };
@@ -172,8 +192,7 @@ impl Hits {
             if outlier.ns > limit_ns && due <= now {
                 let key = (kind, outlier.tid, start);
                 if self.overdue.insert(key) && !earlier.contains(&key) {
-                    candidate.outlier = Outlier { ts: start + limit_ns, ns: limit_ns, ..outlier };
-                    self.add(Candidate { is_still_going: true, ..candidate });
+                    self.add(candidate.still_going_after(limit_ns));
                 }
             } else if outlier.ts == now {
                 // A wait that is listed as ending before now was cut by a gap. It will not grow, so
@@ -280,16 +299,22 @@ impl Hits {
             if self.first.is_none() {
                 self.first = Some((kind, hit));
             } else {
-                self.later.retain(|(other, _)| *other != kind);
+                self.later.retain(|(other, it)| {
+                    *other != kind || it.is_still_going != hit.is_still_going
+                });
                 self.later.push((kind, hit));
             }
         }
     }
 
     fn adds_something(&self, kind: &Kind, hit: &Hit) -> bool {
-        let is_like_first =
-            |(other, first): &(Kind, Hit)| other == kind && !is_much_worse(hit.ns(), first.ns());
-        let is_outdone = |(other, later): &(Kind, Hit)| other == kind && later.ns() >= hit.ns();
+        let is_first_to_hang = |other: &Hit| hit.is_still_going && !other.is_still_going;
+        let is_like_first = |(other, first): &(Kind, Hit)| {
+            other == kind && !is_much_worse(hit.ns(), first.ns()) && !is_first_to_hang(first)
+        };
+        let is_outdone = |(other, later): &(Kind, Hit)| {
+            other == kind && later.is_still_going == hit.is_still_going && later.ns() >= hit.ns()
+        };
         !self.first.iter().any(is_like_first) && !self.later.iter().any(is_outdone)
     }
 

@@ -24,9 +24,12 @@ impl NamePattern {
         forms.any(|name| self.0.matches(name) || self.0.matches(Self::without_last_number(name)))
     }
 
+    /// A full table of names has `#` in place of each number.
     pub fn without_last_number(name: &str) -> &str {
         match name.rsplit_once(' ') {
-            Some((start, last_word)) if last_word.parse::<i64>().is_ok() => start,
+            Some((start, last_word)) if last_word == "#" || last_word.parse::<i64>().is_ok() => {
+                start
+            }
             _ => name,
         }
     }
@@ -118,6 +121,7 @@ mod tests {
         for text in ["doFrame*>1s", "doFrame>1s", "Choreographer#doFrame>1s", "*doFrame*>1s"] {
             assert!(covers(text, "Choreographer#doFrame 123"), "{text}");
             assert!(covers(text, "Choreographer#doFrame"), "{text}");
+            assert!(covers(text, "Choreographer#doFrame #"), "{text}");
         }
         assert!(!covers("doFrame>1s", "Choreographer#doFrame - resynced to 5 in 2.0ms"));
         assert!(!covers("reclaim>1s", "memcg_reclaim"));

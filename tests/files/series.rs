@@ -260,3 +260,61 @@ fn a_hung_disk_fires_once_even_in_the_cooldown_of_a_slow_request() {
         "{second}"
     );
 }
+
+fn lines_for_blocked(source: &Path, options: &[&str]) -> String {
+    stdout(repeat(source, &[&["--when", "blocked>1s", "--repeat", "0"], options].concat()))
+}
+
+#[test]
+fn a_cooldown_holds_for_waits_that_each_outlast_the_time_given_to_end() {
+    let source = waits(&Vec::from_iter((0..10).map(|n| (1000 + 12_000 * n, 7000 + 12_000 * n, 0))));
+    let lines = lines_for_blocked(&source, &["--cooldown", "10min"]);
+    let [first, whole] = Vec::from_iter(lines.lines())[..] else { panic!("{lines}") };
+    assert!(first.contains("did not end") && whole.contains("took 6.0s"), "{lines}");
+}
+
+#[test]
+fn a_hang_within_the_file_of_a_shorter_wait_is_named_in_its_line() {
+    let events = [
+        switch(MS, 0, 0, 11),
+        switch(300 * MS, 11, 2, 10),
+        switch(1000 * MS, 10, 2, 0),
+        waking(2500 * MS, 0, 10),
+        switch(2500 * MS, 0, 0, 10),
+        switch(100_000 * MS, 10, 1, 0),
+    ];
+    let lines = lines_for_blocked(&trace(&[bundle(0, &events)]), &[]);
+    assert!(lines.contains("took 1.5s") && lines.contains("t11-11"), "{lines}");
+}
+
+#[test]
+fn a_wait_that_passed_its_limit_before_events_were_lost_is_a_hit() {
+    let hits_with_loss_at = |ms: u64| {
+        let before =
+            [switch(MS, 0, 0, 10), switch(1000 * MS, 10, 2, 0), mark(ms * MS, 0, "C|1|a|1")];
+        let after =
+            [waking(4000 * MS, 0, 10), switch(4000 * MS, 0, 0, 10), switch(20_000 * MS, 10, 1, 0)];
+        let after = [&["lost_events: true".into()][..], &after].concat();
+        lines_for_blocked(&trace(&[bundle(0, &before), bundle(0, &after)]), &[]).lines().count()
+    };
+    assert_eq!([3600, 1400].map(hits_with_loss_at), [1, 0]);
+}
+
+#[test]
+fn a_trigger_on_markers_fires_after_other_names_have_filled_the_table() {
+    let mut trace = crate::inputs::synthetic::Trace::default();
+    let id = trace.layout("ftrace/print/format");
+    for n in 0..=33_000_u64 {
+        let letters =
+            [n % 26, n / 26 % 26, n / 676 % 26, n / 17_576].map(|it| (b'a' + it as u8) as char);
+        let (start, ms) = ((1 + 2 * n) * MS, if n == 33_000 { 500 } else { 1 });
+        let text = format!("B|5|GET /{}", String::from_iter(letters));
+        trace.event(id, (0, start, 5), serde_json::json!({"buf": text}));
+        trace.event(id, (0, start + ms * MS, 5), serde_json::json!({"buf": "E|5"}));
+    }
+    let lines = stdout(repeat(
+        &Scratch::of(&trace),
+        &["--when", "G*>5s", "--when", "GET*>100ms", "--repeat", "0"],
+    ));
+    assert!(lines.lines().count() == 1 && lines.contains("took 500ms"), "{lines}");
+}

@@ -19,6 +19,15 @@ impl Totals {
         {
             self.hits.check(WaitKind::Named(Trigger::RUNNING), stretch, labels);
         }
+        if !it.is_whole && thread.open.has_start && self.hits.could_hit(it.ns()) {
+            let kind = match state {
+                ThreadState::Runnable => Some(StallKind::RUN_QUEUE),
+                _ => (state == ThreadState::Blocked).then_some(StallKind::BLOCKED),
+            };
+            if let Some(kind) = kind {
+                self.hits.check_cut(WaitKind::Stall(kind), Outlier::of(it, Some(thread)), labels);
+            }
+        }
         let account = self.accounts.thread(thread);
         account.states.add(state, it.start..it.end, &self.clock);
         match (state, it.cpu) {
