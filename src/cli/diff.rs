@@ -31,9 +31,10 @@ pub fn run(args: &DiffArgs) -> Result<ExitCode> {
     };
     let least_change = args.fail_above.unwrap_or(DEFAULT_LEAST_CHANGE).min(DEFAULT_LEAST_CHANGE);
     let comparison = compare([&args.before, &args.after], &question, least_change)?;
-    print(&comparison, args.json, args.all)?;
+    let printed = print(&comparison, args.json, args.all);
+    // A gate must fail even if its output goes to a pipe that has been closed.
     let Some(worse) = args.fail_above.and_then(|most| comparison.worse_by(most)) else {
-        return Ok(ExitCode::SUCCESS);
+        return printed.map(|()| ExitCode::SUCCESS);
     };
     tell(&format!("worse than --fail-above allows: {}", printable(&change_words(worse))));
     Ok(GOT_WORSE.into())

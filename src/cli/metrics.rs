@@ -50,7 +50,9 @@ pub fn run(args: &MetricsArgs) -> Result<()> {
     let mut exporter = Exporter::new(args);
     let (mut written_at, mut has_failed) = (None::<Instant>, false);
     read_all(&mut reading, |batch| {
-        exporter.log.add(batch, &mut exporter.model);
+        for path in exporter.log.add(batch, &mut exporter.model) {
+            exporter.metrics.forget_cgroup(&path);
+        }
         let is_due = written_at.is_none_or(|at| at.elapsed() + EARLY_BY >= exporter.period);
         if let Some(file) = file.as_mut().filter(|_| is_due && !is_saved) {
             written_at = Some(Instant::now());

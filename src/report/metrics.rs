@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::prometheus::{Exposition, Labels, seconds};
+use super::prometheus::{Exposition, Labels, label, seconds};
 use crate::columns;
 use crate::event::Resource;
 use crate::event::cgroup_path::{ROOT, cgroup_name, lineage};
@@ -56,6 +56,14 @@ struct Standing {
 impl Metrics {
     pub fn new(max_cgroups: usize) -> Self {
         Self { max_cgroups, standings: BTreeMap::new(), written: BTreeMap::new() }
+    }
+
+    /// The figures of a cgroup that is made again under this path will start from 0.
+    pub fn forget_cgroup(&mut self, path: &str) {
+        if self.standings.remove(path).is_some() {
+            let label = label("cgroup", path);
+            self.written.retain(|series, _| !series.contains(&label));
+        }
     }
 
     pub fn text(&mut self, snapshot: &Snapshot, lost: &WaitLog, run: Option<&Run>) -> String {

@@ -103,10 +103,13 @@ impl Exposition {
     }
 }
 
+/// Returns a label as a series has it.
+pub fn label(key: &str, value: &str) -> String {
+    format!("{key}=\"{}\"", printable(value).replace('\\', r"\\").replace('"', r#"\""#))
+}
+
 fn series(name: &str, labels: &Labels) -> String {
-    let escape = |value: &str| printable(value).replace('\\', r"\\").replace('"', r#"\""#);
-    let pairs =
-        Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escape(value))));
+    let pairs = Vec::from_iter(labels.iter().map(|(key, value)| label(key, value)));
     if pairs.is_empty() {
         format!("tracetop_{name}")
     } else {

@@ -80,6 +80,11 @@ fn a_slower_start_is_laid_to_its_slices_and_fails_a_gate() {
     assert_eq!(code(&before, &after, "20%"), Some(3));
     assert_eq!(code(&after, &before, "20%"), Some(0));
     assert_eq!(code(&before, &before, "20%"), Some(0));
+
+    let mut gate = std::process::Command::new(crate::common::TRACETOP);
+    gate.args(["diff", "--starts", "--fail-above", "20%"]).args([&*before, &*after]);
+    let (_, closed) = std::io::pipe().unwrap();
+    assert_eq!(gate.stdout(closed).output().unwrap().status.code(), Some(3));
 }
 
 #[test]

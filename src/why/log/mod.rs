@@ -81,7 +81,8 @@ impl WaitLog {
     }
 
     /// Adds a batch to the model and to this log, and lets both forget the cgroups that are gone.
-    pub fn add(&mut self, batch: &Batch, model: &mut Model) {
+    /// Returns the paths of those.
+    pub fn add(&mut self, batch: &Batch, model: &mut Model) -> Vec<Arc<str>> {
         let mut cursor = Cursor::default();
         // A quiet stream's batch can last far longer than a window, which is made of whole periods.
         if self.recent.is_some() {
@@ -97,6 +98,7 @@ impl WaitLog {
             }
         }
         model.add_and_share(batch, &mut cursor, u64::MAX, self);
+        let mut forgotten = Vec::new();
         if self.is_period_over(model.trackers()) || model.trackers().has_much_to_forget() {
             self.judge(model.trackers());
             for folded in model.forget_if_due() {
@@ -104,8 +106,10 @@ impl WaitLog {
                 for (cause, ns) in self.totals.remove(&folded.path).into_iter().flatten() {
                     add(&mut self.totals, heir, cause, ns);
                 }
+                forgotten.push(folded.path);
             }
         }
+        forgotten
     }
 
     fn is_period_over(&self, trackers: &Trackers) -> bool {

@@ -289,7 +289,9 @@ fn a_stall_from_before_the_window_is_no_finding_however_long_a_batch_is() {
     let trace = waiting_in("futex_wait", &[&stall[..], &[switch(40_000 * MS, 5, 1, 0)]].concat());
     let mut model = Model::new(Settings::SCREEN);
     let mut log = WaitLog::for_findings(&model);
-    read_all(&mut Rebatched::new(saved(&trace), u64::MAX / 2), |batch| log.add(batch, &mut model));
+    read_all(&mut Rebatched::new(saved(&trace), u64::MAX / 2), |batch| {
+        drop(log.add(batch, &mut model))
+    });
     let counts = [10_000, 60_000].map(|ms| log.findings(ms * MS, model.trackers()).findings.len());
     assert_eq!(counts, [0, 1]);
 }
