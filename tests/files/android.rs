@@ -78,7 +78,7 @@ fn a_binder_call_has_its_method_and_its_slice() {
 #[test]
 fn a_start_is_told_by_phase_with_a_family_of_slices_as_one() {
     let words =
-        ["422ms of it in bindApplication", "396ms in VerifyClass", "fully drawn 900ms later"];
+        ["422ms of it in bindApplication", "396ms in VerifyClass", "fully drawn 900ms after"];
     let start = &why("cold-after.txt", &["--starts"], &words)["findings"][0];
     assert_holds(
         &start["slices"][0],
@@ -120,6 +120,21 @@ fn rails_idle_states_suspends_and_clocks_are_summed() {
         "clocks": [{"name": "devfreq_mif", "last": 421_000}],
     });
     assert_holds(&lasting_report(&case("power.txt")), &wanted);
+}
+
+#[test]
+fn a_deep_suspend_lasts_until_the_clock_has_caught_up() {
+    let steps = [
+        (101, "machine_suspend[3] begin"),
+        (101, "machine_suspend[3] end"),
+        (101, "syscore_resume[0] begin"),
+        (109, "syscore_resume[0] end"),
+    ];
+    let lines = steps.map(|(second, step)| {
+        format!("init-1 [000] .... {second}.000000: suspend_resume: {step}\n")
+    });
+    let figures = lasting_report(&Scratch::holding(format!("# tracer: nop\n{}", lines.concat())));
+    assert_holds(&figures["suspends"], &json!({"count": 1, "total_ns": 8000 * MS}));
 }
 
 #[test]

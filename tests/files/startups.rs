@@ -148,3 +148,17 @@ fn a_numbered_launch_outlasts_a_loss_and_goes_to_the_process_of_its_own_name() {
     let figures = lasting_report(&trace(&[tree.into(), loss.into(), bundle(0, &events)]));
     assert_holds(&figures["startups"], &json!([{"pid": 5, "kind": null, "duration_ns": 80}]));
 }
+
+#[test]
+fn a_report_of_being_fully_drawn_is_of_the_launch_that_it_lies_in() {
+    let launch = [
+        (2, "S|2|launching: com.shop|0"),
+        (5, "activityStart"),
+        (5, "reportFullyDrawn() for com.shop/.Main"),
+        (5, "activityResume"),
+        (2, "F|2|launching: com.shop|0"),
+    ];
+    let figures = lasting_report(&phone(&[launch, launch].concat()));
+    let wanted = json!({"fully_drawn_ns": 2 * MS});
+    assert_holds(&figures["startups"], &json!([wanted, wanted]));
+}

@@ -81,6 +81,27 @@ fn a_file_of_track_events_alone_has_its_slice() {
 }
 
 #[test]
+fn older_slices_with_one_id_are_told_apart_by_category_and_may_end_after_all_else() {
+    use crate::packets::{field, int};
+    let event = |ms: i64, name: &str, phase: u8, rest: Vec<u8>| {
+        let legacy = [int(2, phase.into()), rest].concat();
+        let event = [field(22, name.as_bytes()), field(23, name.as_bytes()), field(6, &legacy)];
+        let packet = [int(8, (1000 + ms) * 1_000_000), int(10, 2), field(11, &event.concat())];
+        field(1, &packet.concat())
+    };
+    let packets = [
+        event(0, "short", b'b', int(6, 77)),
+        event(1, "long", b'b', int(6, 77)),
+        event(2, "short", b'e', int(6, 77)),
+        event(900, "long", b'e', int(6, 77)),
+        event(901, "whole", b'X', int(3, 500_000)),
+    ];
+    let sums = sums_in(&report(&Scratch::holding(packets.concat())));
+    let lengths = Vec::from_iter(sums.iter().map(|(name, sums)| (&**name, sums[1] / 1_000_000)));
+    assert_eq!(lengths, [("long", 899), ("short", 2), ("whole", 500)]);
+}
+
+#[test]
 fn no_slice_spans_lost_packets() {
     let trace = |lost: bool| {
         let event = |ms: u64, fields: &str, lost: bool| {

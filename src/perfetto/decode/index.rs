@@ -287,8 +287,13 @@ impl Survey {
             self.index.end = self.index.end.max(sample.ts);
             self.index.side_events.push((sample.ts, SideEvent::UserStacks(vec![sample])));
         }
-        if !ours && let Some(ts) = self.tracks.take(packet, &mut self.clocks, &mut rows)? {
-            self.own_times.add(ts);
+        if !ours
+            && let Some([start, end]) = self.tracks.take(packet, &mut self.clocks, &mut rows)?
+        {
+            self.own_times.add(start);
+            if end > start {
+                self.own_times.add(end);
+            }
         }
         let start = match packet.data {
             Some((number::PERF_SAMPLE, _)) => None,

@@ -23,6 +23,7 @@ use crate::perfetto::proto::{TracePacketDefaults, TrackDescriptor};
 use crate::perfetto::wire::{self, Malformed, Wire};
 
 /// In `interned_data`.
+const EVENT_CATEGORIES: u32 = 1;
 const EVENT_NAMES: u32 = 2;
 /// A track that lies under more tracks than this belongs to no process.
 const MAX_ANCESTORS: usize = 16;
@@ -56,7 +57,8 @@ struct Described {
 
 #[derive(Clone, Default)]
 struct Sequence {
-    names: FxHashMap<u64, NameIndex>,
+    /// By the field of the interned table, and the id within that.
+    names: FxHashMap<(u32, u64), NameIndex>,
     default_track: Option<u64>,
     /// The sum so far of each incremental counter.
     sums: FxHashMap<TrackIndex, f64>,
@@ -96,13 +98,13 @@ pub struct TrackEvents {
 }
 
 impl TrackDecoder {
-    /// Takes any packet, whose time must be on the trace's clock. Returns the time of its track event.
+    /// Takes any packet, whose time must be on the trace's clock. Returns the start and the end of its track event.
     pub fn take(
         &mut self,
         packet: &Packet,
         clocks: &mut Clocks,
         rows: &mut Rows,
-    ) -> Result<Option<u64>, Damage> {
+    ) -> Result<Option<[u64; 2]>, Damage> {
         let is_event = packet.data.is_some_and(|(kind, _)| kind == TRACK_EVENT);
         if packet.follows_a_drop || packet.clears_state {
             self.restart(packet);
@@ -154,7 +156,9 @@ impl TrackDecoder {
 
     fn add_names(&mut self, packet: &Packet, interned: &[u8]) -> Result<(), Malformed> {
         for field in wire::fields(interned) {
-            let (EVENT_NAMES, Wire::Bytes(entry)) = field? else { continue };
+            let (table @ (EVENT_CATEGORIES | EVENT_NAMES), Wire::Bytes(entry)) = field? else {
+                continue;
+            };
             let (mut iid, mut name) = (0, 0);
             for field in wire::fields(entry) {
                 match field? {
@@ -163,7 +167,7 @@ impl TrackDecoder {
                     _ => {}
                 }
             }
-            let is_new = self.sequence(packet).names.insert(iid, name).is_none();
+            let is_new = self.sequence(packet).names.insert((table, iid), name).is_none();
             self.table_bytes += if is_new { 2 * size_of::<u64>() } else { 0 };
         }
         Ok(())
@@ -177,6 +181,18 @@ impl TrackDecoder {
         self.table_bytes += ENTRY_BYTES + 2 * text.len();
         self.name_indices.insert(text.into(), self.names.len() as NameIndex);
         self.names.len() as NameIndex
+    }
+
+    /// Returns a name that an event gives either in full or by its id in an interned table.
+    fn given_name(
+        &mut self,
+        packet: &Packet,
+        table: u32,
+        text: Option<&[u8]>,
+        iid: Option<u64>,
+    ) -> NameIndex {
+        let interned = iid.and_then(|iid| self.sequence(packet).names.get(&(table, iid)).copied());
+        text.map(|text| self.name(text)).or(interned).unwrap_or(0)
     }
 
     fn track(&mut self, uuid: u64) -> TrackIndex {
@@ -216,7 +232,12 @@ impl TrackDecoder {
         }
     }
 
-    fn add_event(&mut self, packet: &Packet, fields: Fields, clocks: &mut Clocks) -> Option<u64> {
+    fn add_event(
+        &mut self,
+        packet: &Packet,
+        fields: Fields,
+        clocks: &mut Clocks,
+    ) -> Option<[u64; 2]> {
         let Some(kind) = fields.kind else {
             self.unread += 1;
             return None;
@@ -229,9 +250,7 @@ impl TrackDecoder {
             return None;
         };
         let track = self.track_of(packet, &fields);
-        let interned =
-            fields.name_iid.and_then(|iid| self.sequence(packet).names.get(&iid).copied());
-        let name = fields.name.map(|text| self.name(text)).or(interned).unwrap_or(0);
+        let name = self.given_name(packet, EVENT_NAMES, fields.name, fields.name_iid);
         let step = match kind {
             Kind::Begin | Kind::Complete => TrackStep::Begin,
             Kind::End => TrackStep::End,
@@ -249,11 +268,12 @@ impl TrackDecoder {
             _ => {}
         }
         self.store(ts, step, track, name, fields.flows);
+        let mut end = ts;
         if kind == Kind::Complete {
-            let end = ts.saturating_add(fields.legacy.duration_us.saturating_mul(MICROSECOND));
+            end = ts.saturating_add(fields.legacy.duration_us.saturating_mul(MICROSECOND));
             self.store(end, TrackStep::End, track, name, Vec::new());
         }
-        Some(ts)
+        Some([ts, end])
     }
 
     fn store(
@@ -270,6 +290,7 @@ impl TrackDecoder {
     }
 
     /// An asynchronous slice of the older form gets a track of its own, under its writer's process.
+    /// Its id is often an object's address, and so is unique only within its category.
     fn track_of(&mut self, packet: &Packet, fields: &Fields) -> TrackIndex {
         let default = self.sequence(packet).default_track;
         let Some(id) =
@@ -279,8 +300,13 @@ impl TrackDecoder {
         };
         let writer = self.track(default.unwrap_or(0));
         let pid = self.resolve(writer).pid;
-        let track =
-            self.track(FxBuildHasher.hash_one((id, pid.filter(|_| fields.legacy.is_id_local))));
+        let category =
+            self.given_name(packet, EVENT_CATEGORIES, fields.category, fields.category_iid);
+        let track = self.track(FxBuildHasher.hash_one((
+            id,
+            category,
+            pid.filter(|_| fields.legacy.is_id_local),
+        )));
         let own_pid = &mut self.tracks[track as usize].track.pid;
         *own_pid = own_pid.or(pid);
         track

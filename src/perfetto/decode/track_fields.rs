@@ -10,6 +10,8 @@ pub struct Fields<'a> {
     pub track_uuid: Option<u64>,
     pub name: Option<&'a [u8]>,
     pub name_iid: Option<u64>,
+    pub category: Option<&'a [u8]>,
+    pub category_iid: Option<u64>,
     pub value: i64,
     pub real_value: Option<f64>,
     /// On the monotonic clock. It takes the place of the packet's time.
@@ -44,11 +46,13 @@ impl<'a> Fields<'a> {
         let mut fields = Self::default();
         for field in wire::fields(message) {
             match field? {
+                (3, Wire::Int(iid)) => fields.category_iid = Some(iid),
                 (6, Wire::Bytes(legacy)) => fields.add_legacy(legacy)?,
                 (9, Wire::Int(number)) => fields.kind = kind_of_type(number).or(fields.kind),
                 (10, Wire::Int(iid)) => fields.name_iid = Some(iid),
                 (11, Wire::Int(uuid)) => fields.track_uuid = Some(uuid),
                 (16, Wire::Int(us)) => fields.time_us = Some(us),
+                (22, Wire::Bytes(category)) => fields.category = Some(category),
                 (23, Wire::Bytes(name)) => fields.name = Some(name),
                 (30, Wire::Int(value)) => fields.value = value as i64,
                 (44, Wire::Int(bits)) => fields.real_value = Some(f64::from_bits(bits)),

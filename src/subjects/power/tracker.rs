@@ -47,9 +47,10 @@ pub enum Fields {
         name: Field,
         rate: Field,
     },
-    /// The form that some watches write has no action, and tells only of the suspend itself.
+    /// The form that some watches write has no action, and tells only of the suspend itself. An action
+    /// has a name and a value.
     Suspend {
-        action: Option<Field>,
+        action: Option<(Field, Field)>,
         is_start: Field,
     },
     Marker(Field),
@@ -92,9 +93,10 @@ impl Tracker for PowerEvents {
                 Fields::Idle { cpu: schema.int(&["cpu_id"])?, state: schema.int(&["state"])? }
             }
             "print" => Fields::Marker(schema.text(&["buf"])?),
-            "suspend_resume" => {
-                Fields::Suspend { action: Some(text("action")?), is_start: schema.int(&["start"])? }
-            }
+            "suspend_resume" => Fields::Suspend {
+                action: Some((text("action")?, schema.int(&["val"])?)),
+                is_start: schema.int(&["start"])?,
+            },
             "suspend_resume_minimal" => {
                 Fields::Suspend { action: None, is_start: schema.int(&["start"])? }
             }
@@ -107,7 +109,7 @@ impl Tracker for PowerEvents {
     }
 
     fn event(&mut self, fields: &Fields, event: Event, context: &mut Context) {
-        let text = |field| match event.schema.value(field, event.payload) {
+        let text = |field: &_| match event.schema.value(field, event.payload) {
             Value::Text(text) => text,
             _ => Default::default(),
         };
@@ -136,10 +138,14 @@ impl Tracker for PowerEvents {
                 }
             }
             Fields::Suspend { action, is_start } => {
-                let is_last_step = |action: &[u8]| {
-                    [&b"timekeeping_freeze"[..], b"machine_suspend"].contains(&action)
+                // In a deeper sleep the clock stands still during `machine_suspend`, and catches up in
+                // `syscore_resume`.
+                const TO_IDLE: u64 = 1;
+                let spans_sleep = |(name, value): &(Field, Field)| match &*text(name) {
+                    b"machine_suspend" => value.bits(event.payload) == TO_IDLE,
+                    name => name == b"timekeeping_freeze" || name == b"syscore_resume",
                 };
-                if action.as_ref().is_none_or(|action| is_last_step(&text(action))) {
+                if action.as_ref().is_none_or(spans_sleep) {
                     self.step_suspend(is_start.bits(event.payload) != 0, context);
                 }
             }

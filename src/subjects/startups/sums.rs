@@ -11,6 +11,7 @@ use crate::track::{
 
 /// Only this many of the latest launches are kept.
 const MAX_LISTED: usize = 1000;
+const REPORTS_KEPT: usize = 16;
 const SAME_END_WITHIN: u64 = 50 * MILLISECOND;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +47,8 @@ impl StartupRow {
 pub struct Startups {
     listed: VecDeque<(LaunchMarkers, StartupRow)>,
     has_dropped: bool,
+    /// The last few times that apps have reported being fully drawn, each with its main thread.
+    reports: VecDeque<(TaskId, u64)>,
 }
 
 impl Startups {
@@ -54,19 +57,32 @@ impl Startups {
             self.listed.pop_front();
             self.has_dropped = true;
         }
+        // An app may report before its launch has ended. That report is not of its earlier launch.
+        let is_own = |&&(thread, ts): &&(TaskId, u64)| {
+            Some(thread) == interval.thread && ts >= interval.start
+        };
+        let drawn_at = self.reports.iter().rfind(is_own).map(|&(_, ts)| ts);
+        for (_, earlier) in
+            self.listed.iter_mut().filter(|(_, row)| row.main_thread == interval.thread)
+        {
+            let (start, has_ended) = (earlier.start, earlier.start + earlier.ns <= interval.start);
+            earlier.fully_drawn_ns.take_if(|ns| has_ended && Some(start + *ns) == drawn_at);
+        }
         let row = StartupRow {
             package: labels.packages[startup.package].text.clone(),
             main_thread: interval.thread,
             kind: startup.kind,
             start: interval.start,
             ns: interval.ns(),
-            fully_drawn_ns: None,
+            fully_drawn_ns: drawn_at.map(|ts| ts - interval.start),
         };
         self.listed.push_back((startup.markers, row));
     }
 
     /// An app that opens another activity reports again, and only its first report is of the start.
     pub fn add_fully_drawn(&mut self, main_thread: TaskId, ts: u64) {
+        self.reports.truncate(REPORTS_KEPT - 1);
+        self.reports.push_front((main_thread, ts));
         let of_app =
             self.listed.iter_mut().rev().filter(|(_, row)| row.main_thread == Some(main_thread));
         let mut latest_end = None;
