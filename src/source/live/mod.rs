@@ -117,7 +117,7 @@ impl Live {
         let has_names = needs_names && symbols.load_functions();
         if let Some(tracer) = tracer.as_mut().filter(|_| evidence != Evidence::None) {
             tracer.prepare_stacks(has_names);
-            let asked = Choice { words: options.pids.clone(), cgroup: options.cgroup.clone() };
+            let asked = Choice::new(options.pids.clone(), options.cgroup.clone());
             focus = Focus::new(asked, options.has_command);
             has_stacks = tracer.take_stacks(&focus).is_ok();
         }

@@ -1,6 +1,7 @@
 //! Finds the threads that the user has chosen with `--pid` and `--cgroup`.
 
 use std::slice;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::cgroups::Hierarchy;
 use super::cmdline::Cmdline;
@@ -15,10 +16,16 @@ pub struct Choice {
     /// The numbers and names of processes. A thread's own will do too.
     pub words: Vec<String>,
     /// A glob for the cgroups whose processes are chosen.
-    pub cgroup: Option<String>,
+    cgroup: Option<String>,
+    /// Every copy shares it, so that a process whose name can't be read holds up only one thread.
+    files: Arc<Mutex<MemoryFiles>>,
 }
 
 impl Choice {
+    pub fn new(words: Vec<String>, cgroup: Option<String>) -> Self {
+        Self { words, cgroup, files: Arc::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.words.is_empty() && self.cgroup.is_none()
     }
@@ -30,7 +37,7 @@ impl Choice {
         if self.can_grow() {
             let all = Vec::from_iter(all_processes());
             pids.extend(self.in_cgroup(&all));
-            let processes = names_of(all.iter().copied().filter(|_| self.names().next().is_some()));
+            let processes = self.names_of(&all);
             for name in self.names() {
                 let named = Vec::from_iter(called(name, &processes));
                 pids.extend(if named.is_empty() { threads_called(name, &all) } else { named });
@@ -44,7 +51,7 @@ impl Choice {
     /// service has been restarted.
     pub fn has_newcomer(&self, ids: impl Iterator<Item = i32>) -> bool {
         let is_chosen = |&pid: &i32| {
-            let process = names_of([pid].into_iter());
+            let process = self.names_of(&[pid]);
             self.names().any(|name| called(name, &process).next().is_some())
                 || !self.in_cgroup(&[pid]).is_empty()
         };
@@ -59,6 +66,19 @@ impl Choice {
 
     fn names(&self) -> impl Iterator<Item = &String> {
         self.words.iter().filter(|word| word.parse::<i32>().is_err())
+    }
+
+    /// Returns each process's pid, with the kernel's name for it and its whole name. It reads nothing if no
+    /// name has been chosen.
+    fn names_of(&self, pids: &[i32]) -> Vec<(i32, [String; 2])> {
+        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let with_names = |&pid: &i32| {
+            let stat = self.names().next().and_then(|_| Stat::of_process(pid))?;
+            let read = || Cmdline::read(pid, &stat, &mut files).ok().flatten();
+            let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
+            Some((pid, [stat.comm, name.to_string()]))
+        };
+        pids.iter().filter_map(with_names).collect()
     }
 
     /// Returns those of these processes that have a thread in the chosen cgroups, without our own.
@@ -78,18 +98,6 @@ impl Choice {
         let others = pids.iter().copied().filter(|&pid| pid as u32 != std::process::id());
         others.filter(is_inside).collect()
     }
-}
-
-/// Returns each process's pid, with the kernel's name for it and its whole name.
-fn names_of(pids: impl Iterator<Item = i32>) -> Vec<(i32, [String; 2])> {
-    let mut files = MemoryFiles::default();
-    let with_names = |pid| {
-        let stat = Stat::of_process(pid)?;
-        let read = || Cmdline::read(pid, &stat, &mut files).ok().flatten();
-        let name = full_name(&stat, is_name_cut(&stat).then(read).flatten().as_ref());
-        Some((pid, [stat.comm, name.to_string()]))
-    };
-    pids.filter_map(with_names).collect()
 }
 
 fn called(word: &String, processes: &[(i32, [String; 2])]) -> impl Iterator<Item = i32> {

@@ -86,8 +86,8 @@ impl Mappings {
 
     fn read(&mut self, pid: i32, stat: &Stat, files: &mut MemoryFiles, sink: &mut dyn Sink) {
         let start = Instant::now();
-        let Ok(text) = files.read(pid, stat, "smaps") else { return };
-        let parsed = text.map(|text| smaps::parse_from_kernel(&text));
+        let text = files.read(pid, stat, "smaps");
+        let parsed = text.map(|text| text.map(|text| smaps::parse_from_kernel(&text)));
         let took = start.elapsed();
         let this_read = LastRead {
             next_due: start + SHORTEST_PAUSE.max(took * PAUSE_FACTOR),
@@ -95,6 +95,7 @@ impl Mappings {
             memory_signs: stat.memory_signs(),
         };
         let is_first = self.last_reads.insert(pid, this_read).is_none();
+        let Ok(parsed) = parsed else { return };
         // A process or thread that exits in mid-read gives a short list and no error.
         if !is_still_alive(pid, stat) {
             return;

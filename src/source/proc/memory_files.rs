@@ -16,8 +16,8 @@ use super::stat::Stat;
 use crate::event::ThreadState;
 use crate::source::wake_schedule::receive;
 
-/// A helper that has not answered after this long is left behind if it is blocked. A large process's
-/// mappings may rightly take longer.
+/// A helper is left behind once it has been blocked for this long. A large process's mappings may
+/// rightly take longer, and their reader often waits a little for the lock.
 const PATIENCE: Duration = Duration::from_millis(50);
 /// While this many reads are waiting, other processes that need a helper are left for a later scan.
 const MAX_WAITING: usize = 16;
@@ -81,19 +81,18 @@ impl Helper {
 
     fn read(&self, path: String) -> Result<Option<Vec<u8>>, NotYet> {
         _ = self.paths.send(path);
+        let mut last_seen = None;
         loop {
             match receive(&self.texts, Some(Instant::now() + PATIENCE)) {
-                Err(RecvTimeoutError::Timeout) if self.is_blocked() => return Err(NotYet),
                 Err(RecvTimeoutError::Timeout) => {}
                 text => return Ok(text.ok().flatten()),
             }
+            let stat = Stat::of_thread(self.tid, self.tid).ok_or(NotYet)?;
+            let seen = (stat.waiting_state == Some(ThreadState::Blocked)).then_some(stat.cpu_ns);
+            if std::mem::replace(&mut last_seen, seen) == seen && seen.is_some() {
+                return Err(NotYet);
+            }
         }
-    }
-
-    /// In a PID namespace /proc may not show the helper, which then gets no more time.
-    fn is_blocked(&self) -> bool {
-        let stat = Stat::of_thread(self.tid, self.tid);
-        stat.is_none_or(|stat| stat.waiting_state == Some(ThreadState::Blocked))
     }
 }
 

@@ -55,11 +55,10 @@ impl Rollups {
         let mut samples = Vec::new();
         for (&pid, process) in due.into_iter().take_while(|_| allowance.has_time_left()) {
             let at = Instant::now();
-            let Ok(text) = processes.memory_files.read(pid, &process.stat, rollup_file()) else {
-                continue;
-            };
-            let usage = text.and_then(|text| total_of(&text));
+            let text = processes.memory_files.read(pid, &process.stat, rollup_file());
             process.last_rollup = Some(RollupRead { at, took: at.elapsed() });
+            let Ok(text) = text else { continue };
+            let usage = text.and_then(|text| total_of(&text));
             process.memory_change = None;
             let Some(usage) = usage else { continue };
             // Growth is measured afresh from the first rollup.
