@@ -65,8 +65,15 @@ fn output_that_nobody_reads_does_not_keep_the_kernel_tracing() {
         let command = format!("tracetop events {ONLY_VENDOR}");
         (reader, Job::begin_trace(&command, Some(writer.into())).when_ready())
     });
-    // Far more than the pipe and the batches on their way to it can hold.
-    fire("flood 60000");
+    // A reader that can send drains the kernel's buffer at least once a second.
+    wait_until("the pipes and the batches on their way to them are full", || {
+        fire("flood 30000");
+        sh("sleep 2");
+        instances().iter().all(|name| {
+            let stats = sh(&format!("cat {TRACEFS}/instances/{name}/per_cpu/*/stats"));
+            stats.lines().any(|line| line.starts_with("entries:") && line != "entries: 0")
+        })
+    });
     interrupted.signal(SIGINT);
     terminated.signal(SIGINT);
     terminated.end_with(SIGTERM).failed_saying("the output is stuck");

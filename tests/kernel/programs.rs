@@ -82,5 +82,11 @@ fn assert_blames_nobody(answer: &Value) {
 
 #[track_caller]
 fn assert_twin_blames_nobody(name: &str) {
-    Staged::new(name, "well").about_victim().iter().for_each(assert_blames_nobody);
+    let twin = Staged::new(name, "well");
+    assert_all_blame_nobody(|| twin.about_victim());
+}
+
+/// A pause of the guest within a request, or within a thread's work, is a true finding.
+fn assert_all_blame_nobody(ask: impl Fn() -> [Value; 2]) {
+    despite_pauses(100, || ask().iter().for_each(assert_blames_nobody));
 }

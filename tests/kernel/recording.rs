@@ -78,7 +78,7 @@ fn a_recording_that_is_killed_opens_in_both_tools() {
 fn the_first_chunk_of_a_recording_lists_the_processes() {
     let _guest = Guest::enter();
     let held = Job::start("workload hold 10").when_ready();
-    Job::trace("tracetop record -o file -d 300ms").wait().succeeded();
+    Job::begin_trace("tracetop record -o file -d 300ms", None).wait().succeeded();
     // The shortest start of the file that has an event, as if the run had been killed there.
     let whole = fs::read("file").unwrap();
     let report_up_to = |end: usize| {

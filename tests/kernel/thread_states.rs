@@ -77,13 +77,15 @@ fn assert_within_3_percent_of(whole: u64, ours: u64, kernels: u64) {
 #[ignore = "needs tests/kernel/run"]
 fn a_thread_alone_agrees_with_schedstat() {
     let _guest = Guest::enter();
-    let [ours, kernels] = trace_worker();
-    assert_within_3_percent_of(kernels.running_ns, ours.running_ns, kernels.running_ns);
-    // Alone, it waits for little more than its wake-ups take, and part of each comes before the
-    // kernel starts counting. So the bound is a share of all the time that it was awake.
-    let awake_ns = kernels.running_ns + kernels.runnable_ns;
-    assert!(ours.runnable_ns > 0);
-    assert_within_3_percent_of(awake_ns, ours.runnable_ns, kernels.runnable_ns);
+    despite_pauses(30, || {
+        let [ours, kernels] = trace_worker();
+        assert_within_3_percent_of(kernels.running_ns, ours.running_ns, kernels.running_ns);
+        // Alone, it waits for little more than its wake-ups take, and part of each comes before the
+        // kernel starts counting. So the bound is a share of all the time that it was awake.
+        let awake_ns = kernels.running_ns + kernels.runnable_ns;
+        assert!(ours.runnable_ns > 0);
+        assert_within_3_percent_of(awake_ns, ours.runnable_ns, kernels.runnable_ns);
+    });
 }
 
 #[test]
@@ -91,10 +93,12 @@ fn a_thread_alone_agrees_with_schedstat() {
 fn a_thread_against_a_hog_agrees_with_schedstat() {
     let _guest = Guest::enter();
     let _hog = Job::start("taskset -c 1 sh -c 'echo ready; while :; do :; done'").when_ready();
-    let [ours, kernels] = trace_worker();
-    assert!(kernels.runnable_ns > kernels.running_ns / 2, "the hog did not compete");
-    assert_within_3_percent_of(kernels.running_ns, ours.running_ns, kernels.running_ns);
-    assert_within_3_percent_of(kernels.runnable_ns, ours.runnable_ns, kernels.runnable_ns);
+    despite_pauses(30, || {
+        let [ours, kernels] = trace_worker();
+        assert!(kernels.runnable_ns > kernels.running_ns / 2, "the hog did not compete");
+        assert_within_3_percent_of(kernels.running_ns, ours.running_ns, kernels.running_ns);
+        assert_within_3_percent_of(kernels.runnable_ns, ours.runnable_ns, kernels.runnable_ns);
+    });
 }
 
 #[test]

@@ -133,7 +133,9 @@ fn a_direct_read_waits_for_a_slow_disk() {
 fn a_cgroup_at_its_memory_limit_reclaims() {
     let _guest = Guest::enter();
     let _cgroup = tight_cgroup("memory.max", "16M");
-    let victim = start_in_tight_cgroup("incidents touch");
+    // Otherwise, on a busy host, it may wait longer behind tracetop than it reclaims.
+    write("/sys/fs/cgroup/tight/cpu.weight", "10000");
+    let victim = start_in_tight_cgroup("taskset -c 1 incidents touch");
     for answer in both_answers_about(&[&victim]) {
         assert_eq!(blame(main_wait(&answer, &victim)), "memory /tight", "{answer:#}");
     }

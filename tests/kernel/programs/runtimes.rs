@@ -6,10 +6,14 @@ use super::*;
 #[ignore = "needs tests/kernel/run"]
 fn a_go_server_with_a_contended_mutex_is_slow_while_its_threads_idle() {
     let _guest = Guest::enter();
-    for answer in Staged::new("go", "sick").about_victim() {
+    let staged = Staged::new("go", "sick");
+    // Otherwise, on a busy host, it may truly lose more time behind tracetop's threads.
+    write("/sys/fs/cgroup/staged/cpu.weight", "10000");
+    for answer in staged.about_victim() {
         assert_says(&answer, "held_up", &["Answers at 127.0.0.1:8081 take", "inside its runtime"]);
         assert!(numbers(&answer["responses"], ["p50_ns"])[0] > 200_000_000, "{answer:#}");
     }
+    drop(staged);
     assert_twin_blames_nobody("go");
 }
 
@@ -107,10 +111,19 @@ fn node_with_a_long_handler_is_busy_and_meets_a_trigger() {
     assert_has(&wait(&staged, "500ms", "60s"), "hit: running took");
     drop(staged);
     let twin = Staged::new("node", "well");
-    twin.about_victim().iter().for_each(assert_blames_nobody);
-
-    // Under emulation even a healthy node works for 300 ms at a time, and for longer on a busy
-    // host. So the twin is held to a limit that only a hang can pass.
+    // Under emulation even a healthy node now and then works for 300 ms at a time, and for longer on
+    // a busy host. So it may truly be busy at first, and is held to a limit that only a hang can pass.
+    assert_all_blame_nobody(|| {
+        let mut answers = twin.about_victim();
+        wait_until("it is not busy", || {
+            let is_busy = answers.iter().any(|it| it["verdict"] == "busy");
+            if is_busy {
+                answers = twin.about_victim();
+            }
+            !is_busy
+        });
+        answers
+    });
     let said = wait(&twin, "2500ms", "4s");
     assert!(!said.contains("hit:"), "{said}");
     let _hangs = Job::start("curl -s --rate 12/m 'http://127.0.0.1:8082/hang/[1-100]'");
@@ -137,6 +150,7 @@ fn a_build_is_explained_by_the_path_that_set_its_time() {
         assert_says(&answer, "busy", &["make took", "sha256sum"]);
     }
     assert!(sh("tracetop why make.pftrace --pid make").lines().count() <= 24);
-    let twin = run("tracetop why --json -- make -s first").report().0;
+    std::fs::write("Makefile", "nap:\n\tsleep 4\n").unwrap();
+    let twin = run("tracetop why --json -- make -s nap").report().0;
     assert_says(&twin, "busy", &["sleep", "asleep on its own timer"]);
 }

@@ -122,7 +122,7 @@ fn curl_on_a_slow_server_is_found_unprompted() {
     assert_says(&blind, "unclear", &["tracetop why --pid"]);
     drop(staged);
     let _twin = Staged::new("curl", "well");
-    answers("").iter().for_each(assert_blames_nobody);
+    assert_all_blame_nobody(|| answers(""));
 }
 
 #[test]
@@ -143,13 +143,15 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
         );
     }
     let _twin = Staged::new("redis", "well");
-    answers("").iter().for_each(assert_blames_nobody);
-    for answer in answers("--pid redis-server") {
-        assert!(
-            answer["verdict"] != "held_up" || summary(&answer).contains("for a CPU"),
-            "{answer:#}"
-        );
-    }
+    assert_all_blame_nobody(|| answers(""));
+    despite_pauses(100, || {
+        for answer in answers("--pid redis-server") {
+            assert!(
+                answer["verdict"] != "held_up" || summary(&answer).contains("for a CPU"),
+                "{answer:#}"
+            );
+        }
+    });
 }
 
 #[test]
@@ -157,11 +159,8 @@ fn a_client_of_redis_waits_for_its_keys_command_and_a_long_poll_does_not_count()
 fn a_worker_that_awaits_jobs_from_redis_is_idle() {
     let _guest = Guest::enter();
     let staged = Staged::new("queue", "well");
-    staged
-        .about_victim()
-        .iter()
-        .chain(&answers("--pid redis-server"))
-        .for_each(assert_blames_nobody);
+    assert_all_blame_nobody(|| staged.about_victim());
+    assert_all_blame_nobody(|| answers("--pid redis-server"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod guest;
 mod incident;
 mod job;
+mod pauses;
 mod perfetto;
 mod report;
 mod screen;
@@ -15,6 +16,7 @@ use std::{env, fs, thread};
 pub use self::guest::*;
 pub use self::incident::*;
 pub use self::job::*;
+pub use self::pauses::*;
 pub use self::perfetto::*;
 pub use self::report::*;
 pub use self::screen::*;
