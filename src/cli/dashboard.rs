@@ -105,8 +105,8 @@ pub fn demo(screen: &ScreenArgs) -> Result<()> {
         );
     }
     let mut session = Session::play(saved)?;
-    // Play far enough into the trace for the first screen to be full.
-    session.update(Duration::from_secs(10));
+    // Play far enough into the trace for the first screen to be full, and to show the stall.
+    session.update(Duration::from_secs(14));
     let labels = ui::Labels {
         source: Some("demo recording".into()),
         notice: Some(DEMO_NOTICE.into()),

@@ -21,7 +21,10 @@ pub fn changes<'a>() -> Columns<'a, &'a Change> {
         .stretch(3)
         .last_in_text();
     columns.add_json("measure", Unit::Text, |it| it.key.measure);
-    columns.add("measure", Unit::Text, |it| measure_words(it)).last_in_text();
+    columns.add("measure", Unit::Text, |it| measure_words(it)).last_in_text().help(
+        "Length is the time that a job took. A phase is one step of an app's start. Self time is a slice's time \
+         outside the slices within it. A cause, such as running, is the time spent that way.",
+    );
     columns.add("before", Unit::Formatted, move |it| figure(it, it.before)).width(7);
     columns.add("after", Unit::Formatted, move |it| figure(it, it.after)).width(7);
     columns.add_json("before", Unit::Ratio, |it| it.before);

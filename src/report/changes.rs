@@ -203,6 +203,9 @@ pub fn change_words(change: &Change) -> String {
     match change.direction() {
         Direction::Appeared => format!("{what} is new, and its {measure} is {value}"),
         Direction::Vanished => format!("{what} is gone, and its {measure} was {value}"),
+        Direction::Up | Direction::Down if change.scale == Scale::Count => {
+            format!("{what}: the count of {measure} is now {value}, {}", from_words(change))
+        }
         Direction::Up | Direction::Down => {
             format!("{what}: {measure} is now {value}, {}", from_words(change))
         }

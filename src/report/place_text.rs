@@ -20,6 +20,9 @@ pub fn place_words(row: &CauseRow) -> Option<String> {
     if share(main) >= MOST_OF_TIME {
         return Some(format!("in {}", with_callers(main, row)));
     }
+    if share(main) < LEAST_SHARE / 2.0 {
+        return in_slices(row);
+    }
     let large = row.places.functions.iter().filter(|it| share(it) >= LEAST_SHARE || *it == main);
     // The rest of the time was not sampled, or is spread thin.
     if share(main) > 0.5 && large.clone().count() == 1 {

@@ -1,7 +1,7 @@
 //! An ANR, a frame or a start in a sentence or two.
 
 use super::place_text::slice_words;
-use super::why_phrases::{name, reason};
+use super::why_phrases::{name, reason_in_parts};
 use crate::columns::units::duration;
 use crate::event::text::counted;
 use crate::subjects::anrs;
@@ -39,6 +39,11 @@ pub fn sentences(story: &Story) -> Vec<String> {
         }
     };
     [news, why].into_iter().chain(part.remarks.iter().cloned()).collect()
+}
+
+/// What the culprit was doing gets a sentence of its own.
+fn reason(part: &Finding) -> String {
+    reason_in_parts(part).join(". Meanwhile ")
 }
 
 /// The sentence has named that slice already.
@@ -118,9 +123,13 @@ fn of_frame(story: &FrameStory, part: &Finding, parts: &[Finding]) -> String {
             format!("it was waiting for the GPU for {took} of its {}", duration(timed.ns))
         }
         _ => match parts.first().filter(|it| it.marker.as_deref() == Some(LATE_START)) {
+            // Each of the two gets a sentence, and their culprits' doings are left to the lines below.
             Some(late) => format!(
-                "it began {} late, and then {marker} took {took}, {reason}",
-                duration(late.whole_ns)
+                "it began {} late, and then {marker} took {took}. Before it began, its thread was {}. \
+                 After that it was {}",
+                duration(late.whole_ns),
+                reason_in_parts(late).remove(0),
+                reason_in_parts(part).remove(0)
             ),
             None => format!("{marker} took {took}, {reason}"),
         },

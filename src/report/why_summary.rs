@@ -117,11 +117,17 @@ fn of_loss(lead: &Finding, answer: &Answer) -> Vec<String> {
         Some(step) => {
             let is_most = step.doing.ns >= step.out_of_ns / 2;
             let doing = if is_most { phrase(&step.doing) } else { share_of_wait_words(step) };
-            let words = format!(
-                "Meanwhile {} was {doing}{}",
-                name(&step.thread),
-                serving_words(&step.serving)
-            );
+            // The first sentence has named only the first step.
+            let through = lead.chain.first().filter(|first| first.thread != step.thread);
+            let subject = match through {
+                Some(first) => format!(
+                    "Meanwhile {} waited for {}, which",
+                    name(&first.thread),
+                    name(&step.thread)
+                ),
+                None => format!("Meanwhile {}", name(&step.thread)),
+            };
+            let words = format!("{subject} was {doing}{}", serving_words(&step.serving));
             let rival = rival_of(&step.doing).map(|rival| format!("{words}, and {rival}"));
             Some(rival.unwrap_or_else(|| with_place(words, &step.doing)))
         }
@@ -200,6 +206,9 @@ fn of_slow_answers(lead: &Finding, served: &Responses) -> Option<String> {
             format!(
                 "{words} while {program}'s threads idle, so the wait is inside its runtime: a lock, a queue or a timer"
             )
+        }
+        Cause::Unknown => {
+            with_place(format!("{words}, and the trace does not say what {program} waits for"), row)
         }
         _ => with_place(format!("{words}, which {program} spends {}", phrase(row)), row),
     })

@@ -376,6 +376,6 @@ fn wait_lines(wait: &Wait, trace_start: u64) -> Vec<Line> {
         phrase(&wait.cause)
     );
     let stack = (!wait.stack.is_empty())
-        .then(|| Line::plain(format!("{INDENT}in {}", wait.stack.join(" < "))));
+        .then(|| Line::plain(format!("{INDENT}in {}", wait.stack.join(" ← "))));
     [Line::about(text, culprit(&wait.cause))].into_iter().chain(stack).collect()
 }

@@ -103,6 +103,8 @@ impl CgroupLimit {
 pub struct Labels {
     pub slices: Names,
     pub slice_paths: SlicePaths,
+    /// Whether an app's main thread has marked a frame.
+    pub has_marked_frames: bool,
     /// The package names of the apps that were launched.
     pub packages: Names,
     pub counters: Names,
@@ -135,6 +137,7 @@ impl Default for Labels {
         };
         Self {
             slices: Names::default(),
+            has_marked_frames: false,
             slice_paths: SlicePaths::default(),
             packages: Names::default(),
             counters: Names::default(),

@@ -22,7 +22,7 @@ use super::view::{Context, Outcome, View};
 use super::view_state::{Labels, ViewState};
 use super::{table_view, views};
 use crate::columns::units;
-use crate::session::{Follower, Session, Status};
+use crate::session::{Follower, Mode, Session, Status};
 
 /// What the terminal should do after an input.
 #[derive(Debug, PartialEq, Eq)]
@@ -239,6 +239,7 @@ impl App {
                 self.help.is_some() || has_way_back || self.state.marked.is_some()
             }
             Action::Pause | Action::Step(_) => has_time,
+            Action::ToStart | Action::ToEnd => has_time && self.state.playhead.mode == Mode::Paused,
             Action::Window => has_time && self.view().viewport().is_none(),
             Action::Why => has_time && self.current == self.tab,
             Action::Flame => self.state.is_local || self.state.snapshot.has_user_stacks,

@@ -49,7 +49,7 @@ const KEYS: Keymap<Action> = Keymap(&[
     ]).in_bar("time", 21),
     Binding::new("0 $", "the start; the end, or live", &[
         (Letter('0'), ToStart), (Letter('$'), ToEnd),
-    ]),
+    ]).in_bar("start, end", 18),
     Binding::new("- +", "play slower, faster", &[
         (Letter('-'), Speed(-1)), (Letter('+'), Speed(1)), (Letter('='), Speed(1)),
     ]).in_bar("speed", 40),

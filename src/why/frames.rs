@@ -223,7 +223,10 @@ fn frame_words(timed: &TimedFrame) -> String {
     let at_least = if timed.has_ended { "" } else { "at least " };
     let late_ns = Some(timed.start - timed.due_start()).filter(|&ns| ns >= LEAST_LATE_NS);
     let late = late_ns.map_or(String::new(), |ns| format!(" that began {} late", duration(ns)));
-    let jank = timed.frame.jank.reasons().unwrap_or_else(|| "not janky".into());
+    let jank = match timed.frame.jank.reasons() {
+        Some(_) if timed.frame.is_estimate() => "longer than one refresh of the display".into(),
+        reasons => reasons.unwrap_or_else(|| "not janky".into()),
+    };
     format!("{what} of {at_least}{}{late}: {jank}", duration(timed.ns))
 }
 

@@ -50,7 +50,9 @@ pub fn explain_startup(judge: &Judge, startup: &StartupRow) -> Option<Story> {
     }
     finding.phases = phases(judge, startup, &time)?;
     let later_ns = startup.fully_drawn_ns.and_then(|ns| ns.checked_sub(startup.ns));
-    finding.remarks.extend(later_ns.map(|ns| format!("It was fully drawn {} later", duration(ns))));
+    finding.remarks.extend(
+        later_ns.map(|ns| format!("It was fully drawn {} after its start had ended", duration(ns))),
+    );
     Some(Story::of_one(Occasion::Start(startup.clone()), finding))
 }
 

@@ -297,3 +297,15 @@ fn a_triggers_hit_opens_in_the_timeline() {
         quit(pty);
     }
 }
+
+#[test]
+fn enter_on_a_change_opens_that_programs_causes() {
+    let args = ["tests/data/server.pftrace", "--baseline", "tests/data/services.pftrace"];
+    let mut pty = demo(&mut tracetop(&args));
+    pty.wait_for("Since the baseline");
+    pty.send("j");
+    pty.wait_for("enter open");
+    pty.send("\r");
+    pty.wait_for("Why, ");
+    quit(pty);
+}

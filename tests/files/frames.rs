@@ -232,6 +232,7 @@ fn an_old_vsync_makes_a_late_start_only_for_a_thread_that_was_busy() {
         rows(&figures["frames"]).iter().map(|app| number(&app["janky"])).sum::<u64>()
     };
     assert_eq!(janky(Vec::new()), 0);
+    assert_eq!(janky(slice(5, "inflate", 4998, 4999).into()), 0);
     assert_eq!(janky(slice(5, "inflate", 90, 4999).into()), 1);
 }
 

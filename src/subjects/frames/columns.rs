@@ -53,7 +53,14 @@ pub fn worst<'a>(start: u64) -> Columns<'a, &'a TimedFrame> {
         .add("at", Unit::Clock(3), move |it| it.start.saturating_sub(start))
         .help("When it began. Enter shows its threads, and y explains it.");
     columns.add_json("start_ns", Unit::Time, |it| it.start);
-    columns.add("took", Unit::Time, |it| it.ns).json("duration_ns");
+    columns
+        .add("took", Unit::Formatted, |it| Value::Formatted {
+            exact: it.ns.cast_signed(),
+            text: units::duration(it.ns) + if it.has_ended { "" } else { "+" },
+        })
+        .json("duration_ns")
+        .width(5)
+        .help("With a +, it had not ended by the time shown.");
     columns.add_json("has_ended", Unit::Text, |it| it.has_ended);
     let signed = |ns: Option<i64>| {
         ns.map(|exact| Value::Formatted { exact, text: units::signed_duration(exact) })

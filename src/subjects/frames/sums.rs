@@ -130,8 +130,9 @@ impl SubjectSums for Frames {
         rows.retain(|row| is_chosen(row.process.id.tid));
     }
 
-    fn has_any(&self, _: &Labels) -> bool {
-        self.table.count() > 0
+    /// The first few estimated frames are held back until the display's period is known.
+    fn has_any(&self, labels: &Labels) -> bool {
+        self.table.count() > 0 || labels.has_marked_frames
     }
 
     fn dropped(&self) -> Option<&'static str> {

@@ -6,6 +6,7 @@
 //! takes longer.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::display::{DEFAULT_PERIOD, Display};
 use super::slice_names::{FramePart, GpuFence};
@@ -27,7 +28,7 @@ const DRAWINGS_KEPT: usize = 1024;
 const APPS_KEPT: usize = 64;
 /// The vsync counter stands still while no app asks for a frame, and some frames are not started by
 /// it, as when the screen is off. So a vsync that is older than this counts only if the main thread
-/// was visibly busy until the frame began.
+/// was visibly busy from about then until the frame began.
 const OLDEST_SURE_VSYNC: u64 = 250 * MILLISECOND;
 
 #[derive(Clone, Default)]
@@ -37,8 +38,8 @@ pub struct DrawnFrames {
     unjudged: Vec<Open>,
     /// Each app's pid and the start of its latest frame, the most recent first.
     latest: VecDeque<(i32, u64)>,
-    /// By a thread's slot, when a slice of it last ended.
-    worked_until: Vec<u64>,
+    /// By a thread's slot, the time that its latest slices cover with no long pause between them.
+    worked: Vec<Range<u64>>,
     pub display: Display,
 }
 
@@ -98,6 +99,7 @@ impl DrawnFrames {
                 frame.drawing = Some((tid, now));
             }
         } else if let Some(slot) = context.own_thread().filter(|_| tid == pid) {
+            context.shared.labels.has_marked_frames = true;
             // An earlier frame that is not being drawn by now never will be.
             self.finish(
                 |it| it.main_thread.tid == pid && (!it.is_in_progress() || !it.has_main_ended),
@@ -116,7 +118,7 @@ impl DrawnFrames {
             let is_its_vsync = |&ts: &u64| {
                 previous < Some(ts)
                     && context.shared.coverage.can_pair(context.group, ts)
-                    && (now.saturating_sub(ts) <= OLDEST_SURE_VSYNC || self.was_busy(slot, context))
+                    && self.busy_since(slot, context).saturating_sub(ts) <= OLDEST_SURE_VSYNC
             };
             let vsync = self.display.last_app_vsync().filter(is_its_vsync);
             self.open.push(Open {
@@ -145,21 +147,24 @@ impl DrawnFrames {
         previous.map(|(_, start)| start)
     }
 
-    /// Notes that a slice of the event's own thread has ended.
-    pub fn note_work(&mut self, context: &mut Context) {
+    /// Notes that a slice of the event's own thread has ended, which began at `start`.
+    pub fn note_work(&mut self, start: u64, context: &mut Context) {
         let Some(slot) = context.own_thread().map(|slot| slot.0 as usize) else { return };
-        if slot >= self.worked_until.len() {
-            self.worked_until.resize(slot + 1, 0);
+        if slot >= self.worked.len() {
+            self.worked.resize(slot + 1, 0..0);
         }
-        self.worked_until[slot] = context.record.ts;
+        let worked = &mut self.worked[slot];
+        let goes_on = start.saturating_sub(worked.end) < DEFAULT_PERIOD;
+        *worked = if goes_on { worked.start.min(start) } else { start }..context.record.ts;
     }
 
-    /// Returns whether the thread has only just ended a slice, or has been on a CPU for a while.
-    fn was_busy(&self, slot: Slot, context: &Context) -> bool {
-        let is_recent = |ts: u64| context.record.ts.saturating_sub(ts) < DEFAULT_PERIOD;
-        let open = &context.shared.tasks[slot].open;
-        self.worked_until.get(slot.0 as usize).is_some_and(|&ts| is_recent(ts))
-            || open.state == ThreadState::Running && !is_recent(open.since)
+    /// Returns since when the thread has been in slices or on a CPU. That is now if nothing shows either.
+    fn busy_since(&self, slot: Slot, context: &Context) -> u64 {
+        let (now, open) = (context.record.ts, &context.shared.tasks[slot].open);
+        let worked = self.worked.get(slot.0 as usize);
+        let in_slices = worked.filter(|it| now.saturating_sub(it.end) < DEFAULT_PERIOD);
+        let on_cpu = (open.state == ThreadState::Running).then_some(open.since);
+        in_slices.map(|it| it.start).into_iter().chain(on_cpu).fold(now, u64::min)
     }
 
     /// `start` is that of the slice which has ended.

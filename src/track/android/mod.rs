@@ -50,7 +50,7 @@ impl Android {
     }
 
     pub fn end(&mut self, role: Option<FrameRole>, start: u64, context: &mut Context) {
-        self.frames.note_work(context);
+        self.frames.note_work(start, context);
         match role {
             Some(FrameRole::Part(part)) => {
                 if let Some(frame) = self.frames.end(part, start, context) {

@@ -5,7 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use crate::columns::changes;
+use crate::diff::{Change, time_tables};
+use crate::model::Query;
 use crate::report::{change_summary, change_warnings};
+use crate::ui::route::{ProcessKey, Route, Subject, Target};
 use crate::ui::table_data::{Row, TableData};
 use crate::ui::table_view::{List, OpenPage, Pages, TableView};
 use crate::ui::view::Needs;
@@ -30,7 +33,10 @@ impl TableView for Changes {
     }
 
     fn needs(&self, _page: &OpenPage<()>, _state: &ViewState) -> Needs {
-        Needs::default()
+        Needs {
+            query: Query { processes: true, ended: true, ..Query::default() },
+            ..Needs::default()
+        }
     }
 
     fn table<'a>(&self, _page: &(), state: &'a ViewState) -> TableData<'a> {
@@ -40,8 +46,10 @@ impl TableView for Changes {
                 "To compare two runs, start with `tracetop AFTER --baseline BEFORE`.",
             );
         };
-        let row_for = |it: &&crate::diff::Change| {
+        let of_run = state.playhead.has_time().then_some(Route::Why(Subject::Machine));
+        let row_for = |it: &&Change| {
             Row::new((it.key.table, &it.key.owner, &it.key.part, it.key.measure))
+                .standing_for(route_of(it, state).or(of_run).map_or(Target::Nothing, Target::Route))
         };
         TableData::new(
             "Changes, the most important first",
@@ -72,5 +80,19 @@ impl TableView for Changes {
 
     fn claims_source(&mut self, _pages: &mut Pages<()>, state: &ViewState) -> bool {
         state.comparison.is_some()
+    }
+}
+
+/// Returns the page with the evidence for a change, if it is a change in a program that this run has. Of
+/// several processes with that name, the page is of the busiest.
+fn route_of(change: &Change, state: &ViewState) -> Option<Route> {
+    let program = change.row_name.split(' ').next()?;
+    let named = state.snapshot.processes.iter().filter(|it| it.name == program);
+    let process = ProcessKey::of(named.max_by_key(|it| it.activity.cpu_ns)?);
+    match change.key.table {
+        time_tables::FUNCTIONS => Some(Route::Flame(Subject::Process(process))),
+        "processes" => Some(Route::Process(process)),
+        table => (time_tables::is_by_cause(table) || ["threads", "services"].contains(&table))
+            .then_some(Route::Why(Subject::Process(process))),
     }
 }

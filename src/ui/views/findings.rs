@@ -162,7 +162,7 @@ fn of_apps(state: &ViewState) -> impl Iterator<Item = Item> {
             .frame
             .overrun_ns
             .filter(|&ns| ns > 0)
-            .map(|ns| format!(", up to {} late", units::signed_duration(ns)));
+            .map(|ns| format!(", up to {} over", units::signed_duration(ns)));
         let text = format!(
             "Jank in {} of {}{}: {}",
             row.figures.janky,

@@ -13,6 +13,7 @@ use crate::columns::processes::Task;
 use crate::columns::{self, Columns, Unit, units};
 use crate::diff::time_tables;
 use crate::model::{ProcessRow, Query, Snapshot};
+use crate::subjects::power::Power;
 use crate::ui::baseline::Baseline;
 use crate::ui::keys::Key::Letter;
 use crate::ui::keys::{Binding, Key, KeyHint, Keymap};
@@ -257,6 +258,9 @@ fn group_table(state: &ViewState, by: GroupBy) -> TableData<'_> {
 fn why_no_processes(state: &ViewState) -> String {
     match state.is_narrowed() {
         true => format!("No process here is `{}`. Press a for all.", state.chosen.join("` or `")),
+        false if state.snapshot.has_any::<Power>() => {
+            "This source has shown no processes so far. Press O for its figures on power.".into()
+        }
         false => "This source has shown no processes so far.".into(),
     }
 }

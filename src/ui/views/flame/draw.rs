@@ -19,7 +19,7 @@ use crate::why::Cause;
 const LEAST_SHARE: f64 = 0.8;
 
 /// Each has a symbol of its own, so that colour is never the only signal.
-const LOOKS: [(&str, &str, Style); 9] = [
+const LOOKS: [(&str, &str, Style); 10] = [
     ("running", "█", COOL),
     ("no CPU", "▄", WARM),
     ("lock", "▒", HOT),
@@ -27,6 +27,7 @@ const LOOKS: [(&str, &str, Style); 9] = [
     ("disk", "░", WARM),
     ("memory", "▪", WARM),
     ("other", "~", PLAIN),
+    ("asleep", "▂", PLAIN),
     ("idle", "─", FAINT),
     ("mixed", "·", PLAIN),
 ];
@@ -63,7 +64,8 @@ fn look_of(cause: Cause) -> usize {
         Cause::Disk => 4,
         Cause::Memory | Cause::Gc => 5,
         Cause::Gpu | Cause::Stopped | Cause::Unknown => 6,
-        Cause::Sleep | Cause::Idle => 7,
+        Cause::Sleep => 7,
+        Cause::Idle => 8,
     }
 }
 

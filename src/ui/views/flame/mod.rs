@@ -261,6 +261,7 @@ impl View for Flame {
         });
         hints.extend(KEYS.hints(|action| match action {
             Culprit => self.pages.last().is_some_and(|page| page.culprit(self.shape).is_some()),
+            ShowIdle => self.pages.last().is_some_and(|page| !page.profile.is_all_awaited),
             NextMatch => !self.search.is_empty(),
             _ => true,
         }));
