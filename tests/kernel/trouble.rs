@@ -137,7 +137,7 @@ fn a_process_whose_mmap_lock_is_stuck_holds_up_no_run() {
     let stuck = Job::start("incidents remap /run/slow/mapped").when_ready();
     let has_memory = || {
         let report = run(&format!("tracetop report --json -d 1s --pid {}", stuck.pid()));
-        !report.report().process(stuck.pid())["pss_bytes"].is_null()
+        !report.report().process(stuck.pid())["memory"]["pss_kb"].is_null()
     };
     // The writer's fault waits for a frozen file system, and the mapper takes the lock behind it. A
     // freeze may instead catch the writer where it holds no lock.

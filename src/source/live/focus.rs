@@ -2,10 +2,9 @@
 //! their culprits. A culprit is a thread that woke one of them or kept it from a CPU.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::ops::RangeInclusive;
 
-use crate::source::proc::{self, Choice};
+use crate::source::proc::{self, Choice, last_id};
 
 /// The most culprits that are followed at one time, in addition to the threads that were asked
 /// about.
@@ -142,12 +141,6 @@ impl Focus {
                 .join("||"),
         )
     }
-}
-
-/// The id that the kernel gave out last.
-fn last_id() -> i32 {
-    let text = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    text.split_ascii_whitespace().last().and_then(|id| id.parse().ok()).unwrap_or(0)
 }
 
 /// Returns ranges that cover the ids, which must be sorted. The nearest neighbours are joined until

@@ -16,7 +16,7 @@ use super::shared::Shared;
 use super::tracer::Tracer;
 use crate::event::{Demand, MILLISECOND, SECOND, SideEvent};
 use crate::source::proc::{
-    Pass, Sampler, Sink, Wanted, is_in_pid_namespace, list_sockets, send_waits,
+    Pass, Sampler, Sink, Wanted, is_in_pid_namespace, last_id, list_sockets, send_waits,
 };
 use crate::source::wake_schedule::{WakeSchedule, receive};
 
@@ -106,9 +106,11 @@ impl SamplerThread {
             self.send_sockets(self.shared.now());
         }
         self.sampling.iter().for_each(|sampling| sampling.stop(self.shared.now()));
-        self.shared.with_tracer(|tracer| {
+        self.wanted.last_traced_id = self.shared.with_tracer(|tracer| {
             self.shared.was_off_at_stop.get_or_init(|| tracer.is_stopped());
+            let last_id = last_id();
             tracer.stop();
+            last_id
         });
         self.shared.stopped.store(self.shared.now(), Relaxed);
         self.sample(Pass::Last);

@@ -92,6 +92,9 @@ pub struct Wanted {
     pub cpu_time: bool,
     /// The trace shows each thread's birth and name, so a new thread's `stat` need not be read for that.
     pub births_are_traced: bool,
+    /// Once tracing has stopped, the id of the last thread that was born before that. A later one is not
+    /// listed, because it would pass for a thread that was there all along and was never seen.
+    pub last_traced_id: Option<i32>,
     /// The state of every thread that is not running or runnable.
     pub thread_states: bool,
     /// The limits that cgroups meet, with which waits are explained.
@@ -105,6 +108,12 @@ pub struct Wanted {
     /// and then.
     pub cgroups: bool,
     pub interrupts: bool,
+}
+
+impl Wanted {
+    fn is_too_young(&self, new_id: i32) -> bool {
+        self.last_traced_id.is_some_and(|last| new_id > last)
+    }
 }
 
 /// Takes the side events of a pass, and tells the time on the trace's clock.
@@ -238,6 +247,12 @@ fn is_slow_reading_due(read_at: Option<u64>, pass: Pass, sink: &dyn Sink) -> boo
 
 pub fn all_processes() -> impl Iterator<Item = i32> {
     numbered_entries("/proc").map(|entry| entry.id)
+}
+
+/// Returns the id that the kernel gave to the latest thread.
+pub fn last_id() -> i32 {
+    let text = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    text.split_ascii_whitespace().last().and_then(|id| id.parse().ok()).unwrap_or(0)
 }
 
 /// Lists all the threads of the process to which this thread belongs.

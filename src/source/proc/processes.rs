@@ -107,6 +107,9 @@ impl Processes {
 
     fn visit(&mut self, entry: Entry, scan: &mut Scan) {
         let pid = entry.id;
+        if !self.known.contains_key(&pid) && scan.wanted.is_too_young(pid) {
+            return;
+        }
         let Some(stat) = Stat::of_process(pid) else { return };
         let mut known = self.known.remove(&pid);
         if let Some(earlier) = known.take_if(|known| known.stat.started != stat.started)
@@ -258,7 +261,9 @@ fn visit_threads(pid: i32, process: &mut Process, scan: &mut Scan) {
     for tid in sibling_threads(pid) {
         process.threads.insert(tid);
         let is_new = !known.contains(&tid);
-        if tid == pid || !(is_new || scan.wanted.thread_states) {
+        let is_due =
+            if is_new { !scan.wanted.is_too_young(tid) } else { scan.wanted.thread_states };
+        if tid == pid || !is_due {
             continue;
         }
         // States are read after a gap, which may have hidden a thread's name too.
@@ -382,6 +387,30 @@ mod tests {
         fn send(&mut self, ts: u64, side_event: SideEvent) {
             self.sent.push((ts, side_event));
         }
+    }
+
+    #[test]
+    fn nothing_is_listed_that_was_born_after_tracing_stopped() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                for id in [child.id() as i32, nix::unistd::gettid().as_raw()] {
+                    let is_listed = |last| {
+                        let (mut processes, mut sink) = (Processes::default(), Collector::default());
+                        // The test's own process is known already, whatever its id.
+                        processes.known.insert(std::process::id() as i32, Process::default());
+                        let own = processes.known.values_mut().next().unwrap();
+                        own.stat.started = Stat::of_process(std::process::id() as i32).unwrap().started;
+                        let wanted = Wanted { last_traced_id: Some(last), ..Wanted::default() };
+                        processes.scan(wanted, None, &mut sink);
+                        sink.sent.iter().any(|(_, it)| matches!(it, SideEvent::Tasks(all) if all.iter().any(|it| it.tid == id)))
+                    };
+                    assert_eq!([id, id - 1].map(is_listed), [true, false]);
+                }
+            });
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
     }
 
     #[test]
