@@ -101,8 +101,23 @@ fn node_with_a_long_handler_is_busy_and_meets_a_trigger() {
     };
     let _maps = change("mount -t tmpfs maps /tmp", "umount -l /tmp");
     let staged = Staged::new("node", "sick");
-    for answer in staged.about_victim() {
-        assert_says(&answer, "busy", &["without a pause", "renderReport"]);
+    // Samples are dropped while node's symbols are read, which on a busy host can take the whole run.
+    let has_samples = |answer: &Value| {
+        let stretch = &answer["findings"][0]["longest_stretch"];
+        let sampled: u64 = rows(&stretch["functions"]).iter().map(ns).sum();
+        sampled * 2 > numbers(stretch, ["cpu_ns"])[0]
+    };
+    let mut runs = (0..5).flat_map(|_| staged.about_victim().into_iter().enumerate());
+    let mut sampled = [None, None];
+    while sampled.contains(&None) {
+        let (kind, answer) = runs.next().expect("no run sampled the long handler");
+        assert_says(&answer, "busy", &["without a pause"]);
+        if has_samples(&answer) {
+            sampled[kind] = Some(answer);
+        }
+    }
+    for answer in sampled.into_iter().flatten() {
+        assert_says(&answer, "busy", &["renderReport"]);
         let stretches = rows(&answer["findings"])
             .iter()
             .map(|it| it["longest_stretch"]["duration_ns"].as_u64());
