@@ -1,7 +1,6 @@
 //! `text` in `events --json`, and `events --pretty`.
 
 use std::path::Path;
-use std::process::Command;
 
 use proptest::prelude::*;
 use serde_json::Value;
@@ -12,7 +11,8 @@ use crate::inputs::synthetic::{Trace, format_text};
 use crate::inputs::trace_dat::{Buffer, Extras, version_7_with};
 use crate::mutation::seeded;
 use crate::support::*;
-use crate::tools::{in_corpus, run};
+use crate::tools::in_corpus;
+use crate::trace_cmd::trace_cmd_report;
 
 fn texts(source: &Path) -> Vec<String> {
     events(source).iter().map(|event| event["text"].as_str().unwrap().to_owned()).collect()
@@ -32,7 +32,7 @@ fn field_texts(source: &Path) -> Vec<String> {
 }
 
 fn their_texts(file: &Path) -> Vec<String> {
-    let report = run(Command::new("trace-cmd").args(["report", "-N", "-i"]).arg(file));
+    let report = trace_cmd_report(file, &["-N"]);
     let text =
         |line: &str| Some(line.split_once("] ")?.1.splitn(3, ": ").nth(2)?.trim().to_owned());
     report.lines().filter_map(text).collect()

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::Read;
 use std::path::Path;
-use std::process::Command;
 
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
@@ -13,12 +12,13 @@ use crate::inputs::synthetic::{Format, Slot, Trace};
 use crate::inputs::trace_dat::version_6;
 use crate::support::*;
 use crate::text_forms::{assert_same_events, kernel_text};
-use crate::tools::{files_under, in_corpus, perfetto_sql, run};
+use crate::tools::{files_under, in_corpus, perfetto_sql};
+use crate::trace_cmd::trace_cmd_report;
 
 const OPTIONS: [&[&str]; 4] = [&[], &["-R"], &["-N", "-t"], &["-l", "-t"]];
 
 fn reported(file: &Path, options: &[&str]) -> Scratch {
-    Scratch::holding(run(Command::new("trace-cmd").arg("report").args(options).arg("-i").arg(file)))
+    Scratch::holding(trace_cmd_report(file, options))
 }
 
 /// Without what trace-cmd loses or we keep as it was: R+, and the bits of kernels before 4.14.

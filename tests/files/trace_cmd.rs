@@ -13,6 +13,14 @@ use crate::inputs::trace_dat::{version_6, version_7};
 use crate::support::*;
 use crate::tools::{in_corpus, run};
 
+/// What `trace-cmd report` prints. For an old file, about one run in 250 of trace-cmd 3.1.6 prints times
+/// as bare counts. So it is run twice, and a third time if the two differ.
+pub fn trace_cmd_report(file: &Path, options: &[&str]) -> String {
+    let report = || run(Command::new("trace-cmd").arg("report").args(options).arg("-i").arg(file));
+    let first = report();
+    if first == report() { first } else { report() }
+}
+
 /// The thread, CPU, time and name of every event.
 pub fn our_rows(file: &Path) -> Vec<String> {
     let row = |event: &Value| {
@@ -35,7 +43,7 @@ pub fn their_rows(file: &Path) -> Vec<String> {
         let mut words = rest.split([']', ' ', ':']).filter(|word| !word.is_empty());
         Some(format!("{tid} {} {} {}", words.next()?, words.next()?, words.next()?))
     };
-    let text = run(Command::new("trace-cmd").args(["report", "-N", "-R", "-t", "-i"]).arg(file));
+    let text = trace_cmd_report(file, &["-N", "-R", "-t"]);
     text.lines().filter_map(row).collect()
 }
 
