@@ -155,7 +155,23 @@ fn chromiums_slices_are_perfettos_by_name_and_thread() {
          join thread using (utid) where dur >= 500 and t.type in ('thread_execution', 'thread_track_event') group by 1, 2",
     );
     assert!(theirs.len() > 100, "{theirs:?}");
-    assert_same_rows(slices_by_thread(&fs::read(&*trace).unwrap()), theirs.clone());
-    let recording = Scratch::recording_of(&trace);
-    assert_same_rows(slices_by_thread(&fs::read(&*recording).unwrap()), theirs);
+    let ours = slices_by_thread(&fs::read(&*trace).unwrap());
+    let split = |rows: &[String]| {
+        BTreeMap::from_iter(rows.iter().map(|row| {
+            let (counted, total) = row.rsplit_once(',').unwrap();
+            (counted.to_owned(), total.parse::<u64>().unwrap())
+        }))
+    };
+    let [our_totals, their_totals] = [split(&ours), split(&theirs)];
+    assert_same_rows(our_totals.keys().cloned().collect(), their_totals.keys().cloned().collect());
+    // A snapshot reads its clocks one after the other, so two snapshots disagree by a microsecond or so.
+    // The length of a slice that spans one depends on which of them converts each end.
+    for (row, micros) in our_totals {
+        assert!(
+            micros.abs_diff(their_totals[&row]) <= 10,
+            "{row}: {micros} {}",
+            their_totals[&row]
+        );
+    }
+    assert_same_rows(slices_by_thread(&fs::read(&*Scratch::recording_of(&trace)).unwrap()), ours);
 }
