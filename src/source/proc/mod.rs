@@ -22,6 +22,7 @@ mod process_name;
 mod processes;
 mod rollups;
 mod running;
+mod scan;
 mod scan_pace;
 mod sock_diag;
 mod sockets;

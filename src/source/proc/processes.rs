@@ -9,14 +9,12 @@ use super::cmdline::{Cmdline, WholeCmdlines};
 use super::memory_files::MemoryFiles;
 use super::process::{MemoryChange, Process};
 use super::process_name::{full_name, is_name_cut};
+use super::scan::Scan;
 use super::stat::Stat;
 use super::{Entry, Hierarchy, Sink, Wanted, numbered_entries, sibling_threads};
 use crate::event::{
-    ProcessDetails, ProcessSample, SideEvent, StateSample, TaskInfo, ThreadSettings, ThreadState,
+    ProcessDetails, ProcessSample, SideEvent, TaskInfo, ThreadSettings, ThreadState,
 };
-
-/// Thread states are sent after this many reads, so that each is dated soon after it was read.
-const STATES_PER_SIDE_EVENT: usize = 256;
 
 #[derive(Default)]
 pub struct Processes {
@@ -33,19 +31,6 @@ pub struct Processes {
     /// The kernel's count of forks at the last scan but one, and at the last.
     earlier_forks: [Option<u64>; 2],
     pub memory_files: MemoryFiles,
-}
-
-/// One scan, with what it has found and not yet sent.
-struct Scan<'a> {
-    sink: &'a mut dyn Sink,
-    wanted: Wanted,
-    start: u64,
-    settings: Vec<ThreadSettings>,
-    tasks: Vec<TaskInfo>,
-    states: Vec<StateSample>,
-    states_read: usize,
-    not_asleep: Vec<i32>,
-    samples: Vec<ProcessSample>,
 }
 
 impl Processes {
@@ -287,75 +272,6 @@ fn has_idle_policy(tid: i32) -> bool {
     policy & !libc::SCHED_RESET_ON_FORK == libc::SCHED_IDLE
 }
 
-impl<'a> Scan<'a> {
-    fn new(wanted: Wanted, sink: &'a mut dyn Sink) -> Self {
-        Self {
-            start: sink.backdated(),
-            sink,
-            wanted,
-            settings: Vec::new(),
-            tasks: Vec::new(),
-            states: Vec::new(),
-            states_read: 0,
-            not_asleep: Vec::new(),
-            samples: Vec::new(),
-        }
-    }
-
-    /// `idle_threads` holds the threads of its process that were last sent as being in SCHED_IDLE.
-    fn add_policy(&mut self, tid: i32, is_idle: bool, idle_threads: &mut FxHashSet<i32>) {
-        let has_changed =
-            if is_idle { idle_threads.insert(tid) } else { idle_threads.remove(&tid) };
-        if has_changed {
-            self.settings.push(ThreadSettings {
-                tid,
-                has_idle_policy: Some(is_idle),
-                cgroup: None,
-            });
-        }
-    }
-
-    fn add_state(&mut self, tid: i32, stat: &Stat) {
-        if !self.wanted.thread_states {
-            return;
-        }
-        if let Some(state) = stat.waiting_state {
-            self.states.push(StateSample { tid, state });
-        }
-        if matches!(stat.waiting_state, None | Some(ThreadState::Blocked)) {
-            self.not_asleep.push(tid);
-        }
-        self.states_read += 1;
-        if self.states_read.is_multiple_of(STATES_PER_SIDE_EVENT) {
-            self.send_threads();
-        }
-    }
-
-    /// Sends names before states, so that each state is of a known thread. The names are dated
-    /// before they were read, so that a rename or an exit that the trace shows meanwhile takes
-    /// precedence.
-    fn send_threads(&mut self) {
-        let read_by = self.sink.now();
-        // A thread with a cgroup of its own must not first be given its process's.
-        if !self.settings.is_empty() {
-            self.sink.send(self.start, SideEvent::ThreadSettings(mem::take(&mut self.settings)));
-        }
-        if !self.tasks.is_empty() {
-            self.sink.send(self.start, SideEvent::Tasks(mem::take(&mut self.tasks)));
-        }
-        if !self.states.is_empty() {
-            self.sink.send(read_by, SideEvent::ThreadStates(mem::take(&mut self.states)));
-        }
-    }
-
-    fn finish(mut self) {
-        self.send_threads();
-        if !self.samples.is_empty() {
-            self.sink.send(self.start, SideEvent::Processes(self.samples));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
@@ -367,6 +283,7 @@ mod tests {
     use nix::unistd::Pid;
 
     use super::*;
+    use crate::source::proc::scan::STATES_PER_SIDE_EVENT;
 
     /// Its clock moves on by one each time that it is read.
     #[derive(Default)]
