@@ -41,7 +41,7 @@ pub fn sentences(story: &Story) -> Vec<String> {
     [news, why].into_iter().chain(part.remarks.iter().cloned()).collect()
 }
 
-/// What the culprit was doing gets a sentence of its own.
+/// Says why the thread lost time. What its culprit was doing goes in a second sentence.
 fn reason(part: &Finding) -> String {
     reason_in_parts(part).join(". Meanwhile ")
 }

@@ -1,4 +1,4 @@
-//! The new threads that have nothing to do with the question.
+//! Remembers the new threads that do not descend from the ones the user asked about.
 //!
 //! The kernel's filter can't follow a fork, so the focus covers every new thread. The events of
 //! their births tell which of them descend from the threads in question. The others are no victims,
@@ -16,7 +16,7 @@ use crate::event::{Record, SECOND};
 const LEAST_AGE_TO_FOLLOW: u64 = SECOND;
 const MAX_REMEMBERED: usize = 16_384;
 
-/// By thread, when it was born.
+/// The time of birth of each such thread, by its id.
 #[derive(Default)]
 pub struct Outsiders(FxHashMap<i32, u64>);
 

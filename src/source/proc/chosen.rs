@@ -17,7 +17,8 @@ pub struct Choice {
     pub words: Vec<String>,
     /// A glob for the cgroups whose processes are chosen.
     cgroup: Option<String>,
-    /// Every copy shares it, so that a process whose name can't be read holds up only one thread.
+    /// All clones of a `Choice` share this reader, so that a process whose mmap lock is stuck ties up
+    /// only one helper thread.
     files: Arc<Mutex<MemoryFiles>>,
 }
 

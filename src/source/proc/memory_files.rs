@@ -32,7 +32,7 @@ pub struct MemoryFiles {
 /// The file could not be read yet, so a later scan should ask again.
 pub struct NotYet;
 
-/// Its thread ends when this is dropped.
+/// A thread that reads files on request. The thread ends when this is dropped.
 struct Helper {
     tid: i32,
     paths: Sender<String>,
